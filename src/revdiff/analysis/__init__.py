@@ -1,0 +1,1 @@
+"""Work on data: tables, fits, minima and plots."""

@@ -1,0 +1,1 @@
+"""The reverse sweep and forward mode, over any kind of value."""

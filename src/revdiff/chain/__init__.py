@@ -1,0 +1,1 @@
+"""The numbered chain of nodes, the table of operations, and rewrites of a chain."""

@@ -1,0 +1,1 @@
+"""`evaluate` and `compile`: joins the front ends, the calculus and the back ends."""

@@ -1,0 +1,1 @@
+"""Chain to loops to LLVM IR to machine code."""

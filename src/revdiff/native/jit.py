@@ -1,0 +1,71 @@
+"""Turns IR into machine code, and frees the code when it is dropped."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from revdiff.native.ir import Module
+
+llvm.initialize_all_targets()
+llvm.initialize_all_asmprinters()
+
+# A fork waits for this lock: a child born inside LLVM would find LLVM's own locks held for ever.
+_in_llvm = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_in_llvm.acquire,
+        after_in_parent=_in_llvm.release,
+        after_in_child=_in_llvm._at_fork_reinit,  # type: ignore[attr-defined]
+    )
+
+
+@contextmanager
+def _prepared(module: Module, context: Any) -> Iterator[tuple[Any, Any]]:
+    """The parsed module and a target machine of its own; sharing either between engines crashes."""
+    target = module.target
+    with _in_llvm:
+        machine = llvm.Target.from_triple(target.triple).create_target_machine(
+            cpu=target.cpu, features=target.features, opt=2, jit=not target.is_gpu
+        )
+        parsed = llvm.parse_assembly(str(module), context)
+        parsed.verify()
+        # The IR is already vectorised and free of repeats, so the full pipeline would only cost time.
+        with llvm.create_new_module_pass_manager() as passes, llvm.PipelineTuningOptions() as options:
+            passes.add_sroa_pass()
+            passes.add_simplify_cfg_pass()
+            with llvm.create_pass_builder(machine, options) as builder:
+                passes.run(parsed, builder)
+        yield parsed, machine
+
+
+def assembly(module: Module) -> str:
+    """The module's assembly text for any target; for a GPU, that is PTX."""
+    with llvm.create_context() as context, _prepared(module, context) as (parsed, machine), parsed, machine:
+        return str(machine.emit_assembly(parsed))
+
+
+def _close(engine: Any, context: Any) -> None:
+    with _in_llvm:
+        engine.close()
+        context.close()
+
+
+class MachineCode:
+    """A loaded module. Its addresses hold for as long as this object lives."""
+
+    def __init__(self, module: Module) -> None:
+        context = llvm.create_context()
+        with _prepared(module, context) as (parsed, machine):
+            engine = llvm.create_mcjit_compiler(parsed, machine)
+            engine.finalize_object()
+            self.addresses: dict[str, int] = {
+                name: engine.get_function_address(name) for name in module.functions
+            }
+        weakref.finalize(self, _close, engine, context).atexit = False

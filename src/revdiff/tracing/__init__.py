@@ -1,0 +1,1 @@
+"""Records ordinary NumPy code as it runs, and differentiates it."""

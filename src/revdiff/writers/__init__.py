@@ -1,0 +1,1 @@
+"""Chain to text: formulas, LaTeX, C, Python and graphs."""
