@@ -36,6 +36,17 @@ def erfc_excess(t: mp.mpf) -> mp.mpf:
     return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x) - 1
 
 
+def inverse_gamma_near(centre: int) -> Fit:
+    return Fit(
+        f"INVERSE_GAMMA_NEAR_{centre}",
+        f"1/gamma({centre} + t) = 1 + t P(t) for |t| ≤ 1/2",
+        lambda t: (mp.rgamma(centre + t) - 1) / t,
+        lambda t: t / (mp.rgamma(centre + t) - 1),
+        (-0.5, 0.5),
+        16,
+    )
+
+
 def stirling_remainder(inverse: mp.mpf) -> mp.mpf:
     x = 1 / inverse
     return x * (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2)
@@ -96,7 +107,7 @@ FITS = [
         lambda f: 1 / mp.cbrt(1 + f),
         lambda f: mp.cbrt(1 + f),
         (-0.293, 0.4143),
-        9,
+        11,
     ),
     Fit(
         "ERF",
@@ -112,16 +123,10 @@ FITS = [
         erfc_excess,
         lambda t: 1 / (1 + erfc_excess(t)),
         (-0.389, 0.375),
-        20,
+        21,
     ),
-    Fit(
-        "INVERSE_GAMMA",
-        "1/gamma(2 + t) = 1 + t P(t) for |t| ≤ 1/2",
-        lambda t: (mp.rgamma(2 + t) - 1) / t,
-        lambda t: t / (mp.rgamma(2 + t) - 1),
-        (-0.5, 0.5),
-        16,
-    ),
+    inverse_gamma_near(1),
+    inverse_gamma_near(2),
     Fit(
         "STIRLING",
         "lgamma(x) = (x - 1/2) ln(x) - x + ln(2π)/2 + P(1/x²)/x for x ≥ 8",
@@ -153,11 +158,10 @@ def solve(fit: Fit) -> tuple[list[float], mp.mpf]:
 
 
 def split(number: mp.mpf, *widths: int) -> list[float]:
-    """Doubles of so many bits each that add up to `number`."""
+    """Doubles of so many bits each that add up to `number`. All are positive, so no inf - inf comes of them."""
     parts = []
     for width in widths:
-        with mp.workprec(width):
-            parts.append(float(+number))
+        parts.append(float(mp.fadd(number, 0, prec=width, rounding="d")))
         number -= parts[-1]
     return parts
 

@@ -1,4 +1,4 @@
-"""gamma and lgamma: by recurrence from near 2 for small x, and by Stirling's series for large x.
+"""gamma and lgamma: by recurrence from near 1 or 2 for small x, and by Stirling's series for large x.
 
 Large negative x is reflected: gamma(x) = π / (-x sin(πx) gamma(-x)).
 """
@@ -16,7 +16,12 @@ from revdiff.native.elementary.arithmetic import (
     ordered_sum,
     polynomial,
 )
-from revdiff.native.elementary.coefficients import INVERSE_GAMMA, STIRLING, STIRLING_CONSTANT
+from revdiff.native.elementary.coefficients import (
+    INVERSE_GAMMA_NEAR_1,
+    INVERSE_GAMMA_NEAR_2,
+    STIRLING,
+    STIRLING_CONSTANT,
+)
 from revdiff.native.elementary.exponential import exp_parts
 from revdiff.native.elementary.logarithm import ln, log1p, precise_ln
 from revdiff.native.elementary.rounding import is_odd, is_whole, nearest
@@ -30,18 +35,19 @@ _SATURATED = 200.0  # Beyond ± this, gamma is infinite or zero.
 
 
 def _recurrence(x: Value) -> tuple[Value, Value, Value]:
-    """With x = n + t, gamma(x) is gamma(2 + t) times a product of steps, or if n < 2, divided by one.
+    """With x = n + t, gamma(x) is gamma(2 + t) times a product of steps, or if n < 2, gamma(1 + t) over one.
 
-    Gives where n < 2, the product, and 1/gamma(2 + t) - 1.
+    Gives where n < 2, the product, and the inverse of that starting value, less 1.
     """
     function, n = x.function, nearest(x)
     t, below = x - n, n < 2
-    step, stop = function.variable(select(below, n, 2)), select(below, 2, n)
+    step, stop = function.variable(select(below, n, 2)), select(below, 1, n)
     product = function.variable(x.like(1))
     with function.repeat(lambda: (step.get() < stop).any()):
         product.set(product.get() * select(step.get() < stop, t + step.get(), 1))
         step.set(step.get() + 1)
-    return below, product.get(), t * polynomial(t, INVERSE_GAMMA)
+    slope = select(below, polynomial(t, INVERSE_GAMMA_NEAR_1), polynomial(t, INVERSE_GAMMA_NEAR_2))
+    return below, product.get(), t * slope
 
 
 def _stirling(x: Value) -> Pair:
@@ -67,15 +73,15 @@ def _small_gamma(x: Value) -> Value:
 
 
 def _large_gamma(x: Value) -> Value:
-    high, low = _stirling(at_most(abs(x), _SATURATED))
-    k, p = exp_parts(Pair(high, low))
+    k, p = exp_parts(_stirling(at_most(abs(x), _SATURATED)))
     mantissa = _where(x < 0, x, lambda x: 1 / fused(_reflection(x), p, _reflection(x)), p + 1)
     return scale(mantissa, select(x < 0, -k, k))
 
 
 def _small_lgamma(x: Value) -> Value:
     below, product, excess = _recurrence(x)
-    return select(below, 0 - ln(abs(product)), ln(abs(product))) - log1p(excess)
+    result = select(below, -ln(abs(product)), ln(abs(product))) - log1p(excess)
+    return result + 0.0  # lgamma(1) is 0, not -0.
 
 
 def _large_lgamma(x: Value) -> Value:

@@ -7,37 +7,39 @@ from collections.abc import Callable
 
 from revdiff.native.elementary.arithmetic import (
     Pair,
+    at_least,
+    at_most,
     exact_product,
     fused,
-    is_finite_nonzero,
     is_negative,
     patched,
-    residual,
     sqrt,
+    with_sign_of,
 )
 from revdiff.native.elementary.exponential import SATURATED, exp_parts
 from revdiff.native.elementary.logarithm import precise_ln
 from revdiff.native.elementary.rounding import is_odd, is_whole
-from revdiff.native.elementary.scaling import scale
+from revdiff.native.elementary.scaling import WIDEST_SCALE, decompose, scale
 from revdiff.native.values import Value, select
 
 
 def _special_power(x: Value, y: Value, logarithm: Value, magnitude: Value) -> Value:
     """The rules of C99, given |x|^y for wherever its logarithm is in range."""
     limit = select((abs(x) > 1) ^ (y > 0), 0.0, math.inf)
-    limit = select(x.is_nan() | y.is_nan(), math.nan, select(abs(x).equals(1), 1, limit))
-    result = select(abs(logarithm) < SATURATED, magnitude, limit)
+    result = select(abs(x).equals(1), 1, select(abs(logarithm) < SATURATED, magnitude, limit))
     result = select(is_negative(x) & is_odd(y), -result, result)
-    result = select((x < 0) & (x > -math.inf) & ~is_whole(y), math.nan, result)
-    return select(x.equals(1) | y.equals(0), 1, result)
+    undefined = x.is_nan() | y.is_nan() | ((x < 0) & (x > -math.inf) & ~is_whole(y))
+    return select(x.equals(1) | y.equals(0), 1, select(undefined, math.nan, result))
 
 
 def power(x: Value, y: Value) -> Value:
     ln_x = precise_ln(x)
     logarithm, low = exact_product(y, ln_x.high)
-    k, p = exp_parts(Pair(logarithm, fused(y, ln_x.low, low)))
+    low = fused(y, ln_x.low, low)
+    k, p = exp_parts(Pair(logarithm, low))
     magnitude = scale(p + 1, k)
-    ordinary = (x > 0) & (abs(logarithm) < SATURATED)
+    # Without a fused multiply-add, the low part overflows for the very largest y.
+    ordinary = (x > 0) & (abs(logarithm + low) < SATURATED)
     result = patched(magnitude, ~ordinary, _special_power, x, y, logarithm, magnitude)
     return select(y.equals(2), x * x, result)
 
@@ -75,35 +77,31 @@ _PLAIN_POWERS: dict[float, Callable[[Value], Value]] = {
 _LONGEST_CHAIN = 64
 
 
-def _times(a: Value | Pair, b: Value | Pair) -> Pair:
-    a_high, b_high = (factor.high if isinstance(factor, Pair) else factor for factor in (a, b))
-    high, low = exact_product(a_high, b_high)
-    for factor, other in ((a, b_high), (b, a_high)):
-        if isinstance(factor, Pair):
-            low = fused(factor.low, other, low)
-    return Pair(high, low)
+def _times(a: Pair, b: Value) -> Pair:
+    high, low = exact_product(a.high, b)
+    return Pair(high, fused(a.low, b, low))
 
 
-def _by_squaring(base: Value | Pair, count: int) -> Value | Pair:
-    if count == 1:
-        return base
+def _by_squaring(base: Value, count: int) -> Pair:
+    """base^count, for count ≥ 2."""
+    if count % 2:
+        return _times(_by_squaring(base, count - 1), base)
+    if count == 2:
+        return exact_product(base, base)
     half = _by_squaring(base, count // 2)
-    return _times(_times(half, half), base) if count % 2 else _times(half, half)
+    high, low = exact_product(half.high, half.high)
+    return Pair(high, fused(half.low, half.high + half.high, low))
 
 
 def _compensated_power(x: Value, exponent: float) -> Value:
-    """Longer chains of products would pile up roundings, so these carry their errors along."""
-    base: Value | Pair = x
-    if exponent < 0:
-        base = Pair(1 / x, residual(1, 1 / x, x) * (1 / x))
+    """Longer chains would pile up roundings and leave the range, so these run on pairs, from the mantissa."""
     count, fraction = divmod(abs(exponent), 1)
-    result = _by_squaring(base, int(count))
-    high, low = _times(result, sqrt(x if exponent > 0 else 1 / x)) if fraction else _as_pair(result)
-    return select(is_finite_nonzero(high) & ~low.is_nan(), high + low, high)
-
-
-def _as_pair(x: Value | Pair) -> Pair:
-    return x if isinstance(x, Pair) else Pair(x, x.like(0))
+    mantissa, doublings = decompose(x)
+    high, low = _by_squaring(mantissa, int(count))
+    result = (high + low) * sqrt(x) if fraction else high + low
+    doublings = at_most(at_least(doublings * math.copysign(count, exponent), -WIDEST_SCALE), WIDEST_SCALE)
+    result = scale(result if exponent > 0 else 1 / result, doublings)
+    return select(x.is_nan(), x, with_sign_of(x, result) if exponent % 2 == 1 else result)
 
 
 def constant_power(x: Value, exponent: float) -> Value:

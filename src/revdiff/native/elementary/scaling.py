@@ -18,6 +18,8 @@ from revdiff.native.elementary.arithmetic import (
 )
 from revdiff.native.values import INT32, Type, Value, select
 
+WIDEST_SCALE = 2000.0
+
 _REGISTER = Type("double", 8)
 _CURRENT_ROUNDING = 4
 _POSITIVE_FROM_1_TO_2 = 4
@@ -55,7 +57,7 @@ def power_of_two(exponent: Value, times: float = 1.0) -> Value:
 
 
 def scale(x: Value, exponent: Value) -> Value:
-    """x * 2^exponent, for |exponent| up to 2000. A result that overflows or is subnormal rounds once."""
+    """x * 2^exponent, for |exponent| up to WIDEST_SCALE. A subnormal result rounds only once."""
     if _fills_avx512_registers(x):
         return _avx512("scalef", x, exponent)
     # The power may be out of range though the result is not, so apply it in halves: one rounded each way.
