@@ -217,14 +217,23 @@ class Sample:
         errors = self.ulp_errors(results)
         return float(errors.max()), tuple(float(argument[errors.argmax()]) for argument in self.arguments)
 
+    def failures(self, results: Array) -> list[tuple[float, ...]]:
+        """The arguments, result and expected value wherever a result is out of bounds or of the wrong kind."""
+        special = np.isinf(self.rounded) | (self.rounded == 0)
+        wrong_kind = (results != self.rounded) | (np.signbit(results) != np.signbit(self.rounded))
+        wrong = (self.ulp_errors(results) > self.bound) | (special & wrong_kind)
+        return list(map(tuple, np.transpose([*self.arguments, results, self.rounded])[wrong].tolist()))
+
 
 def _exact(case: Case, point: Sequence[float]) -> tuple[float, float, float]:
     try:
-        exact = case.exact(*map(mp.mpf, point))
+        exact = case.exact(*map(mp.mpf, point)) if all(0 < abs(x) < math.inf for x in point) else mp.nan
     except (ValueError, ZeroDivisionError):  # A pole.
         exact = mp.nan
-    if isinstance(exact, mp.mpc) or not mp.isfinite(exact):
-        return float(peer_values(case, [np.array([x]) for x in point])[0]), 0.0, 1.0
+    if isinstance(exact, mp.mpc) or not mp.isfinite(exact) or not exact:
+        # mpmath has no signed zeros, and its own ideas about infinities.
+        rounded = float(peer_values(case, [np.array([x]) for x in point])[0])
+        return rounded, 0.0, math.ulp(rounded) if math.isfinite(rounded) else 1.0
     rounded = float(exact) if abs(exact) < 2**1025 else math.inf * int(mp.sign(exact))
     ulp = math.ulp(min(max(abs(rounded), case.scale(*point)), LARGEST))
     return rounded, float((exact - rounded) / ulp) if math.isfinite(rounded) else 0.0, ulp
@@ -242,16 +251,19 @@ def draw(case: Case, count: int, seed: int = 0) -> tuple[Array, ...]:
         points = np.hstack(
             [np.atleast_2d(source(random, count // len(case.sources))) for source in case.sources]
         )
-    points = random.permutation(points[:, np.isfinite(points).all(axis=0) & points.any(axis=0)], axis=1)
+    points = random.permutation(points[:, np.isfinite(points).all(axis=0)], axis=1)
     return tuple(map(np.ascontiguousarray, points))
+
+
+def _measured(case: Case, arguments: tuple[Array, ...]) -> Sample:
+    with mp.workprec(120):
+        exact = np.array([_exact(case, point) for point in np.transpose(arguments).tolist()])
+    return Sample(arguments, *exact.T, bound=case.bound)
 
 
 def sample(function: str | Case, count: int, seed: int = 0) -> Sample:
     case = CASES[function] if isinstance(function, str) else function
-    arguments = draw(case, count, seed)
-    with mp.workprec(120):
-        exact = np.array([_exact(case, point) for point in np.transpose(arguments).tolist()])
-    return Sample(arguments, *exact.T, bound=case.bound)
+    return _measured(case, draw(case, count, seed))
 
 
 def special_points(arity: int) -> tuple[Array, ...]:
@@ -261,13 +273,10 @@ def special_points(arity: int) -> tuple[Array, ...]:
     )
 
 
-def mismatches(results: Array, expected: Array) -> NDArray[np.bool_]:
-    """Where results differ from a peer's in sign, in being zero, infinite or NaN, or beyond rounding."""
-    with np.errstate(all="ignore"):
-        close = np.isclose(results, expected, rtol=1e-14, atol=0) & (
-            np.signbit(results) == np.signbit(expected)
-        )
-    return ~(close | (np.isnan(results) & np.isnan(expected)))
+def special_sample(function: str | Case) -> Sample:
+    """The special points. Check results with `failures`, which also looks at the signs of zeros."""
+    case = CASES[function] if isinstance(function, str) else function
+    return _measured(case, special_points(len(draw(case, len(case.sources)))))
 
 
 def runnable_targets() -> dict[str, Target]:
