@@ -9,7 +9,7 @@ import argparse
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from revdiff.native.elementary import FUNCTIONS, constant_power
+from revdiff.native.elementary import constant_power
 from revdiff.native.values import Value
 from tests import accuracy
 
@@ -18,7 +18,9 @@ EXPONENTS = (3, 5, 6, 12, -2, -3, -4, -5, 1.5, -0.5, -1.5, -3.5)
 
 def subjects() -> Iterator[tuple[str, Callable[..., Value], accuracy.Case]]:
     for name, case in accuracy.CASES.items():
-        yield name, FUNCTIONS[name], case
+        yield name, accuracy.native(name), case
+    for op, case in accuracy.SLOPE_CASES.items():
+        yield " ".join(map(str, op)), accuracy.native(*op), case
     for exponent in EXPONENTS:
         yield (
             f"x^{exponent}",
@@ -30,7 +32,12 @@ def subjects() -> Iterator[tuple[str, Callable[..., Value], accuracy.Case]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure the native functions against mpmath.")
     parser.add_argument("names", nargs="*", help="the functions to measure; all of them by default")
-    parser.add_argument("--points", type=int, default=100_000, help="for each function")
+    parser.add_argument(
+        "--points",
+        type=int,
+        default=100_000,
+        help="for each function; a tenth of it for each order of a family",
+    )
     options = parser.parse_args()
     targets = accuracy.runnable_targets()
     print(f"| Function | Bound | {' | '.join(targets)} |")
@@ -38,7 +45,7 @@ def main() -> None:
     for name, build, case in subjects():
         if options.names and name not in options.names:
             continue
-        points = accuracy.sample(case, options.points, seed=1)
+        points = accuracy.sample(case, options.points // 10 if " " in name else options.points, seed=1)
         runs = (accuracy.run_native(build, points.arguments, t, t.register_lanes) for t in targets.values())
         errors = " | ".join(f"{points.worst(results)[0]:.2f}" for results in runs)
         print(f"| `{name}` | {case.bound:g} | {errors} |", flush=True)

@@ -9,10 +9,11 @@ from __future__ import annotations
 import ctypes
 import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import mpmath as mp
@@ -20,10 +21,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+import revdiff.chain.ops  # noqa: F401 (fills the table of operations)
+from revdiff.chain.algebra import Algebra
+from revdiff.chain.op import OPS, Op
+from revdiff.native.elementary import FUNCTIONS, constant_power
 from revdiff.native.ir import Module
 from revdiff.native.jit import MachineCode
 from revdiff.native.target import Target, host
-from revdiff.native.values import INT, POINTER, VOID, Type, Value
+from revdiff.native.values import INT, POINTER, VOID, Type, Value, select
 
 Array: TypeAlias = NDArray[np.float64]
 Source: TypeAlias = Callable[[np.random.Generator, int], Any]  # Draws one array for each argument.
@@ -116,6 +121,13 @@ _WHOLE_PARTS = (ANY, whole(-20, 20, 0.5), near(0.5, -0.5, 1, -1, 2.0**52, -(2.0*
 _PLANE = (both(ANY), both(MODERATE), both(uniform(-2, 2)), related(ANY, MODERATE, np.multiply))
 _ERF = (ANY, uniform(-1, 1), uniform(0.4, 2), uniform(-6, 6), uniform(5, 28))
 _GAMMA = (ANY, uniform(0, 3), uniform(0, 30), uniform(-30, 0), uniform(-185, 175), near(1, 2, -1, -7, -40))
+_DIGAMMA = (ANY, uniform(0, 3), uniform(0, 30), uniform(-30, 0), MODERATE, near(1.4616321449683622, -1, -2.5))
+_SINC = (ANY, uniform(-1, 1), uniform(-5, 5), MODERATE, signed(sizes(1, 1e17)), near(1, 2, -7))
+_LOG_SUMS = (
+    *_PLANE,
+    both(signed(sizes(1e-30, 1)), uniform(-70, 0)),
+    related(uniform(-0.7, 0), near(1), lambda x, total: np.log(total - np.exp(x))),
+)
 _POWERS = (
     both(sizes(), uniform(-1.1, 1.1)),
     both(uniform(0, 10), uniform(-10, 10)),
@@ -135,6 +147,60 @@ def _mod(x: mp.mpf, y: mp.mpf) -> mp.mpf:
 def _limited(function: Callable[[mp.mpf], mp.mpf]) -> Callable[[mp.mpf], mp.mpf]:
     """For functions that are flat or infinite in doubles long before mpmath runs out of patience."""
     return lambda x: function(mp.mpf(min(max(x, -2000), 2000)))
+
+
+def _logaddexp(x: mp.mpf, y: mp.mpf) -> mp.mpf:
+    return max(x, y) + mp.log1p(mp.exp(-min(abs(x - y), 2000)))
+
+
+def _sinc(x: mp.mpf, n: int) -> mp.mpf:
+    """The n-th derivative: by Taylor's series near 0, and elsewhere by Leibniz's rule."""
+    if abs(x) < 0.01:
+        orders = range(n + n % 2, n + 24, 2)
+        terms = [(-1) ** (k // 2) * (mp.pi * x) ** (k - n) / (k + 1) / math.factorial(k - n) for k in orders]
+        return mp.pi**n * mp.fsum(terms)
+    with mp.workprec(200):
+        waves = mp.sinpi(x), mp.cospi(x), -mp.sinpi(x), -mp.cospi(x)
+        terms = [math.perm(n, k) * waves[(n - k) % 4] / (-mp.pi * x) ** (k + 1) for k in range(n + 1)]
+        return -(mp.pi**n) * mp.fsum(terms)
+
+
+def _plain_sinc(x: Array, n: int) -> Array:
+    """Right at 0, at exact zeros and where x is not finite. NumPy's sinc(1) is 4e-17."""
+    at_zero = x if n % 2 else (-1) ** (n // 2) * float(mp.pi**n / (n + 1))
+    return np.where(x == 0, at_zero, x - x)
+
+
+def _sinc_size(x: float, n: int) -> float:
+    """The height of the waves, once they start. Nearer 0, πx has no more digits than a subnormal."""
+    return (
+        math.pi ** (n - 1) / (abs(x) + (n + 1) / math.pi) if abs(x) > 0.25 else math.pi**n * SMALLEST_NORMAL
+    )
+
+
+def _polygamma(x: mp.mpf, n: int) -> mp.mpf:
+    if x > 0:
+        return mp.psi(n, x) if x < 1e30 or n == 0 else -mp.factorial(n - 1) / (-x) ** n
+    # mpmath would step all the way up from x. Leibniz's rule on cot·sin = cos gives cot's derivatives.
+    waves = mp.sinpi(x), mp.cospi(x), -mp.sinpi(x), -mp.cospi(x)
+    cot: list[mp.mpf] = []
+    for order in range(n + 1):
+        known = mp.fsum(math.comb(order, k) * cot[k] * waves[(order - k) % 4] for k in range(order))
+        cot.append((waves[(order + 1) % 4] - known) / waves[0])
+    return (-1) ** n * _polygamma(1 - x, n) - mp.pi ** (n + 1) * cot[n]
+
+
+def _scipy_polygamma(x: Array, n: int) -> Array:
+    return np.where(x == -np.inf, np.nan, special.polygamma(n, x))  # There is no limit among the poles.
+
+
+def _reflected_size(x: float, n: int) -> float:
+    """The size of the terms that cancel at the negative roots of polygamma."""
+    return 0 if x > 0 or n % 2 else max(abs(float(special.polygamma(n, 1 - x))), n == 0)
+
+
+def _reflected_lgamma_size(x: float) -> float:
+    return 0 if x > -2 else max(float(special.gammaln(1 - x)), 1)
 
 
 @dataclass(frozen=True)
@@ -178,8 +244,45 @@ CASES: dict[str, Case] = {
     ),
     "erf": Case(_limited(mp.erf), special.erf, _ERF),
     "erfc": Case(_limited(mp.erfc), special.erfc, _ERF),
-    "gamma": Case(mp.gamma, special.gamma, _GAMMA, 8),
-    "lgamma": Case(lambda x: mp.re(mp.loggamma(x)), special.gammaln, _GAMMA, 8, lambda x: 4.0 * (x < -2)),
+    "gamma": Case(mp.gamma, special.gamma, _GAMMA, 6),
+    "lgamma": Case(lambda x: mp.re(mp.loggamma(x)), special.gammaln, _GAMMA, 4, _reflected_lgamma_size),
+    "sec": Case(mp.sec, lambda x: 1 / np.cos(x), _ANGLES),
+    "csc": Case(mp.csc, lambda x: 1 / np.sin(x), _ANGLES),
+    "cot": Case(mp.cot, lambda x: 1 / np.tan(x), _ANGLES),
+    "sigmoid": Case(_limited(mp.sigmoid), special.expit, _EXPONENTS),
+    "softplus": Case(lambda x: _logaddexp(x, mp.mpf(0)), lambda x: np.logaddexp(x, 0), _EXPONENTS),
+    "logaddexp": Case(_logaddexp, np.logaddexp, _LOG_SUMS, 4, lambda x, y: min(max(-max(x, y), 0), 1)),
+    "xlogy": Case(lambda x, y: x * mp.ln(y), special.xlogy, [both(MODERATE, y) for y in _LOGARITHMS]),
+    "sinc": Case(lambda x: _sinc(x, 0), lambda x: _plain_sinc(x, 0), _SINC),
+    "digamma": Case(lambda x: _polygamma(x, 0), special.psi, _DIGAMMA, 8, lambda x: _reflected_size(x, 0)),
+}
+
+# Operations that appear only in derivatives, by name and settings.
+SLOPE_CASES: dict[tuple[Any, ...], Case] = {
+    ("sigmoid_slope",): Case(
+        _limited(lambda x: mp.sech(x / 2) ** 2 / 4),
+        lambda x: special.expit(x) * special.expit(-x),
+        _EXPONENTS,
+    ),
+    ("sech_squared",): Case(
+        _limited(lambda x: mp.sech(x) ** 2), lambda x: np.cosh(x) ** -2, (*_HYPERBOLIC, uniform(350, 375))
+    ),
+    **{
+        ("sinc_n", n): Case(
+            partial(_sinc, n=n), partial(_plain_sinc, n=n), _SINC, 8, partial(_sinc_size, n=n)
+        )
+        for n in range(1, 9)
+    },
+    **{
+        ("polygamma_n", n): Case(
+            partial(_polygamma, n=n),
+            partial(_scipy_polygamma, n=n),
+            _DIGAMMA,
+            4 * (n + 1),
+            partial(_reflected_size, n=n),
+        )
+        for n in range(1, 9)
+    },
 }
 
 
@@ -218,7 +321,7 @@ class Sample:
         return float(errors.max()), tuple(float(argument[errors.argmax()]) for argument in self.arguments)
 
     def failures(self, results: Array) -> list[tuple[float, ...]]:
-        """The arguments, result and expected value wherever a result is out of bounds or of the wrong kind."""
+        """The arguments, result and expected value wherever a result is too far off or of the wrong kind."""
         special = np.isinf(self.rounded) | (self.rounded == 0)
         wrong_kind = (results != self.rounded) | (np.signbit(results) != np.signbit(self.rounded))
         wrong = (self.ulp_errors(results) > self.bound) | (special & wrong_kind)
@@ -287,6 +390,33 @@ def runnable_targets() -> dict[str, Target]:
         if all(map(host().has, features)):
             targets[name] = Target(host().triple, cpu, ",".join(f"+{feature}" for feature in features))
     return targets
+
+
+class _Lanes(Algebra):
+    """Just enough of an algebra on IR values to run the composed functions natively."""
+
+    def __init__(self, model: Value) -> None:
+        like = model.like
+        self.primitives: dict[str, Callable[..., Any]] = {
+            **FUNCTIONS,
+            "pow": lambda x, y: FUNCTIONS["pow"](x, y) if isinstance(y, Value) else constant_power(x, y),
+            "abs": abs,
+            "div": lambda a, b: like(a) / b,
+            "select": select,
+            "is_less": lambda a, b: like(a) < b,
+            "is_equal": Value.equals,
+            "is_nan": Value.is_nan,
+            "mask_and": operator.and_,
+            "mask_not": operator.invert,
+        }
+
+    def bind(self, op: Op) -> Callable[..., Any]:
+        return self.primitives.get(op.name) or self.composed(op)
+
+
+def native(name: str, *settings: Any) -> Callable[..., Value]:
+    """What emits an operation, whether it is one of the elementary functions or composed of them."""
+    return lambda *arguments: _Lanes(arguments[0])[OPS[name]](*arguments, *settings)
 
 
 def loop_module(build: Callable[..., Value], arity: int, target: Target, lanes: int) -> Module:

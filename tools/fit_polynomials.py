@@ -158,7 +158,7 @@ def solve(fit: Fit) -> tuple[list[float], mp.mpf]:
 
 
 def split(number: mp.mpf, *widths: int) -> list[float]:
-    """Doubles of so many bits each that add up to `number`. All are positive, so no inf - inf comes of them."""
+    """Doubles of so many bits each that add up to `number`. All are positive, lest inf - inf arise."""
     parts = []
     for width in widths:
         parts.append(float(mp.fadd(number, 0, prec=width, rounding="d")))

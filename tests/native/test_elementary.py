@@ -5,11 +5,15 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pytest
 
+from revdiff.chain.algebra import FLOATS
+from revdiff.chain.op import OPS
 from revdiff.native.elementary import FUNCTIONS, constant_power
 from revdiff.native.jit import assembly
 from revdiff.native.target import GPU, Target, host
@@ -40,9 +44,45 @@ def assert_accurate(build: Callable[..., Value], case: accuracy.Case, count: int
         assert special.failures(at_special) == [], name
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("name", accuracy.CASES)
 def test_function_keeps_its_bound_and_special_values(name: str) -> None:
-    assert_accurate(FUNCTIONS[name], accuracy.CASES[name], 4000)
+    assert_accurate(accuracy.native(name), accuracy.CASES[name], 4000)
+
+
+@pytest.mark.parametrize("op", accuracy.SLOPE_CASES, ids=str)
+def test_slope_keeps_its_bound_and_special_values(op: tuple[Any, ...]) -> None:
+    assert_accurate(accuracy.native(*op), accuracy.SLOPE_CASES[op], 600)
+
+
+COMPOSED = {
+    (name,): case for name, case in accuracy.CASES.items() if name not in FUNCTIONS
+} | accuracy.SLOPE_CASES
+
+
+@pytest.mark.parametrize("op", COMPOSED, ids=str)
+def test_composition_is_as_accurate_on_python_floats(op: tuple[Any, ...]) -> None:
+    name, *settings = op
+    case = COMPOSED[op]
+    if name in ("sec", "csc", "cot"):  # The C library's sin and cos can lose digits at the hardest angles.
+        case = replace(case, sources=[accuracy.ANY, accuracy.MODERATE])
+    for points in (accuracy.sample(case, 300, seed=2), accuracy.special_sample(case)):
+        results = [FLOATS[OPS[name]](*point, *settings) for point in np.transpose(points.arguments).tolist()]
+        assert points.failures(np.array(results)) == []
+
+
+@pytest.mark.parametrize(
+    ("scale", "x", "exponent", "logs", "expected"),
+    [
+        (3.0, 2.0, 2.0, 2, 12 * math.log(2) ** 2),
+        (0.0, 0.0, -1.0, 0, 0.0),
+        (1.0, 0.0, 0.5, 1, 0.0),
+        (1.0, math.inf, -0.5, 1, 0.0),
+        (1.0, 0.0, -0.5, 1, -math.inf),
+        (2.0, -3.0, 3.0, 0, -54.0),
+    ],
+)
+def test_pow_log_has_its_limits(scale: float, x: float, exponent: float, logs: int, expected: float) -> None:
+    assert FLOATS.pow_log(scale, x, exponent, logs) == pytest.approx(expected, rel=1e-15, abs=0)
 
 
 @pytest.mark.parametrize("exponent", EXPONENTS)

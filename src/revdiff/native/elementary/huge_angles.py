@@ -6,6 +6,8 @@ late ones are too small to matter, so a window of 192 bits is enough wherever it
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 from revdiff.native.elementary.arithmetic import (
     EXPONENT_BIAS,
     FRACTION_BITS,
@@ -23,14 +25,13 @@ HUGE = 2.0**24  # From here up, subtracting multiples of a three-part π/2 is no
 def _turns(x: Value) -> Value:
     """The fraction of a full turn in |x|, as a 128-bit fixed-point number."""
     bits = abs(x).as_bits()
-    whole = ((bits & 2**FRACTION_BITS - 1) | 2**FRACTION_BITS).convert("zext", "i128")
+    whole: Value = ((bits & 2**FRACTION_BITS - 1) | 2**FRACTION_BITS).convert("zext", "i128")
     # The table starts with a word of zeros, and two bits before the binary point count quarter turns.
     start = (bits >> FRACTION_BITS) + (64 - 2 - EXPONENT_BIAS - FRACTION_BITS)
     table = x.function.table("two_over_pi", INT, TWO_OVER_PI).at(start >> 6)
-    words = [table.at(index).load() for index in range(4)]
-    high, middle, low = (
-        words[index].intrinsic("fshl", words[index + 1], start).convert("zext", "i128") for index in range(3)
-    )
+    words: list[Value] = [table.at(index).load() for index in range(4)]
+    window = [word.intrinsic("fshl", following, start) for word, following in pairwise(words)]
+    high, middle, low = (word.convert("zext", "i128") for word in window)
     return whole * ((high << 64) | middle) + ((whole * low) >> 64)
 
 
