@@ -167,7 +167,7 @@ def _sinc(x: mp.mpf, n: int) -> mp.mpf:
 
 def _plain_sinc(x: Array, n: int) -> Array:
     """Right at 0, at exact zeros and where x is not finite. NumPy's sinc(1) is 4e-17."""
-    at_zero = x if n % 2 else (-1) ** (n // 2) * float(mp.pi**n / (n + 1))
+    at_zero = 0 if n % 2 else (-1) ** (n // 2) * float(mp.pi**n / (n + 1))
     return np.where(x == 0, at_zero, x - x)
 
 

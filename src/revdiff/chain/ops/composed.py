@@ -129,7 +129,7 @@ def sinc_n(m: Algebra, x: Value, n: int) -> Value:
     downwards = right_side(start + 1) * (1 / (start + 1))
     for k in range(start, n, -1):
         downwards = (right_side(k) - x * downwards) * (1 / k)
-    return m.select(m.is_less(m.abs(x), turning_point / math.pi), downwards, upwards)
+    return m.select(m.is_less(m.abs(x), turning_point / math.pi), downwards + 0.0, upwards)
 
 
 def _asymptotic_series(n: int) -> list[float]:
