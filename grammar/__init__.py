@@ -1,0 +1,1 @@
+"""The grammar, as a package so that it ships in the wheel."""

@@ -1,0 +1,107 @@
+"""A chain at a point: which nodes vary there, and the linear path from each argument to its node."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from revdiff.chain.algebra import Algebra
+from revdiff.chain.masks import both, either, negated
+from revdiff.chain.nodes import Chain, Node
+from revdiff.chain.op import ArrayOp, Elementwise, Mask, Value
+from revdiff.chain.shapes import Key
+from revdiff.chain.steps import Path, Place, Scale, Site, broadcasting, scattered_mask
+
+
+class Linearization:
+    """`values` is the forward pass in the algebra `m`, and `wrt` holds the nodes being varied.
+
+    Masks change a derivative only where it would otherwise be NaN or infinite. So without `careful`
+    none are kept, and a caller that then sees such a result must start again with it.
+    """
+
+    def __init__(
+        self, chain: Chain, m: Algebra, values: Sequence[Value], wrt: Sequence[Node], careful: bool
+    ) -> None:
+        self.chain = chain
+        self.m = m
+        self.values = values
+        self.wrt = wrt
+        self.careful = careful
+        self.varies: list[Mask] = [False] * len(values)
+        self.moving: list[Sequence[int]] = [()] * len(values)  # The positions of the arguments that vary.
+        varies = self.varies
+        for node in wrt:
+            varies[node.number] = True
+        for node in chain.nodes:
+            if node.args and varies[node.number] is False:
+                has_slope = node.op.has_slope
+                moving = [
+                    i for i, arg in enumerate(node.args) if varies[arg.number] is not False and has_slope(i)
+                ]
+                if moving:
+                    self.moving[node.number] = moving
+                    varies[node.number] = self._where_varying(node) if careful else True
+
+    def operands(self, node: Node) -> list[Value]:
+        """What the node's rules are called with."""
+        values = self.values
+        return [*[values[arg.number] for arg in node.args], values[node.number], *node.settings]
+
+    def paths(self, node: Node) -> list[tuple[Node, Path]]:
+        """The node's derivative: the sum, over these pairs, of the argument's carried along the path."""
+        op, positions = node.op, self.moving[node.number]
+        if not positions:
+            return []
+        if not isinstance(op, Elementwise):
+            return self._array_paths(node)
+        operands = self.operands(node)
+        chosen = op.chooses(self.m, *operands) if op.chooses else None
+        paths: list[tuple[Node, Path]] = []
+        for position, partial in zip(positions, op.partials_at(self.m, operands, positions), strict=True):
+            arg, scale = node.args[position], Scale(partial, chosen[position] if chosen else True)
+            paths.append(
+                (arg, (scale,) if arg.shape == node.shape else (broadcasting(arg.shape, node.shape), scale))
+            )
+        return paths
+
+    def _array_paths(self, node: Node) -> list[tuple[Node, Path]]:
+        op, args = node.op, node.args
+        assert isinstance(op, ArrayOp)
+        varies = [self.varies[arg.number] for arg in args] if self.careful else None
+        site = Site(
+            self.m, [self.values[arg.number] for arg in args], self.values[node.number], node.settings, varies
+        )
+        return [(args[i], path) for i in self.moving[node.number] for path in op.paths(site, i)]
+
+    def _where_varying(self, node: Node) -> Mask:
+        """Where a varying argument was chosen, and no fixed one pins the result."""
+        m, op = self.m, node.op
+        if not isinstance(op, Elementwise):
+            return self._where_reached(node)
+        varies = [self.varies[arg.number] for arg in node.args]
+        chosen = op.chooses(m, *self.operands(node)) if op.chooses else [True] * len(varies)
+        result: Mask = False
+        for position in self.moving[node.number]:
+            result = either(m, result, both(m, varies[position], chosen[position]))
+        if op.pins and any(mask is not True for mask in varies):
+            for mask, pins in zip(varies, op.pins(m, *self.operands(node)), strict=True):
+                if mask is not True:
+                    result = both(m, result, either(m, mask, negated(m, pins)))
+        return result
+
+    def _where_reached(self, node: Node) -> Mask:
+        m = self.m
+        result: Mask = False
+        blocks: list[tuple[Key, Mask]] = []
+        for arg, path in self._array_paths(node):
+            live = self.varies[arg.number]
+            for step in path:
+                if isinstance(step, Place):
+                    blocks.append((step.key, live))
+                    live = False
+                else:
+                    live = step.reach(m, live)
+            result = either(m, result, live)
+        if node.op.name == "join" and sum(live is True for _, live in blocks) == len(node.args):
+            return True
+        return scattered_mask(m, blocks, node.shape) if blocks else result

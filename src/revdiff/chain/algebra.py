@@ -1,0 +1,73 @@
+"""An algebra gives the operations a meaning: on floats, on arrays, or as new nodes of a chain.
+
+Rules and the forward pass are written once, against this interface, and so serve every engine.
+`+`, `-` and `*` are Python's own operators; all else is `m.name(...)`, since Python's `/` and `**`
+raise where IEEE arithmetic gives NaN or infinity.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+from revdiff.chain.op import OPS, Op, Rule, Value
+
+
+class Algebra(dict[Op, Rule]):
+    """`m[op]` and `m.name` are the function that applies an operation."""
+
+    def bind(self, op: Op) -> Rule:
+        raise NotImplementedError
+
+    def composed(self, op: Op) -> Rule:
+        assert op.definition is not None, op
+        return partial(op.definition, self)
+
+    def __missing__(self, op: Op) -> Rule:
+        function = self[op] = self.bind(op)
+        return function
+
+    def __getattr__(self, name: str) -> Rule:
+        if name not in OPS:
+            raise AttributeError(name)
+        function = self[OPS[name]]
+        setattr(self, name, function)
+        return function
+
+
+class Floats(Algebra):
+    """Python floats, with bools for masks. It needs no NumPy."""
+
+    def bind(self, op: Op) -> Rule:
+        return op.floats or self.composed(op)
+
+
+FLOATS = Floats()
+
+
+class Operators:
+    """Python's arithmetic operators for a value that knows its algebra."""
+
+    __slots__ = ()
+
+    algebra: Algebra
+
+    def __add__(self, other: Value) -> Value:
+        return self.algebra.add(self, other)
+
+    def __radd__(self, other: Value) -> Value:
+        return self.algebra.add(other, self)
+
+    def __sub__(self, other: Value) -> Value:
+        return self.algebra.sub(self, other)
+
+    def __rsub__(self, other: Value) -> Value:
+        return self.algebra.sub(other, self)
+
+    def __mul__(self, other: Value) -> Value:
+        return self.algebra.mul(self, other)
+
+    def __rmul__(self, other: Value) -> Value:
+        return self.algebra.mul(other, self)
+
+    def __neg__(self) -> Value:
+        return self.algebra.neg(self)

@@ -1,0 +1,129 @@
+"""Matrix products and linear systems."""
+
+from __future__ import annotations
+
+from math import nan, prod
+from typing import Any
+
+from revdiff.chain.algebra import Algebra
+from revdiff.chain.masks import as_numbers, both, filled, is_nonzero
+from revdiff.chain.op import ArrayOp, Mask, Value, builtin, register
+from revdiff.chain.ops.layout import transpose
+from revdiff.chain.shapes import Shape, broadcast_shapes, describe, shape_of
+from revdiff.chain.steps import Path, Product, Scale, Site, Solve, reshaped, reshaping
+from revdiff.errors import ShapeError
+
+
+def as_matrices(left: Shape, right: Shape) -> tuple[Shape, Shape]:
+    """A vector is a row on the left of a product, and a column on the right."""
+    return (1, *left) if len(left) == 1 else left, (*right, 1) if len(right) == 1 else right
+
+
+def _product_shape(left: Shape, right: Shape, *masks: Shape) -> Shape:
+    if not left or not right or left[-1] != as_matrices(left, right)[1][-2]:
+        hint = "the inner lengths differ" if left and right else "use * to scale"
+        raise ShapeError(f"{describe(left)} and {describe(right)} have no matrix product: {hint}")
+    return left[:-1] + (right[-1:] if len(right) > 1 else ())
+
+
+def _product_path(site: Site, position: int, used: Mask) -> Path:
+    m, other = site.m, 1 - position
+    matrices = left, right = as_matrices(site.shape(0), site.shape(1))
+    factor = reshaped(m, site.args[other], matrices[other])
+    numbers = None if used is True else reshaped(m, as_numbers(m, used, site.shape(other)), matrices[other])
+    product = Product(m, factor, numbers, on_left=other == 0, other=right[-1] if position else left[-2])
+    if len(site.shape(0)) > 1 and len(site.shape(1)) > 1:
+        return [product]
+    result = reshaping((*left[:-1], right[-1]), shape_of(site.result))
+    return [reshaping(site.shape(position), matrices[position]), product, result]
+
+
+def _masked_paths(site: Site, position: int) -> list[Path]:
+    m, other = site.m, 1 - position
+    used = both(m, is_nonzero(m, site.args[2 + other]), site.unpinned(other))
+    return [[Scale(1.0, is_nonzero(m, site.args[2 + position])), *_product_path(site, position, used)]]
+
+
+def _masked_matmul(np: Any, left: Value, right: Value, use_left: Value, use_right: Value) -> Value:
+    """The sum of only those terms whose factors are both in use."""
+    left, right = np.where(use_left, left, 0.0), np.where(use_right, right, 0.0)
+    # BLAS takes the finite factors. Elsewhere an unused zero would meet an infinity and make a NaN.
+    finite = np.isfinite(left).all(axis=-2) & np.isfinite(right).all(axis=-1)
+    finite = finite.all(axis=tuple(range(finite.ndim - 1)))
+    total = left[..., finite] @ right[..., finite, :]
+    for k in np.flatnonzero(~finite):
+        used = use_left[..., k, None] * use_right[..., k, None, :]
+        total += np.where(used, left[..., k, None] * right[..., k, None, :], 0.0)
+    return total
+
+
+register(
+    ArrayOp(
+        "matmul",  # Of vectors and matrices, or of two stacks of matrices with the same leading axes.
+        _product_shape,
+        lambda site, position: [_product_path(site, position, site.unpinned(1 - position))],
+        numpy="matmul",
+        symbol="@",
+    )
+)
+register(ArrayOp("masked_matmul", _product_shape, _masked_paths, smooth_arguments=2, numpy=_masked_matmul))
+
+
+def matmul(m: Algebra, a: Value, b: Value) -> Value:
+    """`a @ b`, with NumPy's broadcasting over stacks of matrices."""
+    shapes = shape_of(a), shape_of(b)
+    last = _product_shape(*shapes)[max(len(shapes[0]) - 2, 0) :]
+    if max(map(len, shapes)) <= 2:
+        return m.matmul(a, b)
+    left, right = as_matrices(*shapes)
+    batch = broadcast_shapes([left[:-2], right[:-2]])
+    a, b = (filled(m, reshaped(m, x, shape), batch + shape[-2:]) for x, shape in ((a, left), (b, right)))
+    return reshaped(m, m.matmul(a, b), batch + last)
+
+
+def _dot(m: Algebra, a: Value, b: Value) -> Value:
+    left, right = shape_of(a), shape_of(b)
+    if not left or not right:
+        return a * b if left or right else m.reduced_scalar(a * b)
+    if len(right) <= 2:
+        return matmul(m, a, b)
+    rank, others = len(right), right[:-2] + right[-1:]
+    columns = reshaped(m, transpose(m, b, rank - 2, *range(rank - 2), rank - 1), (right[-2], prod(others)))
+    return reshaped(m, matmul(m, a, columns), left[:-1] + others)
+
+
+def _outer(m: Algebra, a: Value, b: Value) -> Value:
+    return reshaped(m, a, (prod(shape_of(a)), 1)) * reshaped(m, b, (prod(shape_of(b)),))
+
+
+def _solve_shape(matrix: Shape, right: Shape) -> Shape:
+    if len(right) not in (1, 2) or matrix != (right[0], right[0]):
+        raise ShapeError(
+            f"solve needs a square matrix and a vector or matrix with as many rows, "
+            f"not {describe(matrix)} and {describe(right)}"
+        )
+    return right
+
+
+def _solve(np: Any, matrix: Value, right: Value) -> Value:
+    try:
+        return np.linalg.solve(matrix, right)
+    except np.linalg.LinAlgError:
+        return np.full(right.shape, nan)
+
+
+def _solve_paths(site: Site, position: int) -> list[Path]:
+    m, shape = site.m, site.shape(1)
+    inverse = Solve(m, site.args[0], shape)
+    if position == 1:
+        return [[inverse]]
+    columns = as_matrices(site.shape(0), shape)[1]
+    times_solution = Product(m, reshaped(m, site.result, columns), None, on_left=False, other=shape[0])
+    return [[times_solution, reshaping(columns, shape), Scale(-1.0), inverse]]
+
+
+register(
+    ArrayOp("solve", _solve_shape, _solve_paths, numpy=_solve), "solve(A, b)", "the x for which A @ x is b"
+)
+builtin("dot(a, b)", "dot product; for matrices, a @ b", _dot)
+builtin("outer(a, b)", "the matrix of all products a[i] * b[j]", _outer)

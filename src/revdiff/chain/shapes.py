@@ -1,0 +1,80 @@
+"""Shapes, axes and the keys that pick a block out of an array."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from revdiff.errors import ShapeError
+
+Shape: TypeAlias = tuple[int, ...]
+Axes: TypeAlias = tuple[int, ...]
+# One entry for each axis, already inside its bounds: an int drops the axis and a range keeps it.
+Key: TypeAlias = tuple[int | range, ...]
+
+MAX_AXES = 16
+MAX_ELEMENTS = 100_000_000
+
+
+def shape_of(value: Any) -> Shape:
+    return getattr(value, "shape", ())
+
+
+def describe(shape: Shape) -> str:
+    return f"shape {shape}" if shape else "a scalar"
+
+
+def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
+    result: Shape = ()
+    for shape in shapes:
+        if shape and shape != result:
+            rank = max(len(shape), len(result))
+            pairs = list(zip(with_rank(result, rank), with_rank(shape, rank), strict=True))
+            if any(a != b and 1 not in (a, b) for a, b in pairs):
+                raise ShapeError(f"shapes {result} and {shape} do not broadcast together")
+            result = tuple(a if b == 1 else b for a, b in pairs)
+    return result
+
+
+def with_rank(shape: Shape, rank: int) -> Shape:
+    return (1,) * (rank - len(shape)) + shape
+
+
+def checked_axes(axis: int | Sequence[int] | None, shape: Shape) -> Axes:
+    """Counted from the front, in the order given; None means all."""
+    if axis is None:
+        return tuple(range(len(shape)))
+    given = tuple(axis) if isinstance(axis, Sequence) else (axis,)
+    for one in given:
+        if not -len(shape) <= one < len(shape):
+            raise ShapeError(f"there is no axis {one} in {describe(shape)}")
+    axes = tuple(int(one) % len(shape) for one in given)
+    if len(set(axes)) < len(axes):
+        raise ShapeError(f"an axis is repeated in {list(given)}")
+    return axes
+
+
+def without_axes(shape: Shape, axes: Axes) -> Shape:
+    return tuple(length for axis, length in enumerate(shape) if axis not in axes)
+
+
+def with_unit_axes(shape: Shape, axes: Axes) -> Shape:
+    return tuple(1 if axis in axes else length for axis, length in enumerate(shape))
+
+
+def key_along(shape: Shape, axis: int, entry: int | range) -> Key:
+    """The key that applies `entry` to one axis and keeps the others whole."""
+    return tuple(entry if other == axis else range(length) for other, length in enumerate(shape))
+
+
+def key_shape(key: Key) -> Shape:
+    return tuple(len(entry) for entry in key if isinstance(entry, range))
+
+
+def as_slices(key: Key) -> tuple[int | slice, ...]:
+    """The key as NumPy takes it."""
+    return tuple(entry if isinstance(entry, int) else _as_slice(entry) for entry in key)
+
+
+def _as_slice(entry: range) -> slice:
+    return slice(entry.start, entry.stop if entry.stop >= 0 else None, entry.step) if entry else slice(0, 0)

@@ -1,0 +1,233 @@
+"""Derivatives in transit, and the linear steps that the rules of array operations are made of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from revdiff.chain.algebra import Algebra
+from revdiff.chain.masks import as_numbers, both, either, filled, is_nonzero
+from revdiff.chain.op import Mask, Value
+from revdiff.chain.shapes import (
+    Axes,
+    Key,
+    Shape,
+    key_shape,
+    shape_of,
+    with_rank,
+    with_unit_axes,
+    without_axes,
+)
+
+# An adjoint or a tangent: a value, and the mask of where it is live. What is not live was not
+# selected. That differs from being zero, for it stays nothing when multiplied by NaN or infinity.
+Flow: TypeAlias = tuple[Value, Mask]
+
+
+def settled(m: Algebra, flow: Flow) -> Value:
+    """The flow as plain numbers, with zero wherever it is not live."""
+    value, live = flow
+    return value if live is True else m.select(live, value, 0.0)
+
+
+class Site:
+    """One use of an array operation, as its rule sees it."""
+
+    def __init__(
+        self,
+        m: Algebra,
+        args: Sequence[Value],
+        result: Value,
+        settings: tuple[Any, ...],
+        varies: Sequence[Mask] | None,
+    ) -> None:
+        self.m = m
+        self.args = args
+        self.result = result
+        self.settings = settings
+        self._varies = varies  # None when no masks are kept.
+
+    def shape(self, position: int = 0) -> Shape:
+        return shape_of(self.args[position])
+
+    def unpinned(self, position: int) -> Mask:
+        """Where an argument is anything but a fixed zero, which would pin each product with it."""
+        if self._varies is None or self._varies[position] is True:
+            return True
+        return either(self.m, self._varies[position], is_nonzero(self.m, self.args[position]))
+
+
+class Step:
+    """A linear map. It says what becomes of a flow's value and of its mask, and what its transpose is."""
+
+    def carry(self, m: Algebra, flow: Flow) -> Value:
+        raise NotImplementedError
+
+    def reach(self, m: Algebra, live: Mask) -> Mask:
+        raise NotImplementedError
+
+    def transposed(self) -> Step:
+        raise NotImplementedError
+
+
+Path: TypeAlias = Sequence[Step]
+
+
+class Scale(Step):
+    """Multiplies each element by a factor, where it was `chosen`."""
+
+    def __init__(self, factor: Value, chosen: Mask = True) -> None:
+        self.factor = factor
+        self.chosen = chosen
+
+    def carry(self, m: Algebra, flow: Flow) -> Value:
+        factor = self.factor
+        product = flow[0] if type(factor) is float and factor == 1.0 else flow[0] * factor
+        return product if self.chosen is True else m.select(self.chosen, product, 0.0)
+
+    def reach(self, m: Algebra, live: Mask) -> Mask:
+        return both(m, live, self.chosen)
+
+    def transposed(self) -> Step:
+        return self
+
+
+Mover: TypeAlias = Callable[[Algebra, Value], Value]
+
+
+class Move(Step):
+    """Copies elements and adds them up. A mask goes the same way, as ones and zeros."""
+
+    def __init__(self, there: Mover, back: Mover, before: Shape, after: Shape, sparse: bool = False) -> None:
+        self.there, self.back = there, back
+        self.before, self.after = before, after
+        self.sparse = sparse  # Whether it can leave some elements untouched.
+
+    def carry(self, m: Algebra, flow: Flow) -> Value:
+        return self.there(m, settled(m, flow))
+
+    def reach(self, m: Algebra, live: Mask) -> Mask:
+        if not shape_of(live) and not self.sparse and 0 not in self.before:
+            return live
+        return is_nonzero(m, self.there(m, as_numbers(m, live, self.before)))
+
+    def transposed(self) -> Step:
+        return Move(self.back, self.there, self.after, self.before, self.sparse)
+
+
+def reshaped(m: Algebra, value: Value, shape: Shape) -> Value:
+    return value if shape_of(value) == shape else m.reshape(value, shape)
+
+
+def reshaping(before: Shape, after: Shape) -> Step:
+    return Move(lambda m, x: reshaped(m, x, after), lambda m, x: reshaped(m, x, before), before, after)
+
+
+def summing(shape: Shape, axes: Axes) -> Step:
+    def spread(m: Algebra, total: Value) -> Value:
+        aligned = reshaped(m, total, with_unit_axes(shape, axes)) if shape_of(total) else total
+        return filled(m, aligned, shape)
+
+    return Move(lambda m, x: m.sum(x, axes), spread, shape, without_axes(shape, axes))
+
+
+def broadcasting(before: Shape, after: Shape) -> Step:
+    def gather(m: Algebra, x: Value) -> Value:
+        extra, padded = len(after) - len(before), with_rank(before, len(after))
+        axes = tuple(axis for axis, length in enumerate(after) if axis < extra or length != padded[axis])
+        return reshaped(m, m.sum(x, axes), before)
+
+    return Move(lambda m, x: filled(m, x, after), gather, before, after)
+
+
+class Slice(Move):
+    """Picks a block out of an array."""
+
+    def __init__(self, key: Key, whole: Shape) -> None:
+        super().__init__(
+            lambda m, x: m.index(x, key), lambda m, x: m.scatter(x, (key,), whole), whole, key_shape(key)
+        )
+        self.key = key
+
+    def transposed(self) -> Step:
+        return Place(self.key, self.before)
+
+
+class Place(Step):
+    """Puts a block into an array. It ends a path, and is carried out together with all the
+    other blocks for that array: n blocks then cost O(n), where one by one they would cost O(n²).
+    """
+
+    def __init__(self, key: Key, whole: Shape) -> None:
+        self.key = key
+        self.whole = whole
+
+    def reach(self, m: Algebra, live: Mask) -> Mask:
+        return scattered_mask(m, [(self.key, live)], self.whole)
+
+    def transposed(self) -> Step:
+        return Slice(self.key, self.whole)
+
+
+def scattered_mask(m: Algebra, blocks: Sequence[tuple[Key, Mask]], whole: Shape) -> Mask:
+    parts = [as_numbers(m, live, key_shape(key)) for key, live in blocks]
+    return is_nonzero(m, m.scatter(*parts, tuple(key for key, _ in blocks), whole))
+
+
+def swapped(m: Algebra, matrix: Value) -> Value:
+    """With its last two axes exchanged."""
+    rank = len(shape_of(matrix))
+    return m.transpose(matrix, (*range(rank - 2), rank - 1, rank - 2))
+
+
+class Product(Step):
+    """A matrix product with a factor, of which only the `used` elements take part."""
+
+    def __init__(self, m: Algebra, factor: Value, used: Value | None, on_left: bool, other: int) -> None:
+        self.m = m
+        self.factor = factor
+        self.used = used  # Ones and zeros, or None for all.
+        self.on_left = on_left
+        self.other = other  # The length of the flow's axis that the product leaves alone.
+
+    def _ordered(self, flow_side: Value, factor_side: Value) -> tuple[Value, Value]:
+        return (factor_side, flow_side) if self.on_left else (flow_side, factor_side)
+
+    def _numbers(self, m: Algebra, live: Mask) -> tuple[Value, Value]:
+        *batch, rows, columns = shape = shape_of(self.factor)
+        flow_shape = (*batch, columns, self.other) if self.on_left else (*batch, self.other, rows)
+        used = as_numbers(m, True, shape) if self.used is None else self.used
+        return self._ordered(as_numbers(m, live, flow_shape), used)
+
+    def carry(self, m: Algebra, flow: Flow) -> Value:
+        value, live = flow
+        if live is True and self.used is None:
+            return m.matmul(*self._ordered(value, self.factor))
+        return m.masked_matmul(*self._ordered(value, self.factor), *self._numbers(m, live))
+
+    def reach(self, m: Algebra, live: Mask) -> Mask:
+        if not shape_of(live) and self.used is None:
+            return live
+        return is_nonzero(m, m.matmul(*self._numbers(m, live)))
+
+    def transposed(self) -> Step:
+        used = None if self.used is None else swapped(self.m, self.used)
+        return Product(self.m, swapped(self.m, self.factor), used, self.on_left, self.other)
+
+
+class Solve(Step):
+    """Multiplies by the inverse of a matrix, which mixes all the rows of each column."""
+
+    def __init__(self, m: Algebra, matrix: Value, shape: Shape) -> None:
+        self.m = m
+        self.matrix = matrix
+        self.shape = shape
+
+    def carry(self, m: Algebra, flow: Flow) -> Value:
+        return m.solve(self.matrix, settled(m, flow))
+
+    def reach(self, m: Algebra, live: Mask) -> Mask:
+        return summing(self.shape, (0,)).reach(m, live)
+
+    def transposed(self) -> Step:
+        return Solve(self.m, swapped(self.m, self.matrix), self.shape)

@@ -1,0 +1,81 @@
+"""The plain command: the value and every partial of formulas, files or piped input."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from revdiff.cli.reporter import Reporter, Settings
+from revdiff.errors import DataError, Error, FormulaError, Source, suggestion
+from revdiff.syntax.lines import split_text
+
+if TYPE_CHECKING:
+    import argparse
+
+_DESCRIPTION = """The value and every partial derivative of a formula:
+
+  revdiff "f(x=3, y=5): x^2 + 2*sin(y)"
+
+A file or piped input is a batch, with one definition a line. With no input, a REPL starts."""
+
+
+def _add_arguments(parser: argparse.ArgumentParser) -> None:
+    from revdiff.cli import options
+
+    parser.add_argument("inputs", nargs="*", metavar="FORMULA|FILE", help="- stands for standard input")
+    parser.add_argument(
+        "-f", "--file", action="append", default=[], help="a batch file, read before any formula"
+    )
+    options.add_wrt(parser)
+    options.add_mode(parser)
+    parser.add_argument("--hessian", action="store_true", help="add the second partials")
+    parser.add_argument(
+        "--check", action="store_true", help="compare with the other mode and finite differences"
+    )
+    options.add_digits(parser)
+    options.add_format(parser, "text", "json", "csv", "classic")
+
+
+def main(arguments: Sequence[str], commands: Mapping[str, str]) -> int:
+    if any(argument.startswith("-") for argument in arguments):
+        from revdiff.cli.options import parse_arguments
+
+        listing = "".join(f"\n  {name:10}{summary}" for name, summary in commands.items())
+        options = parse_arguments("revdiff", _DESCRIPTION, _add_arguments, arguments, f"commands:{listing}")
+        reporter, files, inputs = Reporter(options), options.file, options.inputs
+    else:  # Loading argparse would take longer than the work.
+        reporter, files, inputs = Reporter(Settings()), [], arguments
+    if not files and not inputs and sys.stdin.isatty():
+        from revdiff.cli.repl import run_repl
+
+        return run_repl(reporter)
+    for position, item in enumerate([*files, *inputs] or ["-"]):
+        try:
+            for source in _statements(item, position < len(files), commands):
+                reporter.run(source)
+        except Error as error:
+            reporter.fail(error)
+    if not reporter.printed and not reporter.failures:
+        if reporter.last:
+            reporter.last.inputs()  # Raises, and says which value to add.
+        raise FormulaError('there is no formula; try revdiff "f(x=3): x^2"')
+    return int(reporter.failures > 0)
+
+
+def _statements(item: str, is_file: bool, commands: Mapping[str, str]) -> Iterator[Source]:
+    if item == "-":
+        from revdiff.cli.streaming import piped_statements
+
+        return piped_statements()
+    if is_file or (os.path.exists(item) and item.strip(". ")):
+        from revdiff.files import read_text
+
+        return split_text(read_text(item), item)
+    if re.fullmatch(r"[\w\-./\\~ ]*[\w-]\.[A-Za-z]{2,}\w*", item):
+        raise DataError(f"cannot read {item}: there is no such file")
+    if item.isalpha() and len(item) > 3 and (hint := suggestion(item, commands)):
+        raise FormulaError(f"there is no command '{item}'{hint}")
+    return split_text(item)

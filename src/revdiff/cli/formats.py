@@ -1,0 +1,130 @@
+"""A result as text, JSON, CSV or the classic output."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from revdiff.chain.op import Value
+from revdiff.chain.shapes import shape_of
+from revdiff.engine.evaluation import Result
+
+CSV_HEADER = "line,name,quantity,value"
+
+
+def number(value: float, digits: int | None = None) -> str:
+    """Fifteen digits by default: all that a double is sure to hold. A zero shows no sign."""
+    return f"{value + 0.0:.{15 if digits is None else digits}g}"
+
+
+def numbers(value: Value, digits: int | None = None) -> str:
+    """A number, or an array on one line as the language writes it."""
+    if isinstance(value, float):
+        return number(value, digits)
+    return (
+        f"[{', '.join(numbers(item, digits) for item in value)}]"
+        if shape_of(value)
+        else number(value, digits)
+    )
+
+
+def _strict(value: Any, digits: int | None) -> Any:
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            return str(value)
+        return value if digits is None else float(number(value, digits))
+    if isinstance(value, dict):
+        return {key: _strict(item, digits) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item, digits) for item in value]
+    return _strict(value.tolist(), digits) if hasattr(value, "tolist") else value
+
+
+def json_line(record: dict[str, Any], digits: int | None = None) -> str:
+    """Strict JSON: arrays become lists, and NaN and infinities become strings."""
+    import json
+
+    return json.dumps(_strict(record, digits))
+
+
+def as_record(result: Result) -> dict[str, Any]:
+    record = {
+        "name": result.name or None,
+        "line": result.formula.line,
+        "point": result.point,
+        "value": result.value,
+        "grad": result.grad,
+        "notes": result.notes,
+    }
+    if result.hessian is not None:
+        record["hessian"] = result.hessian
+    if result.sigma is not None:
+        record |= {"sigma": result.sigma, "shares": result.shares}
+    return record
+
+
+def _elements(label: str, value: Value) -> Iterator[tuple[str, float]]:
+    if not shape_of(value):
+        yield label, value
+        return
+    for position, item in enumerate(value):
+        yield from _elements(f"{label}[{position}]", item)
+
+
+def _second_partials(result: Result) -> Iterator[tuple[str, str, Value]]:
+    if result.hessian is not None:
+        names = [label for name in result.grad for label, _ in _elements(name, result.point[name])]
+        for row, first in enumerate(names):
+            for column, second in enumerate(names):
+                yield first, second, result.hessian[..., row, column][()]
+
+
+def as_text(result: Result, digits: int | None) -> str:
+    name = result.name
+    value = numbers(result.value, digits)
+    if result.sigma is not None:
+        value += f" ± {numbers(result.sigma, digits)}"
+    lines = [f"{name} = {value}" if name else value]
+    lines += [
+        f"d{name}/d{parameter} = {numbers(partial, digits)}" for parameter, partial in result.grad.items()
+    ]
+    if result.hessian is not None:
+        lines += [
+            f"d2{name}/d{a} d{b} = {numbers(entry, digits)}" for a, b, entry in _second_partials(result)
+        ]
+    for parameter, share in result.shares.items():
+        lines.append(f"share of {parameter} = {numbers(100 * share, 3)}%")
+    return "\n".join(lines)
+
+
+def as_csv(result: Result, digits: int | None) -> str:
+    """One row for each number, so that formulas with different parameters share the columns."""
+    name = result.name
+    quantities = [("value", result.value)]
+    quantities += [(f"d{name}/d{parameter}", partial) for parameter, partial in result.grad.items()]
+    quantities += [(f"d2{name}/d{a} d{b}", entry) for a, b, entry in _second_partials(result)]
+    if result.sigma is not None:
+        quantities += [
+            ("sigma", result.sigma),
+            *((f"share of {p}", share) for p, share in result.shares.items()),
+        ]
+    return "\n".join(
+        f"{result.formula.line},{name},{label},{float(x) if digits is None else number(x, digits)}"
+        for quantity in quantities
+        for label, x in _elements(*quantity)
+    )
+
+
+def as_classic(result: Result, digits: int | None) -> str:
+    style = ".6g" if digits is None else f".{digits}f"
+    quantities = [
+        ("val", result.value),
+        *((f"f-PDF@{name}", partial) for name, partial in result.grad.items()),
+    ]
+    quantities += [(f"f-PDF@{a}@{b}", entry) for a, b, entry in _second_partials(result)]
+    if result.sigma is not None:
+        quantities.append(("sigma", result.sigma))
+    return "\n".join(
+        f"{label} = {x + 0.0:{style}}" for quantity in quantities for label, x in _elements(*quantity)
+    )

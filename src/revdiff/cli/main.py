@@ -1,0 +1,60 @@
+"""The entry point: picks the command, and makes sure that no failure shows a traceback."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from revdiff.cli import console
+from revdiff.errors import Error
+
+# Each is a module of this package, with `add_arguments(parser)` and `run(options)`, which gives the exit status.
+COMMANDS = {
+    "explain": "show the numbered chain, the forward pass and the reverse sweep",
+    "graph": "draw the chain, with values and adjoints",
+    "derive": "write each partial as a formula",
+    "export": "write a stand-alone value-and-gradient function in C or Python",
+    "table": "add the value and partials to each row of a data file",
+    "fit": "fit a model to data by least squares, with standard errors",
+    "minimize": "find the local minimum from the given point",
+    "plot": "draw the function, its derivative and the tangent at the point",
+}
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # As a shell reports death by these signals.
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
+    if arguments and arguments[0] in COMMANDS:
+        from revdiff.cli.options import parse_arguments
+
+        name, command = arguments[0], import_module(f"revdiff.cli.{arguments[0]}")
+        status: int = command.run(
+            parse_arguments(f"revdiff {name}", COMMANDS[name], command.add_arguments, arguments[1:])
+        )
+        return status
+    from revdiff.cli import evaluate
+
+    return evaluate.main(arguments, COMMANDS)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    console.prepare_streams()
+    try:
+        try:
+            return _dispatch(sys.argv[1:] if arguments is None else arguments)
+        finally:
+            sys.stdout.flush()
+    except Error as error:
+        console.error(error)
+    except MemoryError:
+        console.error("there is not enough memory for this")
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except OSError as error:
+        # Python flushes once more as it exits, and would complain a second time.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return _PIPE_CLOSED
+        console.error(str(error))
+    return 1

@@ -1,0 +1,68 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Callable, Sequence
+
+from revdiff import __version__
+from revdiff.engine.formula import Formula, Workspace
+from revdiff.files import read_text
+
+_OPTION = re.compile(r"--?$|-[A-Za-z]$|--[a-z][a-z-]*(=|$)")
+
+
+def parse_arguments(
+    program: str,
+    description: str,
+    add_arguments: Callable[[argparse.ArgumentParser], None],
+    arguments: Sequence[str],
+    epilog: str | None = None,
+) -> argparse.Namespace:
+    """The options also hold `usage_error(message)`, which exits with status 2."""
+    parser = argparse.ArgumentParser(
+        program, description=description, epilog=epilog, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add_arguments(parser)
+    parser.add_argument("--version", action="version", version=f"revdiff {__version__}")
+    parser.set_defaults(usage_error=parser.error)
+    # A space keeps argparse from taking a formula such as -2^2 for an option.
+    return parser.parse_intermixed_args(
+        [f" {a}" if a[:1] == "-" and not _OPTION.match(a) else a for a in arguments]
+    )
+
+
+def _digits(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text) <= 99):
+        raise argparse.ArgumentTypeError(f"expected a whole number from 0 to 99, not {text.strip()!r}")
+    return int(text)
+
+
+def add_wrt(parser: argparse.ArgumentParser, meaning: str = "differentiate in these parameters only") -> None:
+    parser.add_argument("--wrt", metavar="X,Y", help=meaning)
+
+
+def add_mode(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--mode", choices=["reverse", "forward"], help="the direction of the sweep")
+
+
+def add_digits(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--digits", type=_digits, metavar="N", help="significant digits to print")
+
+
+def add_format(parser: argparse.ArgumentParser, *formats: str) -> None:
+    parser.add_argument("--format", choices=formats, default=formats[0], help=f"default: {formats[0]}")
+
+
+def add_formula(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("formula", nargs="?", metavar="FORMULA")
+    parser.add_argument("-f", "--file", help="take the formula from this file: its last definition")
+
+
+def subject(options: argparse.Namespace) -> Formula:
+    """The formula that `add_formula` asked for."""
+    if (options.formula is None) == (options.file is None):
+        options.usage_error("give one formula, or -f FILE")
+    text = options.formula if options.file is None else read_text(options.file)
+    return Workspace().read_all(text, options.file, last_definition=True)

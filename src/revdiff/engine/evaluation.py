@@ -1,0 +1,131 @@
+"""`evaluate`: a formula's value and partials at its own point, on the interpreter."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from revdiff.calculus.derivatives import Mode, cheaper_mode, gradient_chain, jacobian, linearize
+from revdiff.calculus.linearization import Linearization
+from revdiff.chain.nodes import Chain, forward_pass
+from revdiff.chain.op import Value
+from revdiff.chain.shapes import shape_of
+from revdiff.engine.formula import Formula, Workspace, Wrt, wrt_positions
+from revdiff.engine.notes import Note, kink_notes, partial_notes, undefined_value
+from revdiff.errors import ArgumentError
+from revdiff.interpret.run import all_finite, interpreter
+
+
+class Result:
+    """`grad` maps each parameter's name to its partial: the value's shape, then the parameter's.
+
+    `hessian`, if asked for, has rows over the flattened parameters. If parameters have a ±, `sigma` is
+    the value's first-order standard uncertainty, and `shares` is each one's part of its variance.
+    """
+
+    def __init__(self, formula: Formula, value: Value, grad: dict[str, Value], notes: list[Note]) -> None:
+        self.formula = formula
+        self.name = formula.name
+        self.point = formula.point
+        self.value = value
+        self.grad = grad
+        self.located_notes = notes
+        self.hessian: Value | None = None
+        self.sigma: Value | None = None
+        self.shares: dict[str, Value] = {}
+
+    @property
+    def notes(self) -> list[str]:
+        return [note.message for note in self.located_notes]
+
+    def __repr__(self) -> str:
+        fields = {name: getattr(self, name) for name in ("value", "grad", "hessian", "sigma")}
+        shown = [f"{name}={value!r}" for name, value in fields.items() if value is not None]
+        return f"Result({', '.join(shown + [f'notes={self.notes}'] * bool(self.notes))})"
+
+
+def evaluate(text: str, *, wrt: Wrt = None, mode: Mode | None = None, hessian: bool = False) -> Result:
+    """The value and partials of the text's last statement, at the point in its header.
+
+    >>> evaluate("f(x=3, y=5): x^2 * y").grad
+    {'x': 30.0, 'y': 9.0}
+    """
+    return evaluate_formula(Workspace().read_all(text), wrt=wrt, mode=mode, hessian=hessian)
+
+
+def evaluate_formula(
+    formula: Formula, *, wrt: Wrt = None, mode: Mode | None = None, hessian: bool = False
+) -> Result:
+    """Without a `mode`, it takes the one that needs fewer sweeps."""
+    if mode not in (None, "reverse", "forward"):
+        raise ArgumentError(f"mode is 'reverse' or 'forward', not {mode!r}")
+    inputs = formula.inputs()
+    positions = wrt_positions(wrt, formula.parameters, formula.name)
+    chain = formula.chain(inputs)
+    varied = [chain.parameters[position] for position in positions]
+    cheaper = cheaper_mode(chain.outputs, varied)
+    with interpreter(chain) as m:
+        values = forward_pass(chain, m, inputs)
+        if not all_finite(values[-1:]):
+            raise undefined_value(m, chain, values)
+        notes = kink_notes(m, chain, values, varied)
+        (partials,) = jacobian(Linearization(chain, m, values, varied, careful=False), mode or cheaper)
+        if not all_finite(partials):
+            at = Linearization(chain, m, values, varied, careful=True)
+            (partials,) = jacobian(at, mode or cheaper)
+            notes += partial_notes(at, partials)
+    grad = {node.name: _published(partial) for node, partial in zip(varied, partials, strict=True)}
+    result = Result(formula, _published(values[-1]), grad, notes)
+    if hessian:
+        result.hessian = _hessian(chain, inputs, positions, mode)
+    if formula.sigmas:
+        uncertain = list(formula.sigmas)
+        _propagate(
+            result, grad if grad.keys() >= set(uncertain) else evaluate_formula(formula, wrt=uncertain).grad
+        )
+    return result
+
+
+def _published(value: Value) -> Value:
+    """A float, or an array that nothing else holds."""
+    return value.copy() if shape_of(value) else float(value)
+
+
+def _hessian(chain: Chain, inputs: Sequence[Value], positions: Sequence[int], mode: Mode | None) -> Value:
+    import numpy as np
+
+    varied, shape = [chain.parameters[position] for position in positions], chain.outputs[0].shape
+    cheaper_mode(varied, varied)
+    gradient = gradient_chain(chain, positions)
+    with interpreter(gradient) as m:
+        blocks = jacobian(linearize(gradient, m, inputs, positions, careful=True), mode)[1:]
+    sizes = [math.prod(node.shape) for node in varied]
+    rows = [
+        [np.reshape(block, (*shape, height, width)) for block, width in zip(row, sizes, strict=True)]
+        for row, height in zip(blocks, sizes, strict=True)
+    ]
+    return np.block(rows) if rows else np.empty((*shape, 0, 0))
+
+
+def _propagate(result: Result, grad: dict[str, Value]) -> None:
+    """First-order uncertainty, for independent inputs. An exact input adds none, whatever its slope."""
+    sigmas = result.formula.sigmas
+    if not any(map(shape_of, [result.value, *(grad[name] for name in sigmas)])):
+        parts = {name: abs(grad[name] * sigma) if sigma else 0.0 for name, sigma in sigmas.items()}
+        result.sigma = total = math.hypot(*parts.values())
+        result.shares = {name: (part / total) ** 2 if total else 0.0 for name, part in parts.items()}
+        return
+    import numpy as np
+
+    with np.errstate(all="ignore"):
+        terms = {name: np.where(sigma == 0, 0.0, grad[name] * sigma) for name, sigma in sigmas.items()}
+        shape = shape_of(result.value)
+        sizes = {
+            name: np.hypot.reduce(term.reshape(*shape, -1), axis=-1, initial=0.0)
+            for name, term in terms.items()
+        }
+        totals = np.hypot.reduce(list(sizes.values()), initial=0.0)
+        result.sigma = _published(totals)
+        result.shares = {
+            name: _published(np.where(totals == 0, 0.0, size / totals) ** 2) for name, size in sizes.items()
+        }

@@ -1,0 +1,89 @@
+"""Builds the numbered chain of a definition, for arguments of given shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import Any
+
+from revdiff.chain.nodes import Chain, Node
+from revdiff.chain.op import CONSTANT, OPS, Op, Value
+from revdiff.chain.shapes import MAX_AXES, MAX_ELEMENTS, Shape
+from revdiff.chain.stable import STABLE_FORMS
+from revdiff.errors import Error, LimitError
+from revdiff.syntax.definition import APPLY, BUILD, LOAD, MAX_NODES, NUMBER, STORE, Definition, Instruction
+
+
+class _WrittenChain(Chain):
+    """The chain as written, but for the textbook forms that need a stable operation in their place."""
+
+    def apply(self, op: Op, arguments: Sequence[Value], settings: tuple[Any, ...]) -> Value:
+        stable = STABLE_FORMS[op](self, *arguments) if op in STABLE_FORMS else None
+        return stable or super().apply(op, arguments, settings)
+
+
+def build(definition: Definition, shapes: Sequence[Shape]) -> Chain:
+    """Parameters come first and are shared; each number and operation gets a node; the root is last."""
+    chain = _WrittenChain()
+    for parameter, shape in zip(definition.parameters, shapes, strict=True):
+        chain.span = parameter.span
+        chain.add_parameter(shape, parameter.name)
+    try:
+        result = _expand(chain, definition, max([MAX_ELEMENTS, *map(prod, shapes)]))
+    except Error as error:
+        error.span = error.span or chain.span
+        raise
+    chain.span = definition.span
+    root = chain.append(OPS["root"], (result,), (), result.shape)
+    root.name = definition.name
+    chain.outputs = [root]
+    return chain
+
+
+def _expand(chain: Chain, definition: Definition, most_elements: int) -> Node:
+    stack: list[Node] = []
+    # For each call under way: the rest of its code, and its parameters and locals.
+    frames: list[tuple[Iterator[Instruction], list[Node]]] = [(iter(definition.code), list(chain.parameters))]
+    while frames:
+        code, slots = frames[-1]
+        for action, subject, count, span in code:
+            if action == LOAD:
+                stack.append(slots[subject])
+                continue
+            chain.span = span
+            if action == NUMBER:
+                stack.append(chain.append(CONSTANT, (), (subject,), ()))
+                continue
+            operands = stack[len(stack) - count :]
+            del stack[len(stack) - count :]
+            if action == APPLY:
+                node = chain.apply(subject, operands, ())
+            elif action == BUILD:
+                first = len(chain.nodes)
+                node = subject(chain, *operands)
+                for part in chain.nodes[first:]:
+                    _check_size(part, most_elements)
+            elif action == STORE:
+                operands[0].name = operands[0].name or subject
+                slots.append(operands[0])
+                continue
+            else:
+                callee, order = subject
+                arguments = dict(zip(order, operands, strict=True))
+                frames.append((iter(callee.code), [arguments[slot] for slot in range(count)]))
+                break
+            if node.shape:
+                _check_size(node, most_elements)
+            stack.append(node)
+        else:
+            frames.pop()
+    return stack[0]
+
+
+def _check_size(node: Node, most_elements: int) -> None:
+    if node.number > MAX_NODES:
+        raise LimitError(f"this expands to more than the limit of {MAX_NODES:,} nodes")
+    if len(node.shape) > MAX_AXES:
+        raise LimitError(f"this array has more than the limit of {MAX_AXES} axes")
+    if (elements := prod(length or 1 for length in node.shape)) > most_elements:
+        raise LimitError(f"this array would have {elements:,} elements, and the limit is {MAX_ELEMENTS:,}")

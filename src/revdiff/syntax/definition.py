@@ -1,0 +1,57 @@
+"""A checked definition: its parameters, and its body as a flat list of instructions for a stack."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from revdiff.errors import Span
+
+MAX_NODES = 2_000_000
+
+# What an instruction does with its subject and the top `count` entries of the stack:
+NUMBER = 0  # pushes the number
+LOAD = 1  # pushes the parameter or local in this slot
+STORE = 2  # pops a new local, which has this name
+APPLY = 3  # applies the operation
+BUILD = 4  # calls the function on the chain and the entries
+CALL = 5  # expands the definition; the subject also gives the parameter that each entry goes to
+
+# The action, its subject, the count, and the text that it came from.
+Instruction: TypeAlias = tuple[int, Any, int, Span]
+
+
+class Parameter:
+    """`value` and `sigma`, the uncertainty, are constant expressions: definitions without parameters."""
+
+    __slots__ = ("name", "sigma", "span", "value")
+
+    def __init__(
+        self, name: str, span: Span, value: Definition | None = None, sigma: Definition | None = None
+    ) -> None:
+        self.name = name
+        self.span = span
+        self.value = value
+        self.sigma = sigma
+
+
+class Definition:
+    """It has no shapes: those come from the arguments that a chain is built for.
+
+    An expression without a header has the name "". `size` counts nodes with every call expanded.
+    """
+
+    __slots__ = ("code", "name", "parameters", "size", "span")
+
+    def __init__(
+        self, name: str, parameters: Sequence[Parameter], code: Sequence[Instruction], size: int, span: Span
+    ) -> None:
+        self.name = name
+        self.parameters = parameters
+        self.code = code
+        self.size = size
+        self.span = span
+
+    @property
+    def names(self) -> list[str]:
+        return [parameter.name for parameter in self.parameters]

@@ -1,0 +1,109 @@
+"""Groups the lines of a batch into statements."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from revdiff.errors import Source
+from revdiff.syntax.characters import plain
+
+_ENDS_OPEN = re.compile(r"(?:[-+*/@^,:=<>≤≥≠±]|\b(?:and|or|not))$")
+_STARTS_WITH_OPERATOR = re.compile(r"[-+*/@^<>≤≥≠±]|[=!]=|(?:and|or)\b")
+_CALL = re.compile(r"\s*(?!(?:and|or|not)\b)([^\W\d]\w*)\s*\(")
+_BRACKET = re.compile(r"[][()]")
+_SEPARATOR = re.compile(r"\s*(?::|=(?!=))")
+_LOCAL = re.compile(r"\s*[^\W\d]\w*\s*=(?!=)")
+
+
+def _code(line: str) -> str:
+    return plain(line).partition("#")[0].strip()
+
+
+def _header_end(code: str) -> int | None:
+    """Where the body starts, if the code opens with a whole header."""
+    call, depth = _CALL.match(code), 0
+    for bracket in _BRACKET.finditer(code) if call else ():
+        depth += 1 if bracket[0] in "([" else -1
+        if depth == 0:
+            separator = _SEPARATOR.match(code, bracket.end())
+            return separator.end() if separator else None
+    return None
+
+
+def defined_name(text: str) -> str | None:
+    """The name that a statement sets out to define, even if it does not parse."""
+    code = " ".join(map(_code, text.split("\n")))
+    call = _CALL.match(code)
+    if call and (_header_end(code) or ":" in re.sub(r"\[[^][]*\]", "", code)):
+        return call[1]
+    return None
+
+
+class Splitter:
+    """Takes lines one at a time. An indented line may continue the statement above, so a statement is
+    known to be whole only once the next begins.
+    """
+
+    def __init__(self, file: str | None = None) -> None:
+        self._file = file
+        self._line_number = 0
+        self._start()
+
+    def _start(self) -> None:
+        self._lines: list[str] = []
+        self._clause: list[str] = []  # The code since the last line that ended in `;`.
+        self._depth = 0
+        self._is_open = False
+        self._code_lines = 0  # Comments after these are not part of the statement.
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the statement so far cannot end here."""
+        return self._is_open or self._depth > 0
+
+    @property
+    def pending(self) -> Source | None:
+        """The statement so far."""
+        first_line = self._line_number - len(self._lines) + 1
+        return (
+            Source("\n".join(self._lines[: self._code_lines]), self._file, first_line)
+            if self._lines
+            else None
+        )
+
+    def feed(self, line: str) -> Source | None:
+        """Takes the next line. Gives the statement before it, if this line starts a new one."""
+        line = line.rstrip("\r\n")
+        code, finished = _code(line), None
+        if code and not self._continues(line, code):
+            finished = self.pending
+            self._start()
+        self._line_number += 1
+        if code or self._lines:
+            self._lines.append(line)
+        if code:
+            self._depth += code.count("(") + code.count("[") - code.count(")") - code.count("]")
+            self._clause.append(code)
+            self._code_lines = len(self._lines)
+            self._is_open = self._ends_with_local() if code[-1] == ";" else bool(_ENDS_OPEN.search(code[-4:]))
+        return finished
+
+    def _ends_with_local(self) -> bool:
+        clause = " ".join(self._clause)[:-1].rpartition(";")[2]
+        self._clause = []
+        return bool(_LOCAL.match(clause[_header_end(clause) or 0 :]))
+
+    def _continues(self, line: str, code: str) -> bool:
+        if not (self._lines and line[0].isspace()) or _header_end(code):
+            return False
+        return self.is_open or bool(_STARTS_WITH_OPERATOR.match(code))
+
+
+def split_text(text: str, file: str | None = None) -> Iterator[Source]:
+    splitter = Splitter(file)
+    for line in re.split(r"\r\n?|\n", text):
+        if finished := splitter.feed(line):
+            yield finished
+    if last := splitter.pending:
+        yield last

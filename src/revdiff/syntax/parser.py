@@ -1,0 +1,103 @@
+"""Runs Lark on a statement, and turns its complaints into errors that name the cause."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from lark import Lark, UnexpectedCharacters, UnexpectedToken
+from platformdirs import user_cache_dir
+
+from revdiff import grammar
+from revdiff.errors import FormulaError, Source
+from revdiff.syntax.characters import plain
+from revdiff.syntax.tree import Callbacks
+
+_CLOSERS = {"(": ")", "[": "]"}
+_HINTS = {
+    "%": "write mod(a, b) for a remainder",
+    "!": "write gamma(n + 1) for a factorial, and 'not' to negate",
+    "&": "write 'and'",
+    "|": "write abs(x) for a magnitude, and 'or' for logic",
+    "√": "write sqrt(x)",
+    "∞": "write inf",
+    "°": "angles are in radians: write *pi/180",
+    "?": "write where(condition, a, b)",
+    ".": "functions need no prefix, as in sin(x), and operators no dot",
+    "{": "use round brackets",
+    "\\": "write plain text, not LaTeX",
+    "±": "an uncertainty follows a parameter's value, as in f(x=1 ± 0.1)",
+    "=": "write == to compare",
+    ",": "a decimal point is '.', and an array is written [a, b]",
+}
+_HINTS["+/-"] = _HINTS["±"]
+
+
+@cache
+def _lark() -> Lark:
+    # Lark unpickles its cache, so it must not be in a folder that others can write to.
+    cache_file: str | bool = False
+    with suppress(OSError):
+        folder = user_cache_dir("revdiff", ensure_exists=True)
+        cache_file = os.path.join(folder, f"parser-{sys.implementation.cache_tag}")
+    with open(os.path.join(grammar.__path__[0], "revdiff.lark"), encoding="utf-8") as file:
+        text = file.read()
+    callbacks: Any = Callbacks()
+    return Lark(
+        text, parser="lalr", lexer="basic", transformer=callbacks, maybe_placeholders=False, cache=cache_file
+    )
+
+
+def parse(source: Source) -> list[list[Any]]:
+    """The statement's clauses. Each is trees, with a `:` or `=` token between one and the next."""
+    text = plain(source.text)
+    try:
+        clauses: list[list[Any]] = _lark().parse(text)  # type: ignore[assignment]
+    except UnexpectedCharacters as error:
+        raise _unexpected(source, error.pos_in_stream or 0, error.char) from None
+    except UnexpectedToken as error:
+        raise _misplaced(source, text, error.token) from None
+    return clauses
+
+
+def _unexpected(source: Source, start: int, found: str) -> FormulaError:
+    hint = f"; {_HINTS[found]}" if found in _HINTS else ""
+    return FormulaError(f"unexpected {found[:20]!r}{hint}", (source, start, start + len(found)))
+
+
+def _misplaced(source: Source, text: str, token: Any) -> FormulaError:
+    at_end = token.type == "$END"
+    position = len(text) if at_end else token.start_pos
+    before = re.sub(r"#[^\n]*", lambda comment: " " * len(comment[0]), text[:position]).rstrip()
+    opened = []
+    for bracket in re.finditer(r"[][()]", before):
+        if bracket[0] in _CLOSERS:
+            opened.append(bracket.start())
+        else:
+            opened.pop()
+    if at_end and not before:
+        return FormulaError("there is no formula; try f(x=3): x^2")
+    dangling = re.search(r"(?:[-+*/@^(,:=<>[≤≥≠±]|\b(?:and|or|not))$", before[-4:])
+    if at_end and dangling:
+        span = (source, len(before) - len(dangling[0]), len(before))
+        return FormulaError(f"the formula ends too soon: a value must follow {dangling[0]!r}", span)
+    if opened and (at_end or token.value in ";:") and not dangling:
+        bracket_text = text[opened[-1]]
+        message = f"this {bracket_text!r} is never closed; add {_CLOSERS[bracket_text]!r}"
+        return FormulaError(message, (source, opened[-1], opened[-1] + 1))
+    if at_end:
+        return FormulaError("the formula ends too soon", (source, len(before) - 1, len(before)))
+    span = (source, position, token.end_pos)
+    if token.value in ")]" and not opened:
+        return FormulaError(f"this {token.value!r} closes nothing", span)
+    if token.value in ")]" and token.value != (closer := _CLOSERS[text[opened[-1]]]):
+        return FormulaError(f"expected {closer!r} here, to match the {text[opened[-1]]!r} before it", span)
+    if token.type in ("AND", "OR", "NOT") and before[-1:] in "(,":
+        return FormulaError(f"{token.value!r} is reserved, and cannot be a name", span)
+    if dangling or not before:
+        return FormulaError(f"a value is missing before {token.value!r}", span)
+    return _unexpected(source, position, token.value)

@@ -1,0 +1,272 @@
+"""Gives each name in a tree its meaning, and flattens the tree to instructions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from revdiff.chain.op import BUILTINS, OPS, Builtin
+from revdiff.chain.ops.layout import stack
+from revdiff.chain.ops.linear_algebra import matmul
+from revdiff.errors import FormulaError, LimitError, Source, Span, suggestion
+from revdiff.syntax import forms
+from revdiff.syntax.ambiguity import Ambiguities
+from revdiff.syntax.definition import (
+    APPLY,
+    BUILD,
+    CALL,
+    LOAD,
+    MAX_NODES,
+    NUMBER,
+    STORE,
+    Definition,
+    Instruction,
+    Parameter,
+)
+from revdiff.syntax.tree import Tree
+
+CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e, "inf": math.inf}
+
+_UNARY = {"-": OPS["neg"], "not": OPS["logical_not"]}
+_BINARY = {op.symbol: op for op in OPS.values() if op.symbol != op.name and op not in _UNARY.values()}
+_BINARY |= {"**": _BINARY["^"], "≤": _BINARY["<="], "≥": _BINARY[">="], "≠": _BINARY["!="]}
+# These take a bracketed list as if its items were the arguments.
+_TAKE_LISTS = ("concat", "reshape", "transpose")
+
+
+class Resolver:
+    """Compiles one body. `functions` are the user's earlier definitions; later ones do not affect it."""
+
+    def __init__(
+        self,
+        source: Source,
+        functions: Mapping[str, Definition],
+        name: str = "",
+        parameters: Sequence[Parameter] = (),
+    ) -> None:
+        self._source = source
+        self._functions = functions
+        self._name = name
+        self._parameters = parameters
+        self._slots = {parameter.name: slot for slot, parameter in enumerate(parameters)}
+        self._slot_count = self._size = len(parameters)
+        self._code: list[Instruction] = []
+        self._pending: list[Tree | Instruction] = []
+        self._ambiguities = Ambiguities(source)
+
+    def add_local(self, name: Tree, value: Tree) -> None:
+        self._compile(value)
+        self._code.append((STORE, name.text, 1, self._span(name)))
+        self._slots[name.text] = self._slot_count
+        self._slot_count += 1
+
+    def finish(self, result: Tree, span: Span) -> Definition:
+        self._compile(result)
+        if self._size > MAX_NODES:
+            raise LimitError(f"this expands to {self._size:,} nodes, and the limit is {MAX_NODES:,}", span)
+        return Definition(self._name, self._parameters, self._code, self._size, span)
+
+    def _compile(self, tree: Tree) -> None:
+        pending, code = self._pending, self._code
+        pending.append(tree)
+        while pending:
+            item = pending.pop()
+            if isinstance(item, Tree):
+                _VISITORS[item.kind](self, item)
+            else:
+                code.append(item)
+
+    def _span(self, tree: Tree) -> Span:
+        return self._source, tree.start, tree.end
+
+    def _after(self, operands: Sequence[Tree], action: int, subject: Any, span: Span) -> None:
+        """Schedules the operands, from left to right, and then the instruction that takes them."""
+        self._size += 1
+        self._pending.append((action, subject, len(operands), span))
+        self._pending += operands[::-1]
+
+    def _number(self, tree: Tree) -> None:
+        self._size += 1
+        self._code.append((NUMBER, float(tree.text), 0, (self._source, tree.start, tree.end)))
+
+    def _variable(self, tree: Tree) -> None:
+        name, span = tree.text, (self._source, tree.start, tree.end)
+        if name in self._slots:
+            self._code.append((LOAD, self._slots[name], 0, span))
+        elif name in CONSTANTS and name not in self._functions:
+            self._after((), NUMBER, CONSTANTS[name], span)
+        else:
+            raise FormulaError(self._why_unknown(name), span)
+
+    def _why_unknown(self, name: str) -> str:
+        if name in self._functions or name in BUILTINS:
+            return f"'{name}' is a function; write {name}(…), or make it a parameter"
+        known = self._slots.keys() | CONSTANTS.keys()
+        for cut in range(1, min(len(name), 20)):
+            if name[:cut] in known and name[cut:] in known:
+                return f"unknown name '{name}'; did you mean {name[:cut]}*{name[cut:]}?"
+        header = f"{self._name or 'f'}({'…, ' * bool(self._parameters)}{name[:40]}=1)"
+        return f"unknown name '{name[:40]}'" + (
+            suggestion(name, known) or f"; make it a parameter, as in {header}: …"
+        )
+
+    def _unary(self, tree: Tree) -> None:
+        if tree.text == "+":
+            self._pending += tree.children
+        else:
+            self._after(
+                tree.children, APPLY, _UNARY[tree.text], (self._source, tree.mark, tree.mark + len(tree.text))
+            )
+
+    def _binary(self, tree: Tree) -> None:
+        span = (self._source, tree.mark, tree.mark + len(tree.text))
+        if tree.text == "/":
+            self._ambiguities.check_quotient(tree)
+        if tree.text == "@":
+            self._after(tree.children, BUILD, matmul, span)
+        else:
+            self._after(tree.children, APPLY, _BINARY[tree.text], span)
+
+    def _juxtaposed(self, tree: Tree) -> None:
+        self._ambiguities.check_product(tree)
+        self._after(tree.children, APPLY, _BINARY["*"], self._span(tree))
+
+    def _raised(self, tree: Tree) -> None:
+        self._after(tree.children, APPLY, _BINARY["^"], self._span(tree))
+
+    def _comparison(self, tree: Tree) -> None:
+        links = [(_BINARY[operator.text], self._span(operator)) for operator in tree.children[1::2]]
+        self._size += 2 * len(links) - 2
+        self._after(tree.children[::2], BUILD, partial(forms.compare, links), self._span(tree))
+
+    def _group(self, tree: Tree) -> None:
+        self._pending += tree.children
+
+    def _tuple(self, tree: Tree) -> None:
+        raise FormulaError(
+            "a list goes in square brackets, as in [1, 2]; a decimal point is '.'", self._span(tree)
+        )
+
+    def _literal(self, tree: Tree) -> None:
+        for item in tree.children:
+            self._ambiguities.check_item(item)
+        self._after(tree.children, BUILD, lambda m, *items: stack(m, items), self._span(tree))
+
+    def _index(self, tree: Tree) -> None:
+        target, *items = tree.children
+        span = (self._source, tree.mark, tree.end)
+        if target.kind == "number":
+            raise FormulaError(f"a number cannot be indexed; for a product write {target.text}*[…]", span)
+        patterns = [item.text if item.kind == "slice" else "x" for item in items]
+        operands = [part for item in items for part in (item.children if item.kind == "slice" else [item])]
+        self._after([target, *operands], BUILD, partial(forms.index, patterns), span)
+
+    def _call(self, tree: Tree) -> None:
+        name, span = tree.text, (self._source, tree.start, tree.start + len(tree.text))
+        if name in self._slots or (name in CONSTANTS and name not in self._functions and name != self._name):
+            raise FormulaError(
+                f"'{name}' is a value here, not a function; for a product write {name}*(…)", span
+            )
+        if name == self._name:
+            raise FormulaError(f"'{name}' calls itself, and functions do not recurse", span)
+        if name in self._functions:
+            self._call_definition(tree, self._functions[name])
+        elif name.lower() in BUILTINS:
+            self._call_builtin(tree, BUILTINS[name.lower()])
+        else:
+            raise FormulaError(
+                f"unknown function '{name[:40]}'{suggestion(name, [*BUILTINS, *self._functions])}", span
+            )
+
+    def _arguments(self, call: Tree, allowed: Collection[str]) -> tuple[list[Tree], dict[str, Tree]]:
+        positional: list[Tree] = []
+        keywords: dict[str, Tree] = {}
+        for argument in call.children:
+            if argument.kind != "keyword":
+                if keywords:
+                    raise FormulaError(
+                        "this argument follows a named one, so it needs a name", self._span(argument)
+                    )
+                positional.append(argument)
+                continue
+            name = argument_name(self._source, call, argument, allowed, keywords)
+            if len(argument.children) > 2:
+                raise FormulaError("an uncertainty belongs in a header, not in a call", self._span(argument))
+            keywords[name] = argument.children[1]
+        return positional, keywords
+
+    def _call_definition(self, tree: Tree, callee: Definition) -> None:
+        slots = {name: slot for slot, name in enumerate(callee.names)}
+        positional, keywords = self._arguments(
+            tree, set(callee.names[sum(a.kind != "keyword" for a in tree.children) :])
+        )
+        given = [*range(len(positional)), *(slots[name] for name in keywords)]
+        omitted = sorted(set(slots.values()) - set(given))
+        defaults = [callee.parameters[slot].value for slot in omitted]
+        if len(positional) > len(slots) or None in defaults:
+            raise self._wrong_count(tree, f"{callee.name}({', '.join(callee.names[:12])})")
+        span = self._span(tree)
+        self._size += callee.size - len(slots) + sum(default.size for default in defaults if default)
+        self._pending.append((CALL, (callee, given + omitted), len(slots), span))
+        self._pending += [(CALL, (default, []), 0, span) for default in reversed(defaults)]
+        self._pending += [*positional, *keywords.values()][::-1]
+
+    def _call_builtin(self, tree: Tree, builtin: Builtin) -> None:
+        positional, keywords = self._arguments(tree, builtin.keywords)
+        lists = ("tuple", "literal")
+        if (
+            builtin.name in _TAKE_LISTS
+            and len(positional) == (builtin.values or 0) + 1
+            and positional[-1].kind in lists
+        ):
+            positional[-1:] = positional[-1].children
+        if len(positional) == 2 and builtin.most == 1 and "axis" in builtin.keywords - keywords.keys():
+            keywords["axis"] = positional.pop()
+        if len(positional) < builtin.fewest or len(positional) > (builtin.most or len(positional)):
+            raise self._wrong_count(tree, builtin.signature)
+        for value in keywords.values():
+            if value.kind == "tuple":
+                value.kind = "literal"
+        if builtin.op:
+            self._after(positional, APPLY, builtin.op, self._span(tree))
+        else:
+            build = partial(forms.call, builtin, list(keywords))
+            self._after([*positional, *keywords.values()], BUILD, build, self._span(tree))
+
+    def _wrong_count(self, tree: Tree, signature: str) -> FormulaError:
+        count = len(tree.children)
+        return FormulaError(f"{signature} cannot take {count} argument{'s' * (count != 1)}", self._span(tree))
+
+
+def argument_name(
+    source: Source, call: Tree, argument: Tree, allowed: Collection[str], taken: Collection[str]
+) -> str:
+    """The name of a keyword argument, if the call may still be given it."""
+    name = argument.children[0]
+    span = (source, name.start, name.end)
+    if name.kind != "name":
+        raise FormulaError("only a name can stand before '='; write == to compare", span)
+    if name.text in taken:
+        raise FormulaError(f"'{name.text}' is given twice", span)
+    if name.text not in allowed:
+        hint = suggestion(name.text, allowed) or "; write == to compare" * (call.text.lower() in BUILTINS)
+        raise FormulaError(f"{call.text} has no parameter '{name.text}' to set{hint}", span)
+    return name.text
+
+
+_VISITORS: dict[str, Callable[[Resolver, Tree], None]] = {
+    "number": Resolver._number,
+    "name": Resolver._variable,
+    "unary": Resolver._unary,
+    "binary": Resolver._binary,
+    "juxtaposed": Resolver._juxtaposed,
+    "raised": Resolver._raised,
+    "comparison": Resolver._comparison,
+    "group": Resolver._group,
+    "tuple": Resolver._tuple,
+    "literal": Resolver._literal,
+    "index": Resolver._index,
+    "call": Resolver._call,
+}

@@ -1,0 +1,102 @@
+"""The syntax tree, and the callbacks with which Lark builds it while parsing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from revdiff.syntax.characters import SUPERSCRIPT_DIGITS
+
+if TYPE_CHECKING:
+    from lark import Token
+
+
+class Tree:
+    """`kind` is the grammar's name for it, and `text` its name, digits or operator.
+
+    It covers the source from `start` to `end`; `mark` is where its operator stands.
+    """
+
+    __slots__ = ("children", "end", "kind", "mark", "start", "text")
+
+    def __init__(
+        self, kind: str, text: str, children: Sequence[Tree], start: Any, end: Any, mark: Any = 0
+    ) -> None:
+        self.kind = kind
+        self.text = text
+        self.children = children
+        self.start: int = start
+        self.end: int = end
+        self.mark: int = mark
+
+
+def _leaf(kind: str, token: Token) -> Tree:
+    return Tree(kind, token.value, (), token.start_pos, token.end_pos)
+
+
+def _bracketed(kind: str, parts: list[Any]) -> Tree:
+    return Tree(kind, "", parts[1:-1], parts[0].start_pos, parts[-1].end_pos)
+
+
+class Callbacks:
+    """A method for each rule. Lark calls them bottom-up as it goes, so nesting needs no recursion."""
+
+    def start(self, clauses: list[list[Any]]) -> list[list[Any]]:
+        return clauses
+
+    def clause(self, parts: list[Any]) -> list[Any]:
+        return parts
+
+    def number(self, parts: list[Any]) -> Tree:
+        return _leaf("number", parts[0])
+
+    def name(self, parts: list[Any]) -> Tree:
+        return _leaf("name", parts[0])
+
+    def unary(self, parts: list[Any]) -> Tree:
+        operator, operand = parts
+        return Tree("unary", operator.value, (operand,), operator.start_pos, operand.end, operator.start_pos)
+
+    def binary(self, parts: list[Any]) -> Tree:
+        left, operator, right = parts
+        return Tree("binary", operator.value, (left, right), left.start, right.end, operator.start_pos)
+
+    def juxtaposed(self, parts: list[Any]) -> Tree:
+        return Tree("juxtaposed", "", parts, parts[0].start, parts[1].end)
+
+    def comparison(self, parts: list[Any]) -> Tree:
+        """Its children are operands and operators in turn."""
+        parts[1::2] = [_leaf("operator", token) for token in parts[1::2]]
+        return Tree("comparison", "", parts, parts[0].start, parts[-1].end)
+
+    def raised(self, parts: list[Any]) -> Tree:
+        exponent = _leaf("number", parts[1])
+        exponent.text = exponent.text.translate(SUPERSCRIPT_DIGITS)
+        return Tree("raised", "", (parts[0], exponent), parts[0].start, exponent.end)
+
+    def call(self, parts: list[Any]) -> Tree:
+        tree = _bracketed("call", parts)
+        tree.text = parts[0].value
+        return tree
+
+    def group(self, parts: list[Any]) -> Tree:
+        return _bracketed("group", parts)
+
+    def tuple(self, parts: list[Any]) -> Tree:
+        return _bracketed("tuple", parts)
+
+    def literal(self, parts: list[Any]) -> Tree:
+        return _bracketed("literal", parts)
+
+    def keyword(self, parts: list[Any]) -> Tree:
+        """Its children are the name, the value and perhaps the uncertainty."""
+        return Tree("keyword", parts[0].text, parts[::2], parts[0].start, parts[-1].end)
+
+    def index(self, parts: list[Any]) -> Tree:
+        target, bracket, *items, close = parts
+        return Tree("index", "", (target, *items), target.start, close.end_pos, bracket.start_pos)
+
+    def slice(self, parts: list[Any]) -> Tree:
+        """Its text has an `x` for each bound that is given: `x:`, `::x`."""
+        pattern = "".join("x" if isinstance(part, Tree) else ":" for part in parts)
+        return Tree("slice", pattern, [part for part in parts if isinstance(part, Tree)], 0, 0)
