@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 Structure: TypeAlias = "int | tuple[Structure, ...]"
@@ -17,7 +17,7 @@ def positions_in(structure: Structure) -> list[int]:
     )
 
 
-def arranged(structure: Structure, outputs: Sequence[Any]) -> Any:
+def arranged(structure: Structure, outputs: Sequence[Any] | Mapping[int, Any]) -> Any:
     if isinstance(structure, int):
         return outputs[structure]
     return tuple([arranged(part, outputs) for part in structure])

@@ -10,9 +10,8 @@ from revdiff.calculus.linearization import Linearization
 from revdiff.chain.nodes import Chain, forward_pass
 from revdiff.chain.op import Value
 from revdiff.chain.shapes import shape_of
-from revdiff.engine.formula import Formula, Workspace, Wrt, wrt_positions
+from revdiff.engine.formula import Formula, Workspace, Wrt, check_mode, wrt_positions
 from revdiff.engine.notes import Note, kink_notes, partial_notes, undefined_value
-from revdiff.errors import ArgumentError
 from revdiff.interpret.run import all_finite, interpreter
 
 
@@ -57,8 +56,7 @@ def evaluate_formula(
     formula: Formula, *, wrt: Wrt = None, mode: Mode | None = None, hessian: bool = False
 ) -> Result:
     """Without a `mode`, it takes the one that needs fewer sweeps."""
-    if mode not in (None, "reverse", "forward"):
-        raise ArgumentError(f"mode is 'reverse' or 'forward', not {mode!r}")
+    check_mode(mode)
     inputs = formula.inputs()
     positions = wrt_positions(wrt, formula.parameters, formula.name)
     chain = formula.chain(inputs)

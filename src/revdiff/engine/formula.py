@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from revdiff.calculus.derivatives import Mode
 from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import Value
 from revdiff.chain.shapes import describe, shape_of
@@ -72,6 +73,12 @@ class Formula:
 
     def chain(self, inputs: Sequence[Value]) -> Chain:
         return build(self.definition, [shape_of(value) for value in inputs])
+
+
+def check_mode(mode: Mode | None) -> Mode | None:
+    if not (mode is None or (isinstance(mode, str) and mode in ("reverse", "forward"))):
+        raise ArgumentError(f"mode is 'reverse' or 'forward', not {mode!r}")
+    return mode
 
 
 def wrt_positions(wrt: Wrt, parameters: Sequence[str], function: str) -> list[int]:

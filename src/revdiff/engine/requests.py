@@ -103,11 +103,17 @@ class Request:
         return sweeps > _MOST_ARRAY_SWEEPS
 
     def chain(self, careful: bool) -> Chain:
+        """What `whole_chain` is, unless the Jacobian is piecemeal: then it is one sweep, from given seeds."""
+        return (
+            self._product(self.subject(careful), careful) if self.is_piecemeal else self.whole_chain(careful)
+        )
+
+    def whole_chain(self, careful: bool) -> Chain:
         """Its outputs are those of the subject, then their derivatives. Vectors follow its parameters."""
         subject = self.subject(careful)
         if self.kind == "value":
             return subject
-        if self.kind in ("jvp", "vjp", "hvp") or self.is_piecemeal:
+        if self.kind in ("jvp", "vjp", "hvp"):
             return self._product(subject, careful)
         if self.mode == "forward" and any(_is_vector(node) for node in self.varied):
             return _jacobian_by_elements(subject, self.wrt, careful)

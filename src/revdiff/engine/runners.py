@@ -1,34 +1,110 @@
-"""Chooses what runs a request: the interpreter or native code, with masks or without."""
+"""Chooses what runs a chain: native code or the interpreter, with masks or without."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from revdiff.calculus.derivatives import element_keys
 from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import Value
-from revdiff.chain.shapes import shape_of
+from revdiff.chain.shapes import Shape, shape_of
 from revdiff.chain.structure import Runner, Structure, arranged, positions_in
+from revdiff.engine.devices import current_device
 from revdiff.engine.requests import Request
+from revdiff.errors import LimitError
 from revdiff.interpret.run import all_finite, interpreter
+from revdiff.native.loops import Layout, TooLargeError, dense_strides, layout_of
+
+if TYPE_CHECKING:
+    from revdiff.native.processor import Processor
 
 # Takes a chain, its structure, and what to call instead if an output is not finite.
-Backend = Callable[[Chain, Structure, Runner | None], Runner]
+Backend: TypeAlias = Callable[[Chain, Structure, Runner | None], Runner]
 
-# Masks that add no more than this to a scalar chain are always kept.
-_CHEAP_MASKS = 1.25
+# Masks that add no more than this to a short chain on scalars are always kept.
+_CHEAP_MASKS, _SHORT_CHAIN = 1.25, 1000
+_MOST_REMEMBERED = 128
 
 
-def interpreted(chain: Chain, structure: Structure, redo: Runner | None) -> Runner:
+class Runners:
+    """A compiled function's machine code, and the runners that it has made lately."""
+
+    def __init__(self, native: bool) -> None:
+        self._native = native
+        self._processors: dict[int | None, Processor[Any]] = {}
+        self._made: dict[Hashable, tuple[Runner, bool]] = {}
+
+    def processor(self, on_gpu: bool) -> Processor[Any] | None:
+        if not (self._native or on_gpu):
+            return None
+        device = current_device() if on_gpu else None
+        if device not in self._processors:
+            if on_gpu:
+                from revdiff.native.launch import Gpu
+
+                self._processors[device] = Gpu()
+            else:
+                from revdiff.native.processor import Cpu
+
+                self._processors[device] = Cpu()
+        return self._processors[device]
+
+    def get(self, key: Hashable, make: Callable[[], tuple[Runner, bool]]) -> tuple[Runner, bool]:
+        """A runner, and whether it checks its arguments itself and gives None for any that do not fit."""
+        made = self._made.get(key)
+        if made is None:
+            if len(self._made) >= _MOST_REMEMBERED:
+                self._made.clear()  # The machine code stays, and a plan is quickly made again.
+            made = self._made[key] = make()
+        return made
+
+
+def fast_then_careful(
+    chain_of: Callable[[bool], Chain],
+    structure: Structure,
+    native: Backend | None,
+    interpreted: Backend,
+    on_gpu: bool,
+) -> tuple[Runner, bool]:
+    """Runs `chain_of(careful=False)`, and the careful chain only after a result that is not finite.
+
+    It also says whether the runner is native. It is if it can be, and LLVM would not take too long.
+    """
+
+    def make(chain: Chain, redo: Runner | None) -> tuple[Runner, bool]:
+        try:
+            if native:
+                return native(chain, structure, redo), True
+        except TooLargeError:
+            if on_gpu:
+                raise LimitError(
+                    "this formula is too large for a GPU kernel; run it on NumPy arrays"
+                ) from None
+        return interpreted(chain, structure, redo), False
+
+    if on_gpu:
+        return make(chain_of(True), None)
+    fast = chain_of(False)
+    if len(fast.nodes) < _SHORT_CHAIN and fast.is_scalar:
+        careful = chain_of(True)
+        if len(careful.nodes) <= _CHEAP_MASKS * len(fast.nodes) + 2 * len(fast.outputs) + 2:
+            return make(careful, None)
+    second = cache(lambda: make(chain_of(True), None)[0])
+    return make(fast, lambda *inputs: second()(*inputs))
+
+
+def _interpreted(chain: Chain, structure: Structure, redo: Runner | None) -> Runner:
     wanted = set(positions_in(structure))
 
     def run(*inputs: Value) -> Any:
         with interpreter(chain) as m:
-            outputs = outputs_of(chain, m, inputs)
+            outputs = outputs_of(
+                chain, m, [np.asarray(x, np.float64) if shape_of(x) else float(x) for x in inputs]
+            )
         if redo and not all_finite(outputs):
             return redo(*inputs)
         fresh = [(x.copy() if shape_of(x) else float(x)) if i in wanted else x for i, x in enumerate(outputs)]
@@ -37,46 +113,46 @@ def interpreted(chain: Chain, structure: Structure, redo: Runner | None) -> Runn
     return run
 
 
-def fast_then_careful(chain_of: Callable[[bool], Chain], structure: Structure, backend: Backend) -> Runner:
-    """Runs `chain_of(careful=False)`, and the careful chain only after a result that is not finite."""
-    fast = chain_of(False)
-    careful = cache(partial(chain_of, True))
-    if (
-        fast.is_scalar
-        and len(fast.nodes) < 1000
-        and len(careful().nodes) <= _CHEAP_MASKS * len(fast.nodes) + 2 * len(fast.outputs)
-    ):
-        return backend(careful(), structure, None)
-    second = cache(lambda: backend(careful(), structure, None))
-    return backend(fast, structure, lambda *inputs: second()(*inputs))
+def runner_for(
+    request: Request, inputs: Sequence[Value], processor: Processor[Any] | None, on_gpu: bool
+) -> tuple[Runner, bool]:
+    layouts, structure, native = list(map(layout_of, inputs)), request.structure, None
+    if request.is_piecemeal:
+        outputs = [node.shape for node in request.subject(careful=False).outputs]
+        varied = [node.shape for node in request.varied]
+        seeded, others = (varied, outputs) if request.mode == "forward" else (outputs, varied)
+        layouts += [Layout(shape, dense_strides(shape)) if shape else layout_of(0.0) for shape in seeded]
+        structure = tuple(range(len(outputs) + len(others)))
+    if processor:
+        from revdiff.native.program import array_program
 
-
-def runner_for(request: Request, backend: Backend) -> Runner:
+        native = partial(array_program, processor, layouts)
+    runner, is_native = fast_then_careful(request.chain, structure, native, _interpreted, on_gpu)
     if not request.is_piecemeal:
-        return fast_then_careful(request.chain, request.structure, backend)
-    outputs = [node.shape for node in request.subject(careful=False).outputs]
-    varied = [node.shape for node in request.varied]
-    count = len(outputs) + len(outputs if request.mode == "forward" else varied)
-    sweep = fast_then_careful(request.chain, tuple(range(count)), backend)
-    return partial(_sweep_by_sweep, sweep, outputs, varied, request.mode == "forward", request.structure)
+        return runner, is_native
+    arrays = processor.arrays if processor else np
+    return partial(
+        _sweep_by_sweep, arrays, runner, outputs, varied, request.mode == "forward", request.structure
+    ), False
 
 
 def _sweep_by_sweep(
+    arrays: Any,
     sweep: Runner,
-    outputs: Sequence[tuple[int, ...]],
-    varied: Sequence[tuple[int, ...]],
+    outputs: Sequence[Shape],
+    varied: Sequence[Shape],
     is_forward: bool,
     structure: Structure,
     *inputs: Value,
 ) -> Any:
     """Fills a Jacobian a column or a row at a time."""
-    blocks = [[np.empty(output + parameter) for parameter in varied] for output in outputs]
+    blocks = [[arrays.empty(output + parameter) for parameter in varied] for output in outputs]
     seeded = varied if is_forward else outputs
-    vectors: list[Value] = [np.zeros(shape) if shape else 0.0 for shape in seeded]
+    vectors: list[Value] = [arrays.zeros(shape) if shape else 0.0 for shape in seeded]
     for position, shape in enumerate(seeded):
         zero = vectors[position]
         for key in element_keys(shape):
-            vectors[position] = np.zeros(shape) if shape else 1.0
+            vectors[position] = arrays.zeros(shape) if shape else 1.0
             if shape:
                 vectors[position][key] = 1.0
             swept = sweep(*inputs, *vectors)
@@ -86,5 +162,5 @@ def _sweep_by_sweep(
                 else:
                     blocks[position][other][key] = derivative
         vectors[position] = zero
-    flat = [block if block.ndim else float(block) for row in blocks for block in row]
+    flat = [block if block.ndim or arrays is not np else float(block) for row in blocks for block in row]
     return arranged(structure, [*swept[: len(outputs)], *flat])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -177,6 +177,17 @@ class Function:
             sides.append([(value.type, f"[{value.name}, %{label}.end]") for value in values])
         self.do(f"{after}:")
         return [self.emit(type_, f"phi {type_} {a}, {b}") for (type_, a), (_, b) in zip(*sides, strict=True)]
+
+    def switch(self, selector: Value, cases: Mapping[int, Callable[[], None]]) -> None:
+        labels, after = {number: self._fresh() for number in cases}, self._fresh()
+        targets = " ".join(
+            f"{selector.type} {int(number)}, label %{label}" for number, label in labels.items()
+        )
+        self.do(f"switch {selector}, label %{after} [{targets}]")
+        for number, build in cases.items():
+            with self._block(labels[number], after):
+                build()
+        self.do(f"{after}:")
 
     @contextmanager
     def repeat(self, condition: Callable[[], Value] | None = None) -> Iterator[None]:

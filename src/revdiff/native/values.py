@@ -22,11 +22,11 @@ class Type(NamedTuple):
     @property
     def suffix(self) -> str:
         """How the name of an overloaded intrinsic spells this type."""
-        element = {"double": "f64", "ptr": "p0"}.get(self.element, self.element)
+        element = {"double": "f64", "float": "f32", "ptr": "p0"}.get(self.element, self.element)
         return element if self.lanes == 1 else f"v{self.lanes}{element}"
 
     def literal(self, number: float) -> str:
-        if self.element == "double":
+        if self.element in ("double", "float"):
             text = "0x" + struct.pack(">d", number).hex().upper()
         elif self.element == "ptr":
             text = f"inttoptr (i64 {number} to ptr)"
@@ -177,10 +177,10 @@ class Value:
         packed = Type(f"i{self.type.lanes}")
         return self.function.pure(packed, f"bitcast {self} to {packed}").differs(0)
 
-    def at(self, index: Operand) -> Value:
-        """The address `index` 8-byte words past this pointer; a vector of indices gives a vector."""
+    def at(self, index: Operand, element: str = "i64") -> Value:
+        """The address `index` elements past this pointer; a vector of indices gives a vector."""
         offset = index if isinstance(index, Value) else self.function.constant(INT, index)
-        return self.function.pure(offset.type.of("ptr"), f"getelementptr i64, {self}, {offset}")
+        return self.function.pure(offset.type.of("ptr"), f"getelementptr {element}, {self}, {offset}")
 
     def load(self, type_: Type = INT) -> Value:
         return self.function.emit(type_, f"load {type_}, {self}, align {4 if type_ == INT32 else 8}")

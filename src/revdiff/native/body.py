@@ -1,0 +1,141 @@
+"""Writes a loop's body, a chain on scalars, as IR on vectors."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import frexp
+
+from revdiff.chain.nodes import Chain, Node
+from revdiff.chain.op import CONSTANT
+from revdiff.native.elementary import FUNCTIONS, constant_power
+from revdiff.native.ir import Function
+from revdiff.native.values import POINTER, VOID, Type, Value, select
+
+_ON_NUMBERS: dict[str, Callable[..., Value]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": operator.truediv,
+    "neg": operator.neg,
+    "abs": abs,
+    "sqrt": lambda x: x.intrinsic("sqrt"),
+    "is_nan": Value.is_nan,
+    "is_less": operator.lt,
+    "is_at_most": operator.le,
+    "is_equal": Value.equals,
+}
+_ON_MASKS: dict[str, Callable[..., Value]] = {
+    "mask_and": operator.and_,
+    "mask_or": operator.or_,
+    "mask_not": operator.invert,
+}
+
+# LLVM's time grows faster than a function does, so a long body is cut into functions of this many nodes.
+PIECE = 400
+# With more elementary functions than this, each is called, and not written out at every use.
+_MOST_INLINED = 24
+_FUNCTION_WEIGHT = 30
+
+
+def _is_elementary(node: Node) -> bool:
+    if node.op.name == "pow" and node.args[1].op is CONSTANT:
+        return node.args[1].settings[0] not in (-1, 2, 3, 4)
+    return node.op.name in FUNCTIONS
+
+
+def elementary_count(body: Chain) -> int:
+    return sum(map(_is_elementary, body.nodes))
+
+
+def weight(body: Chain) -> int:
+    """About how many instructions a run of the body takes."""
+    divisions = sum(node.op.name in ("div", "sqrt") for node in body.nodes)
+    return len(body.nodes) + _FUNCTION_WEIGHT * elementary_count(body) + 8 * divisions
+
+
+def _as_mask(value: Value) -> Value:
+    return value if value.type.element == "i1" else value.differs(0.0)
+
+
+def as_number(value: Value) -> Value:
+    """A mask is kept in memory as ones and zeros."""
+    return select(value, 1.0, 0.0) if value.type.element == "i1" else value
+
+
+def _emit(function: Function, node: Node, operands: Sequence[Value], is_inlined: bool) -> Value:
+    name, last = node.op.name, node.args[-1]
+    if name in _ON_MASKS:
+        return _ON_MASKS[name](*map(_as_mask, operands))
+    if name == "select":
+        return select(_as_mask(operands[0]), operands[1], operands[2])
+    literal = last.settings[0] if last.op is CONSTANT else None
+    if name == "div" and literal and abs(frexp(literal)[0]) == 0.5 and 1e-300 < abs(literal) < 1e300:
+        return operands[0] * (1 / literal)  # Exact, for a power of two.
+    if name in _ON_NUMBERS:
+        return _ON_NUMBERS[name](*operands)
+    if name == "pow" and literal is not None and (is_inlined or not _is_elementary(node)):
+        return constant_power(operands[0], literal)
+    return FUNCTIONS[name](*operands) if is_inlined else function.outlined(FUNCTIONS[name], *operands)
+
+
+def _emit_nodes(
+    function: Function, type_: Type, nodes: Sequence[Node], fetch: Callable[[Node], Value], is_inlined: bool
+) -> Callable[[Node], Value]:
+    """Emits the nodes, and gives a function for the value of any node. `fetch` gets those made elsewhere."""
+    values: dict[Node, Value] = {}
+
+    def value_of(node: Node) -> Value:
+        if node not in values:
+            values[node] = function.constant(type_, node.settings[0]) if node.op is CONSTANT else fetch(node)
+        return values[node]
+
+    for node in nodes:
+        values[node] = _emit(function, node, [value_of(arg) for arg in node.args], is_inlined)
+    return value_of
+
+
+class Body:
+    """`slots` numbers the values that pass between the pieces of a long body, through scratch memory."""
+
+    def __init__(self, chain: Chain) -> None:
+        self._chain = chain
+        self._is_inlined = elementary_count(chain) <= _MOST_INLINED
+        work = [node for node in chain.nodes if node.args]
+        self._pieces = [work[start : start + PIECE] for start in range(0, len(work), PIECE)] or [[]]
+        self.slots: dict[Node, int] = {}
+        if len(self._pieces) > 1:
+            shared = dict.fromkeys([*chain.parameters, *chain.outputs])
+            for piece in self._pieces:
+                shared.update(
+                    (arg, None) for node in piece for arg in node.args if arg.number < piece[0].number
+                )
+            self.slots = {node: slot for slot, node in enumerate(n for n in shared if n.op is not CONSTANT)}
+
+    def emit(
+        self, function: Function, type_: Type, inputs: Sequence[Value], scratch: Value | None
+    ) -> list[Value]:
+        chain = self._chain
+        given = dict(zip(chain.parameters, inputs, strict=True))
+        if scratch is None:
+            value_of = _emit_nodes(function, type_, self._pieces[0], given.__getitem__, self._is_inlined)
+            return [as_number(value_of(output)) for output in chain.outputs]
+
+        def slot(memory: Value, node: Node) -> Value:
+            return memory.at(self.slots[node] * type_.lanes)
+
+        def fetch(memory: Value, node: Node) -> Value:
+            return slot(memory, node).load(type_)
+
+        for node, value in given.items():
+            slot(scratch, node).store(as_number(value))
+        for count, nodes in enumerate(self._pieces):
+            piece = function.module.function(f"{function.name}_piece{count}", VOID, [POINTER], "internal")
+            (memory,) = piece.parameters
+            value_of = _emit_nodes(piece, type_, nodes, partial(fetch, memory), self._is_inlined)
+            for node in nodes:
+                if node in self.slots:
+                    slot(memory, node).store(as_number(value_of(node)))
+            function.call(piece.name, VOID, scratch)
+        return list(map(_emit_nodes(function, type_, [], partial(fetch, scratch), False), chain.outputs))

@@ -1,0 +1,84 @@
+"""Kernels for the CPU: vectors as wide as it has, and a tile at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import or_
+
+from revdiff.native.body import elementary_count
+from revdiff.native.ir import Module
+from revdiff.native.kernel import KernelWriter
+from revdiff.native.loops import Access, Loop
+from revdiff.native.python_api import as_pointer, call_python
+from revdiff.native.tiling import Grain, Tiled
+from revdiff.native.transfers import Row
+from revdiff.native.values import INT, POINTER, VOID, Type, Value
+
+GRAIN = Grain(elements=2048, most_partials=256, rows_down=32, partials_combined=2048)
+
+# A loop that moves more bytes than a cache holds is faster if its results bypass the cache.
+_STREAMED_BYTES = 28 * 2**20
+# A kernel gives 0; or 1 if a checked value was not finite; or this.
+OUT_OF_MEMORY = 2
+
+
+def _is_large(tiled: Tiled) -> int:
+    loop = tiled.loop
+    return 8 * loop.extents[0] * sum(access.strides[0] != 0 for access in loop.accesses) > _STREAMED_BYTES
+
+
+class CpuKernel(KernelWriter):
+    """`i64 name(table, bases, tile)`, where `bases` holds the address of each buffer."""
+
+    def __init__(self, module: Module, name: str, loop: Loop) -> None:
+        function = module.function(name, INT, [POINTER, POINTER, INT])
+        self._table, self._bases, tile = function.parameters
+        # A polynomial is one long chain of steps; two registers' worth keeps the processor busy meanwhile.
+        lanes = module.target.register_lanes * (2 if 0 < elementary_count(loop.body) <= 8 else 1)
+        super().__init__(function, loop, lanes, lanes)
+        self._streaming: Value | None = None
+        memory = None
+        if self.body.slots:
+            memory = call_python(
+                function, "PyMem_RawMalloc", INT, 8 * self.type.lanes * len(self.body.slots) + 64
+            )
+            with function.when(memory.equals(0), rare=True):
+                function.give(function.constant(INT, OUT_OF_MEMORY))
+        self.write_tile(tile, None if memory is None else as_pointer((memory + 63) & -64))
+        if memory is not None:
+            call_python(function, "PyMem_RawFree", VOID, memory)
+        if self._streaming is not None:
+            with function.when(self._streaming):
+                function.call("llvm.x86.sse.sfence", VOID)
+        function.give(self.spoiled.get().is_nan().any().convert("zext", "i64"))
+
+    def load_word(self, slot: int) -> Value:
+        return self._table.at(slot).load()
+
+    def buffer_start(self, access: Callable[[Tiled], Access], element: str) -> Value:
+        return self._bases.at(self.word(lambda t: access(t).buffer or 0)).load(POINTER)
+
+    def own_offset(self) -> int:
+        return 0
+
+    def finish_row(self, row: Row, lanes: Value, combine: Callable[[Value, Value], Value]) -> Value:
+        while lanes.type.lanes > 1:
+            lanes = combine(*_halves(lanes))
+        row.store(None, lanes)
+        return lanes
+
+    def is_streaming(self, rows: Sequence[Row]) -> Value | None:
+        if rows and self.rank == 1 and self.function.module.target.is_x86:
+            is_aligned = reduce(or_, [row.misalignment() for row in rows]).equals(0)
+            self._streaming = is_aligned & self.word(_is_large).differs(0)
+        return self._streaming
+
+
+def _halves(vector: Value) -> list[Value]:
+    half = Type("double", vector.type.lanes // 2)
+    if half.lanes == 1:
+        return [vector.lane(0), vector.lane(1)]
+    picks = (", ".join(f"i32 {first + lane}" for lane in range(half.lanes)) for first in (0, half.lanes))
+    shuffle = f"shufflevector {vector}, {vector.type} poison, {half.of('i32')}"
+    return [vector.function.pure(half, f"{shuffle} <{pick}>") for pick in picks]

@@ -1,0 +1,74 @@
+"""Kernels for an NVIDIA GPU. A warp takes a tile, and its 32 threads stand for a vector's lanes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from revdiff.native.ir import Function, Module
+from revdiff.native.kernel import KernelWriter
+from revdiff.native.loops import NUMBER, Access, Loop
+from revdiff.native.tiling import Grain, Tiled
+from revdiff.native.transfers import Row
+from revdiff.native.values import DOUBLE, INT32, POINTER, VOID, Type, Value
+
+WARP = 32
+BLOCK = 256
+GRAIN = Grain(elements=4 * WARP, most_partials=16_384, rows_down=32, partials_combined=4 * WARP)
+
+
+def _register(function: Function, name: str) -> Value:
+    return function.call(f"llvm.nvvm.read.ptx.sreg.{name}.x", INT32, pure=True).convert("zext", "i64")
+
+
+def _from_other_lane(value: Value, flip: int) -> Value:
+    """The value in the lane whose number differs by these bits. A shuffle moves only 32 bits at a time."""
+    function, bits = value.function, value.as_bits()
+    everyone, partner, last = (function.constant(INT32, number) for number in (-1, flip, WARP - 1))
+    low, high = (
+        function.call(
+            "llvm.nvvm.shfl.sync.bfly.i32", INT32, everyone, half.convert("trunc", "i32"), partner, last
+        ).convert("zext", "i64")
+        for half in (bits, bits >> 32)
+    )
+    return (low | high << 32).as_double()
+
+
+class GpuKernel(KernelWriter):
+    """`void name(table, buffers…)`. The table goes by value; `buffers` says which access each of the rest is for."""
+
+    def __init__(self, module: Module, name: str, loop: Loop) -> None:
+        function = module.function(name, VOID, [POINTER], "ptx_kernel")
+        super().__init__(function, loop, 1, WARP)
+        self.buffers: list[Callable[[Tiled], Access]] = []
+        (self._table,) = function.parameters
+        thread = _register(function, "ctaid") * BLOCK + _register(function, "tid")
+        self._lane, tile = thread % WARP, thread // WARP
+        with function.when(tile < self.word(lambda t: t.tiles)):
+            self.write_tile(tile, function.stack(DOUBLE, len(self.body.slots)) if self.body.slots else None)
+        function.parameters[0] = Value(
+            function, Type(f"ptr byval([{len(self.words)} x i64]) align 8"), self._table.name
+        )
+
+    def load_word(self, slot: int) -> Value:
+        return self._table.at(slot).load()
+
+    def buffer_start(self, access: Callable[[Tiled], Access], element: str) -> Value:
+        function = self.function
+        self.buffers.append(access)
+        function.parameters.append(
+            Value(function, DOUBLE if element == NUMBER else POINTER, f"%p{len(self.buffers)}")
+        )
+        return (
+            function.variable(function.parameters[-1]).address
+            if element == NUMBER
+            else function.parameters[-1]
+        )
+
+    def own_offset(self) -> Value:
+        return self._lane
+
+    def finish_row(self, row: Row, lanes: Value, combine: Callable[[Value, Value], Value]) -> Value:
+        for flip in (16, 8, 4, 2, 1):
+            lanes = combine(lanes, _from_other_lane(lanes, flip))
+        row.store(None, lanes, self._lane.equals(0))
+        return lanes

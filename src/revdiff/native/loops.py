@@ -1,0 +1,129 @@
+"""A plan: buffers, and the loops that fill them. Lengths and strides are data here, not code."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from itertools import accumulate
+from operator import mul
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from revdiff.chain.nodes import Chain
+from revdiff.chain.op import CONSTANT
+from revdiff.chain.shapes import Shape
+
+# The part of a loop where an access is valid: a range of each axis.
+Window: TypeAlias = tuple[range, ...]
+Reducer: TypeAlias = Literal["sum", "max_of", "min_of"]
+
+# A Python float among the arguments. Other elements are named as NumPy names their types.
+NUMBER = "number"
+# For each type that a loop can read: its name in LLVM, its size, and what makes a double of it.
+ELEMENTS = {
+    NUMBER: ("double", 8, ""),
+    "float64": ("double", 8, ""),
+    "float32": ("float", 4, "fpext"),
+    "bool": ("i8", 1, "uitofp"),
+    **{f"int{bits}": (f"i{bits}", bits // 8, "sitofp") for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": (f"i{bits}", bits // 8, "uitofp") for bits in (8, 16, 32, 64)},
+}
+
+
+class TooLargeError(Exception):
+    """LLVM would take too long over this."""
+
+
+def dense_strides(shape: Shape) -> Shape:
+    return tuple(accumulate(reversed(shape[1:]), mul, initial=1))[::-1] if shape else ()
+
+
+class Layout(NamedTuple):
+    """How an argument lies in memory. Strides count elements."""
+
+    shape: Shape
+    strides: Shape
+    element: str = "float64"
+
+
+def layout_of(value: Any) -> Layout:
+    if isinstance(value, float):
+        return Layout((), (), NUMBER)
+    size = value.itemsize
+    return Layout(value.shape, tuple(stride // size for stride in value.strides), value.dtype.name)
+
+
+class Role(Enum):
+    ARGUMENT = "the caller's; the plan's first buffers, in order"
+    CONSTANT = "an array of the plan's own"
+    SCRATCH = "made for one run"
+    RESULT = "made for one run, and handed to the caller"
+
+
+class Buffer(NamedTuple):
+    role: Role
+    layout: Layout
+    contents: Any = None  # Of a constant.
+
+
+class Access(NamedTuple):
+    """At a loop's index i, the element `offset + strides · i` of a buffer.
+
+    With no buffer, a read gives the mask of its window, and a write stores nothing.
+    """
+
+    buffer: int | None
+    offset: int
+    strides: Shape
+    window: Window | None = None
+    element: str = "float64"
+
+
+class Write(NamedTuple):
+    access: Access
+    is_checked: bool = False  # Whether the run must report a NaN or an infinity here.
+    reducer: Reducer | None = None
+    axis: int = 0  # The one that is reduced.
+
+
+class Loop(NamedTuple):
+    """For every index within `extents`: runs `body`, a chain on scalars, on the reads, and writes its outputs."""
+
+    extents: Shape
+    body: Chain
+    reads: Sequence[Access]
+    writes: Sequence[Write]
+
+    @property
+    def accesses(self) -> list[Access]:
+        return [*self.reads, *(write.access for write in self.writes)]
+
+
+def body_key(body: Chain) -> Hashable:
+    """Equal for bodies that compute the same."""
+    nodes = tuple(
+        (
+            node.op,
+            float(node.settings[0]).hex() if node.op is CONSTANT else node.settings,
+            *(a.number for a in node.args),
+        )
+        for node in body.nodes
+    )
+    return nodes, tuple(output.number for output in body.outputs)
+
+
+@dataclass
+class Plan:
+    buffers: list[Buffer] = field(default_factory=list)
+    loops: list[Loop] = field(default_factory=list)
+    outputs: dict[int, int] = field(default_factory=dict)  # The buffer of each output that is handed back.
+
+    def add_buffer(self, role: Role, shape: Shape, contents: Any = None) -> Access:
+        """A new dense buffer, and the access to all of it."""
+        strides = dense_strides(shape)
+        self.buffers.append(Buffer(role, Layout(shape, strides), contents))
+        return Access(len(self.buffers) - 1, 0, strides)
+
+    def add_argument(self, layout: Layout) -> Access:
+        self.buffers.append(Buffer(Role.ARGUMENT, layout))
+        return Access(len(self.buffers) - 1, 0, layout.strides, None, layout.element)

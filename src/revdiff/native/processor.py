@@ -1,0 +1,104 @@
+"""What runs a plan. It keeps the kernels that it has compiled, for other loops with the same signature."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from math import prod
+from types import ModuleType
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from revdiff.chain.shapes import Shape
+from revdiff.chain.structure import Runner, Structure
+from revdiff.native import cpu, recycling
+from revdiff.native.body import PIECE, weight
+from revdiff.native.ir import Module
+from revdiff.native.jit import MachineCode
+from revdiff.native.kernel import signature
+from revdiff.native.loops import NUMBER, Layout, Loop, Plan, TooLargeError, dense_strides
+from revdiff.native.script import Kernel, scripted
+from revdiff.native.target import Target, host
+from revdiff.native.tiling import Grain, Tiled, tiled
+
+K = TypeVar("K")
+
+# LLVM takes a few seconds for this much: a node counts 1, and a loop's skeleton and accesses more.
+MOST_WORK = 60_000
+_LOOP_WORK, _ACCESS_WORK = 60, 25
+
+
+def _work(loop: Loop) -> int:
+    count = len(loop.accesses)
+    crowding = 1 + count // PIECE  # Accesses are not cut into pieces, so their cost grows faster.
+    return len(loop.body.nodes) + crowding * count * (_ACCESS_WORK if loop.extents else 3) + _LOOP_WORK
+
+
+class Processor(Generic[K]):
+    grain: Grain
+    can_raise: bool  # Whether a bad index is worth the wait to look for it.
+    arrays: ModuleType  # NumPy, or its like: for what is not done in loops.
+
+    def __init__(self) -> None:
+        self._kernels: dict[Hashable, K] = {}
+
+    def compile(self, loops: Sequence[Loop]) -> list[K]:
+        raise NotImplementedError
+
+    def launcher(
+        self, plan: Plan, steps: list[tuple[Tiled, K]], structure: Structure, redo: Runner | None
+    ) -> Runner:
+        raise NotImplementedError
+
+    def empty(self, shape: Shape) -> Any:
+        return self.arrays.empty(shape)
+
+    def fresh_layout(self, shape: Shape) -> Layout:
+        """How a result of this shape is laid out."""
+        return Layout(shape, dense_strides(shape))
+
+    def as_fresh(self, value: Any, shape: Shape) -> Any:
+        """A library's result, laid out as one of a loop is."""
+        return self.arrays.asarray(value, order="C").reshape(-1).reshape(shape)
+
+    def runner(self, plan: Plan, structure: Structure, redo: Runner | None) -> Runner:
+        steps = [step for loop in plan.loops for step in tiled(plan, loop, self.grain)]
+        keys = [signature(step.loop) for step in steps]
+        missing = {key: step.loop for key, step in zip(keys, steps, strict=True) if key not in self._kernels}
+        if missing:
+            if sum(map(_work, missing.values())) > MOST_WORK:
+                raise TooLargeError
+            self._kernels.update(zip(missing, self.compile(list(missing.values())), strict=True))
+        return self.launcher(
+            plan, [(step, self._kernels[key]) for step, key in zip(steps, keys, strict=True)], structure, redo
+        )
+
+
+class Cpu(Processor[Kernel]):
+    grain = cpu.GRAIN
+    arrays = np
+    can_raise = True
+
+    def __init__(self, target: Target | None = None) -> None:
+        super().__init__()
+        self._target = target or host()
+
+    def compile(self, loops: Sequence[Loop]) -> list[Kernel]:
+        module = Module(self._target)
+        writers = [cpu.CpuKernel(module, f"loop{count}", loop) for count, loop in enumerate(loops)]
+        code = MachineCode(module)
+        return [Kernel(code.addresses[w.function.name], w.words, weight(w.loop.body), code) for w in writers]
+
+    def launcher(
+        self, plan: Plan, steps: list[tuple[Tiled, Kernel]], structure: Structure, redo: Runner | None
+    ) -> Runner:
+        return scripted(plan, steps, structure, redo)
+
+    def empty(self, shape: Shape) -> Any:
+        return np.empty(shape) if prod(shape) < recycling.SMALLEST else recycling.recycled(shape)
+
+    def fresh_layout(self, shape: Shape) -> Layout:
+        return super().fresh_layout(shape) if shape else Layout((), (), NUMBER)
+
+    def as_fresh(self, value: Any, shape: Shape) -> Any:
+        return super().as_fresh(value, shape) if shape else float(value)

@@ -1,0 +1,85 @@
+"""The native back end's two doors: a chain on arrays, and a chain on scalars at many points."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import product
+from math import prod
+from typing import Any
+
+from revdiff.chain.lowering import replayed
+from revdiff.chain.nodes import Chain
+from revdiff.chain.shapes import Shape
+from revdiff.chain.structure import Runner, Structure, positions_in
+from revdiff.native.fusion import fuse
+from revdiff.native.indexing import Coordinate, access_at, broadcast_index, own_index
+from revdiff.native.loops import Layout, Loop, Plan, Role, TooLargeError, Write
+from revdiff.native.lowering import LIBRARY_OPS, NativeChain
+from revdiff.native.processor import MOST_WORK, Processor
+from revdiff.native.staging import Staged
+from revdiff.native.storage import squeezed
+
+
+def _lowered(chain: Chain, strict: bool = False) -> Chain:
+    if len(chain.nodes) > MOST_WORK:
+        raise TooLargeError
+    return replayed(chain, NativeChain(strict))
+
+
+def array_program(
+    processor: Processor[Any],
+    layouts: Sequence[Layout],
+    chain: Chain,
+    structure: Structure,
+    redo: Runner | None,
+) -> Runner:
+    """A function of arguments with these layouts, which gives None for any others.
+
+    If there is a `redo`, it gives what that gives whenever some output is not finite.
+    """
+    chain = _lowered(chain, strict=redo is None and processor.can_raise)
+    if any(node.op.name in LIBRARY_OPS for node in chain.nodes):
+        return Staged(processor, layouts, chain, structure, redo)
+    return processor.runner(
+        fuse(chain, layouts, set(positions_in(structure)), redo is not None), structure, redo
+    )
+
+
+def map_program(
+    processor: Processor[Any],
+    layouts: Sequence[Layout],
+    rows: int,
+    points: Shape,
+    each: Shape,
+    bodies: dict[int, tuple[Chain, Chain]],
+    chain: Chain,
+    structure: Structure,
+    redo: Runner | None,
+) -> Runner:
+    """Like `array_program`, for one loop of a chain on scalars over the points. `bodies` remembers it lowered.
+
+    The body's outputs are the elements of results that have the shape `each` at a point. If there is one
+    layout more than the body has parameters, it is of an array that takes the results as its rows.
+    """
+    if id(chain) not in bodies:
+        bodies[id(chain)] = chain, _lowered(chain)
+    _, body = bodies[id(chain)]
+    plan, index, extents = Plan(), own_index(points), squeezed(points)
+    arguments = [plan.add_argument(layout) for layout in layouts]
+    count = len(body.parameters)
+    reads = [
+        access_at(argument, broadcast_index(index, layout.shape), len(extents))
+        for argument, layout in zip(arguments[:count], layouts, strict=False)
+    ]
+    writes = []
+    for row in range(rows):
+        if arguments[count:]:
+            memory, first = arguments[count], (Coordinate(row),)
+        else:
+            memory, first = plan.add_buffer(Role.RESULT, points + each), ()
+            plan.outputs[row] = len(plan.buffers) - 1
+        for key in product(*map(range, each)):
+            place = (*first, *index, *map(Coordinate, key))
+            writes.append(Write(access_at(memory, place, len(extents)), redo is not None))
+    plan.loops = [Loop(extents, body, reads, writes)] if prod(points + each) else []
+    return processor.runner(plan, structure, redo)

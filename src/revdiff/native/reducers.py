@@ -1,0 +1,52 @@
+"""Running sums, maxima and minima in IR."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import inf
+
+from revdiff.native.ir import Function
+from revdiff.native.loops import Reducer
+from revdiff.native.lowering import IDENTITIES
+from revdiff.native.values import Type, Value, select
+
+COMBINE: dict[str, Callable[[Value, Value], Value]] = {
+    "sum": lambda a, b: a + b,
+    "max_of": lambda a, b: select((a < b) | b.is_nan(), b, a),
+    "min_of": lambda a, b: select((b < a) | b.is_nan(), b, a),
+}
+
+# A sum adds this many vectors plainly, and then adds their total to the rest with no rounding error.
+STRIP = 8
+
+
+class Accumulator:
+    """A reduction along a row, with a separate result in each lane."""
+
+    def __init__(self, function: Function, type_: Type, reducer: Reducer) -> None:
+        self.combine = COMBINE[reducer]
+        self._is_sum = reducer == "sum"
+        self._identity = IDENTITIES[reducer]
+        start = function.constant(type_, self._identity)
+        self._strip, self._total, self._error = (function.variable(start) for _ in range(3))
+
+    def add(self, value: Value, mask: Value | None) -> None:
+        self._strip.set(
+            self.combine(self._strip.get(), value if mask is None else select(mask, value, self._identity))
+        )
+
+    def end_strip(self) -> None:
+        if self._is_sum:
+            # Knuth's two-sum finds exactly what the addition rounded away.
+            before, strip = self._total.get(), self._strip.get()
+            total = before + strip
+            taken = total - before
+            self._error.set(self._error.get() + ((before - (total - taken)) + (strip - taken)))
+            self._total.set(total)
+            self._strip.set(0.0)
+
+    def lanes(self) -> Value:
+        if not self._is_sum:
+            return self._strip.get()
+        total = self._total.get()
+        return select(abs(total) < inf, total + self._error.get(), total)

@@ -1,0 +1,120 @@
+"""Writes the script with which the native entry runs a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from revdiff.chain.structure import Runner, Structure
+from revdiff.native import recycling
+from revdiff.native.entry import ANY_STRIDE, Do, native_function
+from revdiff.native.kernel import Word
+from revdiff.native.loops import NUMBER, Buffer, Plan, Role
+from revdiff.native.python_api import ALIGNED, WRITEABLE
+from revdiff.native.threads import thread_limit
+from revdiff.native.tiling import Tiled
+
+# Rough costs in nanoseconds. They decide only who does the work, and never the result.
+_PER_INSTRUCTION, _PER_ACCESS, _PER_ROW = 0.015, 0.07, 5.0
+_WORTH_A_THREAD = 3_000
+_BETWEEN_SIGNALS = 30_000_000
+
+
+class Kernel(NamedTuple):
+    address: int
+    words: Sequence[Word]
+    weight: int
+    code: Any  # What keeps the address valid.
+
+
+def _run(tiled: Tiled, kernel: Kernel, most_threads: int) -> list[int]:
+    loop, tiles = tiled.loop, tiled.tiles
+    each = kernel.weight * _PER_INSTRUCTION + (len(loop.reads) + len(loop.writes)) * _PER_ACCESS
+    cost = prod(loop.extents) * each + prod(loop.extents[:-1]) * _PER_ROW
+    threads = min(most_threads, tiles, int(cost / _WORTH_A_THREAD)) if cost > 2 * _WORTH_A_THREAD else 0
+    batch = max(1, threads, int(tiles * threads * _BETWEEN_SIGNALS / max(cost, 1)))
+    return [
+        Do.RUN,
+        kernel.address,
+        tiles,
+        threads,
+        batch,
+        len(kernel.words),
+        *[word(tiled) for word in kernel.words],
+    ]
+
+
+class _Script:
+    def __init__(self, plan: Plan, structure: Structure, written: set[int | None]) -> None:
+        self.words: list[int] = []
+        self._plan = plan
+        self._places: dict[int, int] = {}  # Of each buffer's array, or of its slot if it has no array.
+        self.first_object = self.next_object = len(plan.buffers)
+        self.frame_size = 2 * len(plan.buffers) + _tuples_in(structure)
+        for base, buffer in enumerate(plan.buffers):
+            self._provide(base, buffer, base in written)
+
+    def _slot(self, base: int, size: int) -> int:
+        start = self.frame_size if size < 8 else -(-self.frame_size // 8) * 8
+        self._places[base], self.frame_size = start, start + size
+        return start
+
+    def _object(self) -> int:
+        self.next_object += 1
+        return self.next_object - 1
+
+    def _provide(self, base: int, buffer: Buffer, is_written: bool) -> None:
+        role, (shape, strides, element), contents = buffer
+        size = prod(shape)
+        if element == NUMBER:
+            self.words += [Do.TAKE_NUMBER, base, self._slot(base, 1)]
+        elif role is Role.ARGUMENT:
+            dtype = np.dtype(element)
+            self.words += [Do.TAKE_ARRAY, base, id(dtype), ALIGNED | WRITEABLE * is_written, len(shape)]
+            for length, stride in zip(shape, strides, strict=True):
+                self.words += [length, stride * dtype.itemsize if length > 1 and size else ANY_STRIDE]
+        elif role is Role.CONSTANT:
+            self.words += [Do.POINT_AT, base, contents.ctypes.data]
+        elif not shape or (role is Role.SCRATCH and size < recycling.SMALLEST):
+            self.words += [Do.POINT_AT_SLOT, base, self._slot(base, size)]
+        else:
+            place = self._places[base] = self._object()
+            allocate = np.empty if size < recycling.SMALLEST else recycling.recycled
+            self.words += [Do.ALLOCATE, base, place, id(allocate), id(shape)]
+
+    def result(self, structure: Structure) -> int:
+        """Adds the commands that make the result, and gives its place."""
+        if isinstance(structure, tuple):
+            items = [self.result(part) for part in structure]
+            self.words += [Do.MAKE_TUPLE, place := self._object(), len(items), *items]
+            return place
+        base = self._plan.outputs[structure]
+        if self._plan.buffers[base].layout.shape:
+            return self._places[base]
+        self.words += [Do.MAKE_FLOAT, place := self._object(), self._places[base]]
+        return place
+
+
+def _tuples_in(structure: Structure) -> int:
+    return 0 if isinstance(structure, int) else 1 + sum(map(_tuples_in, structure))
+
+
+def scripted(
+    plan: Plan, steps: Sequence[tuple[Tiled, Kernel]], structure: Structure, redo: Runner | None
+) -> Runner:
+    """The native function for a plan. It calls `redo` instead if a checked value is not finite."""
+    script = _Script(plan, structure, {write.access.buffer for loop in plan.loops for write in loop.writes})
+    most_threads = thread_limit()
+    for tiled, kernel in steps:
+        script.words += _run(tiled, kernel, most_threads)
+    if redo:
+        script.words += [Do.REDO_IF_SPOILED, id(redo)]
+    place = script.result(structure)
+    arguments = sum(buffer.role is Role.ARGUMENT for buffer in plan.buffers)
+    head = [arguments, script.first_object, script.next_object, script.frame_size]
+    # The script holds bare addresses, of code and of objects.
+    keep_alive = (plan.buffers, [kernel.code for _, kernel in steps], redo)
+    return native_function([*head, *script.words, Do.RETURN, place], keep_alive)

@@ -1,0 +1,119 @@
+"""Decides which nodes are kept in memory, and in which pass each is computed.
+
+Every other node is computed afresh inside each loop that needs it: arithmetic costs less than memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable
+from math import prod
+
+from revdiff.chain.nodes import Chain, Node
+from revdiff.chain.op import Elementwise
+from revdiff.chain.shapes import Shape
+from revdiff.native.elementary import FUNCTIONS
+from revdiff.native.lowering import IDENTITIES
+
+# A node that more loops than this would compute, or one loop at more offsets, is kept.
+_MOST_REPEATS = 3
+_MOST_OVERLAID = 12
+
+
+def squeezed(shape: Shape) -> Shape:
+    return tuple(length for length in shape if length != 1)
+
+
+def is_view(node: Node) -> bool:
+    """Whether each element is just an element of the argument, at an index that is linear in its own."""
+    if node.op.name == "reshape":
+        return squeezed(node.shape) == squeezed(node.args[0].shape)
+    return node.op.name in ("broadcast", "transpose", "index")
+
+
+def is_overlay(node: Node) -> bool:
+    """Whether a scatter is best computed element by element, as a sum over the blocks that hold each."""
+    if node.op.name != "scatter" or len(node.args) > _MOST_OVERLAID:
+        return False
+    is_dense = all(isinstance(entry, int) or entry.step == 1 for key in node.settings[0] for entry in key)
+    return is_dense and all(not part.shape or 4 * prod(part.shape) >= prod(node.shape) for part in node.args)
+
+
+def domain(node: Node) -> Shape:
+    """The indices that the loop for a kept node runs over."""
+    return node.args[0].shape if node.op.name in IDENTITIES else node.shape
+
+
+class Storage:
+    """`stages` gives the pass that computes each kept node; `wanted` are kept in any case."""
+
+    def __init__(self, chain: Chain, wanted: Collection[Node]) -> None:
+        self._nodes = chain.nodes
+        self._kept = {node for node in wanted if node.args and not is_view(node)}
+        self.ready: dict[Node, int] = {}  # The first pass that can use a node, at any index.
+        self._in_step: dict[Node, int] = {}  # The same, at the index being computed.
+        self.stages: dict[Node, int] = {}
+        for node in chain.nodes:
+            if node.args and not (isinstance(node.op, Elementwise) or is_view(node) or is_overlay(node)):
+                self._kept.add(node)
+        for node in chain.nodes:
+            if node.shape and (isinstance(node.op, Elementwise) or node.op.name in ("broadcast", "scatter")):
+                for arg in node.args:
+                    is_repeated = (
+                        not arg.shape if node.op.name == "scatter" else prod(arg.shape) < prod(node.shape)
+                    )
+                    if is_repeated and not self._is_in_memory(arg):
+                        self._kept.add(arg)
+        self._schedule()
+        if not chain.is_scalar:
+            self._keep_repeated()
+            self._schedule()
+
+    def _is_in_memory(self, node: Node) -> bool:
+        while node not in self._kept and is_view(node):
+            node = node.args[0]
+        return node in self._kept or not node.args
+
+    def earliest(self, node: Node) -> int:
+        """The first pass in which a loop over the node's own shape can have it."""
+        return first_pass(self._in_step[node], node.shape)
+
+    def _schedule(self) -> None:
+        ready, in_step = self.ready, self._in_step
+        for node in self._nodes:
+            later = soon = max([ready[arg] for arg in node.args], default=0)
+            is_elementwise = isinstance(node.op, Elementwise)
+            if is_elementwise or node.op.name in IDENTITIES:
+                shape = domain(node)
+                soon = max([in_step[arg] if arg.shape == shape else ready[arg] for arg in node.args])
+            if node.op.name == "join":  # Each block goes in as soon as it can.
+                soon = max(map(self.earliest, node.args), default=0)
+            elif node in self._kept:
+                soon = first_pass(soon, domain(node))
+            if node in self._kept:
+                self.stages[node] = soon
+                # A scatter starts from zeros, and then takes a turn for each block.
+                is_gradual = node.op.name == "scatter" and not is_overlay(node)
+                later = soon + 1 + 2 * len(node.args) * is_gradual
+            ready[node] = later
+            in_step[node] = soon if is_elementwise else later
+
+    def _keep_repeated(self) -> None:
+        uses: dict[Node, set[Hashable]] = {node: set() for node in self._nodes}
+        for node in reversed(self._nodes):
+            mine = uses.pop(node)
+            if len(mine) > _MOST_REPEATS and node.args and not is_view(node):
+                is_trivial = node.op.name not in FUNCTIONS and all(map(self._is_in_memory, node.args))
+                if not is_trivial:
+                    self._kept.add(node)
+            if node in self._kept:
+                mine = {(self.stages.get(node, self.ready[node]), domain(node))}
+            is_in_step = isinstance(node.op, Elementwise) or node.op.name in (*IDENTITIES, "join")
+            for position, arg in enumerate(node.args):
+                if node.op.name == "join":
+                    mine = {(self.earliest(arg), arg.shape)}
+                uses[arg] |= mine if is_in_step else {(use, node.number, position) for use in mine}
+
+
+def first_pass(earliest: int, shape: Shape) -> int:
+    """Scalars take the even passes and arrays the odd, so a scalar factor never splits a loop in two."""
+    return earliest + (earliest + bool(squeezed(shape))) % 2
