@@ -5,13 +5,25 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from revdiff.chain.op import Value
 from revdiff.errors import ArgumentError, suggestion
 from revdiff.interpret.values import as_value, real_array
 from revdiff.native.loops import ELEMENTS, NUMBER
 
 _READABLE = {np.dtype(name): np.dtype(name) for name in ELEMENTS if name != NUMBER}
-__all__ = ["as_value", "bind", "real_array"]
+
+
+def as_input(value: Any, name: str) -> Value:
+    """Like `as_value`, but an array of a type that loops can read is not copied."""
+    if type(value) is float:
+        return value
+    array = real_array(value, name)
+    dtype = _READABLE.get(array.dtype)
+    if dtype is None or not array.ndim or not array.flags.aligned:
+        return as_value(array, name)
+    return array if array.dtype is dtype else array.view(dtype)  # Native code compares dtypes by identity.
 
 
 def bind(
