@@ -20,12 +20,12 @@ def _zeta_minus_one(k: int, n: int = 100) -> float:
     return fsum([*(1 / j**k for j in range(2, n)), *(term / n**k for term in tail)])
 
 
-_COEFFICIENTS = [(-1) ** k * _zeta_minus_one(k) / k for k in range(30, 1, -1)] + [_ONE_MINUS_EULER]
+COEFFICIENTS = [(-1) ** k * _zeta_minus_one(k) / k for k in range(30, 1, -1)] + [_ONE_MINUS_EULER]
 
 
 def log_gamma_near_two(t: float) -> float:
     """ln Γ(2 + t), for |t| ≤ ½."""
     total = 0.0
-    for coefficient in _COEFFICIENTS:
+    for coefficient in COEFFICIENTS:
         total = total * t + coefficient
     return total * t

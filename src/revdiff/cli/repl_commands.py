@@ -1,0 +1,170 @@
+"""What the REPL does with an entry: formulas, and the commands that start with a colon."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import textwrap
+from contextlib import suppress
+from importlib import import_module
+
+from revdiff.chain.op import BUILTINS
+from revdiff.cli import console
+from revdiff.cli.options import parse_arguments
+from revdiff.cli.output import write_file
+from revdiff.cli.reporter import Reporter
+from revdiff.engine.exporting import sources_of
+from revdiff.engine.formula import Formula
+from revdiff.errors import ArgumentError, Error, Source, suggestion
+from revdiff.files import read_text
+from revdiff.syntax.lines import split_text
+from revdiff.writers import reference
+
+# What each takes, and what it does.
+COMMANDS = {
+    "explain": ("[F]", "the chain, the forward pass and the reverse sweep"),
+    "derive": ("[F]", "each partial as a formula"),
+    "hessian": ("[F]", "the second partials too"),
+    "check": ("[F]", "compare with the other mode and finite differences"),
+    "graph": ("[F] [-o FILE]", "draw the chain"),
+    "export": ("[F] --lang c", "stand-alone code, in c or python"),
+    "list": ("", "the definitions so far"),
+    "load": ("FILE", "run a batch file, and keep its definitions"),
+    "save": ("FILE", "write the definitions to a batch file"),
+    "help": ("[NAME]", "this page, or what a function is"),
+    "quit": ("", "leave; so does Ctrl-D"),
+}
+_INTRODUCTION = """\
+  f(x=3, y=5): x^2 + 2*sin(y)   define f, and show its value and partials
+  f(x=4)                        f at another point
+  sq(u): u*u                    only define sq, for later lines
+"""
+_CLOSING = """
+F is a formula or a defined name; without it, the last formula. Options follow,
+as on the command line: :explain f --mode forward. Tab completes. An unfinished
+line continues on the next, and Alt-Enter continues any line.
+"""
+_OPTIONS = re.compile(r"(?:^|\s)(?=--[a-z]{2,}|-o\s+\S+\.\w|-h$)")
+
+
+class Session:
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+        self.functions = reporter.workspace.functions
+        self.is_running = True
+        self._statements: list[Source] = []
+
+    def enter(self, entry: str) -> None:
+        """Pasted text may hold several formulas and commands."""
+        for part in re.split(r"\n(?=:)", entry):
+            try:
+                self._enter_part(part)
+            except Error as error:
+                console.error(error)
+
+    def _enter_part(self, text: str) -> None:
+        if text.strip() in ("help", "quit", "exit", "?"):
+            text = f":{text.strip()}"
+        if not text.lstrip().startswith(":"):
+            self._run(text)
+            return
+        first, *rest = re.split(r"\n(?=\S)", text.strip(), maxsplit=1)
+        word, argument = [*first[1:].split(maxsplit=1), "", ""][:2]
+        word = {"exit": "quit", "?": "help", "": "help"}.get(word, word)
+        matches = [name for name in COMMANDS if name.startswith(word)]
+        name = (
+            "help" if word == "h" else "explain" if word == "e" else matches[0] if len(matches) == 1 else ""
+        )
+        if not name:
+            raise ArgumentError(f"there is no command ':{word}'{suggestion(word, COMMANDS) or '; try :help'}")
+        if name in ("explain", "derive", "graph", "export"):
+            self._show_work(name, argument)
+        elif name in ("hessian", "check"):
+            self._reporter.show(self._subject(argument), hessian=name == "hessian", check=name == "check")
+        else:
+            getattr(self, f"_{name}")(argument)
+        self._run("".join(rest))
+
+    def _run(self, text: str, file: str | None = None) -> None:
+        reporter = self._reporter
+        for source in split_text(text, file):
+            if source.text.strip() in self.functions:  # A bare name shows its definition.
+                self._help(source.text.strip())
+                continue
+            self._statements.append(source)
+            before = reporter.last
+            reporter.run(source)
+            if (formula := reporter.last) and formula is not before and formula.only_defines:
+                console.note(f"defined {formula.name}({', '.join(formula.parameters)})")
+
+    def _subject(self, text: str) -> Formula:
+        reporter = self._reporter
+        if text in self.functions:
+            reporter.last = Formula(self.functions[text])
+        elif text:
+            self._statements.append(source := Source(text))
+            reporter.last = reporter.workspace.read(source)
+        if reporter.last is None:
+            raise ArgumentError("there is no formula yet; enter one first, such as f(x=3): x^2")
+        return reporter.last
+
+    def _show_work(self, name: str, argument: str) -> None:
+        text, *options = _OPTIONS.split(argument, maxsplit=1)
+        try:
+            words = [os.path.expanduser(word) for word in shlex.split("".join(options))]
+        except ValueError:
+            raise ArgumentError("a quotation mark is never closed") from None
+        command = import_module(f"revdiff.cli.{name}")
+        with suppress(SystemExit):  # argparse has said what is wrong.
+            parsed = parse_arguments(f":{name}", COMMANDS[name][1], command.add_arguments, words)
+            for setting in ("digits", "mode", "wrt"):  # As the REPL was started.
+                if getattr(parsed, setting, "") is None:
+                    setattr(parsed, setting, getattr(self._reporter.settings, setting))
+            command.show(self._subject(text.strip() or parsed.formula or ""), parsed)
+
+    def _definitions(self) -> list[str]:
+        """In the order entered, with any older definition that a current one still calls."""
+        needed = sources_of(self.functions.values())
+        return [source.text.strip() for source in self._statements if source in needed]
+
+    def _list(self, argument: str) -> None:
+        print("\n".join(self._definitions()) or "nothing is defined yet")
+
+    @staticmethod
+    def _path(command: str, argument: str) -> str:
+        if not argument:
+            raise ArgumentError(f"name a file, as in :{command} formulas.txt")
+        return os.path.expanduser(argument.strip("'\""))
+
+    def _load(self, argument: str) -> None:
+        path = self._path("load", argument)
+        self._run(read_text(path), path)
+
+    def _save(self, argument: str) -> None:
+        path, definitions = self._path("save", argument), self._definitions()
+        if not definitions:
+            raise ArgumentError("nothing is defined yet, so there is nothing to save")
+        write_file(path, "\n".join(definitions))
+        console.note(f"saved {len(definitions)} definition{'s' * (len(definitions) > 1)} to {path}")
+
+    def _help(self, argument: str) -> None:
+        name = argument.strip(":()")
+        if name in self.functions:
+            print(self.functions[name].span[0].text.strip())
+        elif name.lower() in BUILTINS:
+            print(reference.description(BUILTINS[name.lower()]))
+        elif name and name not in COMMANDS:
+            known = [*BUILTINS, *self.functions, *COMMANDS]
+            raise ArgumentError(f"there is no function or command '{name}'{suggestion(name, known)}")
+        else:
+            usages = [
+                f"  {f':{key} {takes}':30}{does}"
+                for key, (takes, does) in COMMANDS.items()
+                if name in ("", key)
+            ]
+            names = textwrap.fill("Functions: " + " ".join(f.name for f in reference.functions()), 80)
+            print("\n".join(usages if name else [_INTRODUCTION, *usages, _CLOSING, names]))
+
+    def _quit(self, argument: str) -> None:
+        self.is_running = False

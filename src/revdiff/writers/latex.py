@@ -1,0 +1,114 @@
+"""A chain's nodes as LaTeX, with no more than amsmath."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+
+from revdiff.chain.nodes import Node
+from revdiff.writers.names import GREEK
+from revdiff.writers.phrases import ATOM, NOT, POWER, PRODUCT, Phrase, bracketed, infix
+from revdiff.writers.ratios import shortest
+from revdiff.writers.text import Text
+
+_OPERATORS = {"<=": r"\le", ">=": r"\ge", "==": "=", "!=": r"\ne", "and": r"\land", "or": r"\lor"}
+_CIRCULAR = ("sin", "cos", "tan", "sec", "csc", "cot", "sinh", "cosh", "tanh")
+_FUNCTIONS = {name: rf"\{name}" for name in (*_CIRCULAR, "exp", "ln", "log", "max", "min")}
+_FUNCTIONS |= {"asin": r"\arcsin", "acos": r"\arccos", "atan": r"\arctan", "log2": r"\log_{2}"}
+_FUNCTIONS |= {"log10": r"\log_{10}", "gamma": r"\Gamma", "digamma": r"\psi"}
+_ENCLOSING = {
+    "sqrt": r"\sqrt{%s}",
+    "cbrt": r"\sqrt[3]{%s}",
+    "abs": r"\left|%s\right|",
+    "norm": r"\left\|%s\right\|",
+    "floor": r"\left\lfloor %s\right\rfloor",
+    "ceil": r"\left\lceil %s\right\rceil",
+}
+_ROW_BREAK = r" \\ "
+_COLUMN = re.compile(r"\\begin\{bmatrix\}((?:(?!\\begin|&).)*)\\end\{bmatrix\}")
+
+
+def _word(word: str) -> str:
+    word = GREEK.get(word, word)
+    if word in GREEK.values():
+        return rf"\{word}"
+    if word.isascii() and (word.isdigit() or (len(word) == 1 and word.isalpha())):
+        return word
+    escaped = "".join(c if c.isalnum() or not c.isascii() else r"\_" for c in word)
+    return rf"\mathrm{{{escaped}}}" if word.isascii() else rf"\text{{{escaped}}}"
+
+
+def aligned(equations: Sequence[tuple[str, str]]) -> str:
+    rows = " \\\\\n".join(f"{left} &= {right}" for left, right in equations)
+    return f"\\begin{{aligned}}\n{rows}\n\\end{{aligned}}"
+
+
+class Latex(Text):
+    brackets = r"\left({}\right)"
+    longest_shared = 30
+
+    def partial(self, function: str, parameter: str) -> str:
+        return rf"\frac{{\partial {self.name(function)}}}{{\partial {self.name(parameter)}}}"
+
+    def name(self, name: str) -> str:
+        split = re.fullmatch(r"([^_]+)_([^_]+)", name) or re.fullmatch(r"([^_0-9]+)([0-9]+)", name)
+        return f"{_word(split[1])}_{{{_word(split[2])}}}" if split else _word(name)
+
+    def keyword(self, name: str, value: str) -> Phrase:
+        return Phrase(f"{_word(name)}={value}")
+
+    def digits(self, x: float) -> Phrase:
+        if not math.isfinite(x):
+            return Phrase(r"\infty" if x > 0 else r"\mathrm{NaN}")
+        text = super().digits(x).text
+        if text in ("pi", "e"):
+            return Phrase(_word(text))
+        mantissa, _, exponent = shortest(x).partition("e")
+        if not exponent:
+            return Phrase(mantissa)
+        scale = Phrase(f"10^{{{exponent}}}", POWER)
+        return scale if mantissa == "1" else self.times(Phrase(mantissa), scale)
+
+    def operator(self, symbol: str, left: Phrase, right: Phrase, binding: int) -> Phrase:
+        if symbol == "@":
+            return self.times(left, right)
+        return super().operator(_OPERATORS.get(symbol, symbol), left, right, binding)
+
+    def times(self, left: Phrase, right: Phrase) -> Phrase:
+        is_number = right.binding > PRODUCT and re.match(r"(\\frac\{)?[0-9]", right.text)
+        return infix(left, r" \cdot " if is_number else r" \, ", right, PRODUCT, self.brackets)
+
+    def over(self, top: Phrase, bottom: Phrase) -> Phrase:
+        return Phrase(rf"\frac{{{top.text}}}{{{bottom.text}}}", POWER)
+
+    def power(self, base: Phrase, exponent: Phrase) -> Phrase:
+        slanted = re.sub(r"^\\frac\{(\w+)\}\{(\w+)\}$", r"\1/\2", exponent.text)
+        return Phrase(f"{bracketed(base, ATOM, self.brackets)}^{{{slanted}}}", POWER)
+
+    def call(self, name: str, args: Sequence[Phrase]) -> Phrase:
+        if name == "where":
+            condition, a, b = (arg.text for arg in args)
+            cases = (
+                rf"\begin{{cases}} {a} & \text{{if }} {condition} \\ {b} & \text{{otherwise}} \end{{cases}}"
+            )
+            return Phrase(cases, NOT)
+        if len(args) == 1 and name == "transpose":
+            return self.power(args[0], Phrase(r"\top"))
+        if len(args) == 1 and name in _ENCLOSING:
+            return Phrase(_ENCLOSING[name] % args[0].text)
+        function = _FUNCTIONS.get(name) or r"\operatorname{%s}" % name.replace("_", r"\_")  # noqa: UP031
+        return Phrase(function + self.brackets.format(", ".join(arg.text for arg in args)))
+
+    def array(self, items: Sequence[Phrase]) -> Phrase:
+        """A vector is a column; a vector of vectors has them as its rows."""
+        columns = [column for item in items if (column := _COLUMN.fullmatch(item.text))]
+        rows = [column[1].strip().replace(_ROW_BREAK, " & ") for column in columns]
+        cells = rows if len(rows) == len(items) else [item.text for item in items]
+        return Phrase(rf"\begin{{bmatrix}} {_ROW_BREAK.join(cells)} \end{{bmatrix}}")
+
+    def element(self, array: Phrase, index: str) -> Phrase:
+        return Phrase(f"{{{bracketed(array, ATOM, self.brackets)}}}_{{{index}}}")
+
+    def _logical_not(self, node: Node, x: Phrase) -> Phrase:
+        return Phrase(rf"\lnot {bracketed(x, ATOM, self.brackets)}", NOT)

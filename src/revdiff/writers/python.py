@@ -1,0 +1,172 @@
+"""A routine as a Python module that needs only NumPy."""
+
+from __future__ import annotations
+
+import keyword
+import math
+import textwrap
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+from revdiff.chain.lowering import replayed
+from revdiff.chain.nodes import Node
+from revdiff.chain.op import OPS
+from revdiff.chain.shapes import Key, Shape
+from revdiff.writers.names import identifiers, in_ascii
+from revdiff.writers.phrases import (
+    ATOM,
+    PRODUCT,
+    SIGN,
+    SUM,
+    Listing,
+    Phrase,
+    bracketed,
+    free_prefix,
+    infix,
+    signed,
+)
+from revdiff.writers.python_helpers import HELPERS, helpers_for
+from revdiff.writers.routine import LONGEST_EXPRESSION, CodeChain, Routine
+from revdiff.writers.text import subscripts
+
+_OPERATORS = {"add": SUM, "sub": SUM, "mul": PRODUCT, "div": PRODUCT, "matmul": PRODUCT}
+# Each is filled in with the arguments, and then the settings.
+_TEMPLATES = {
+    "broadcast": "np.broadcast_to({}, {})",
+    "reshape": "np.reshape({}, {})",
+    "transpose": "np.transpose({}, {})",
+    "sum": "np.sum({}, {})",
+    "max_of": "np.max({}, {}, initial=-np.inf)",
+    "min_of": "np.min({}, {}, initial=np.inf)",
+    "cumsum": "np.cumsum({}, {})",
+    "length": "np.float64({})",
+}
+# Composed operations that NumPy has as well.
+_KEPT = [name for name, op in OPS.items() if isinstance(op.numpy, str) and "." not in op.numpy]
+# What the module itself names, and the built-in names that it relies on.
+_RESERVED = {
+    "np",
+    "math",
+    "float",
+    "abs",
+    "zip",
+    "ValueError",
+    "OverflowError",
+    *(f"_{name}" for name in HELPERS),
+}
+
+
+def _literal(value: Any) -> str:
+    if getattr(value, "ndim", 0):
+        return f"[{', '.join(map(_literal, value))}]"
+    text = repr(value if isinstance(value, bool) else float(value))
+    return text.replace("inf", "np.inf").replace("nan", "np.nan")
+
+
+def _keys(keys: Sequence[Key], shape: Shape) -> str:
+    texts = [subscripts(key, shape) for key in keys]
+    return f"[{', '.join(text if text.isdigit() else f'np.s_[{text}]' for text in texts)}]"
+
+
+class _Notation:
+    def __init__(self, inputs: dict[Node, str]) -> None:
+        self._inputs = inputs
+        self.helpers = {"result"}
+
+    def __call__(self, node: Node, args: Sequence[Phrase]) -> Phrase:
+        op, name, texts = node.op, node.op.name, [arg.text for arg in args]
+        if name in _OPERATORS:
+            return infix(args[0], f" {op.symbol} ", args[1], _OPERATORS[name])
+        match name:
+            case "parameter":
+                return Phrase(self._inputs[node])
+            case "constant" if node.shape:
+                text = f"np.array({_literal(node.settings[0])})"
+                return Phrase(f"np.zeros({node.shape})" if 0 in node.shape else text)
+            case "constant":
+                return signed(_literal(node.settings[0]))
+            case "neg":
+                return Phrase(f"-{bracketed(args[0], ATOM)}", SIGN)
+            case "index":
+                return Phrase(
+                    f"{bracketed(args[0], ATOM)}[{subscripts(node.settings[0], node.args[0].shape)}]"
+                )
+            case "join" | "scatter":
+                self.helpers.add("blocks")
+                text = f"_blocks({node.shape}, {_keys(*node.settings)}, [{', '.join(texts)}])"
+                return Phrase(text) if name == "join" else Phrase(f"{text} + 0.0", SUM)
+        if name in _TEMPLATES:
+            return Phrase(_TEMPLATES[name].format(*texts, *node.settings))
+        if name in HELPERS:
+            self.helpers.add(name)
+            return Phrase(f"_{name}({', '.join([*texts, *map(repr, node.settings)])})")
+        return Phrase(f"np.{op.numpy}({', '.join(texts)})")
+
+
+def _spelling(name: str) -> str:
+    normal = unicodedata.normalize("NFKC", name)  # As Python itself reads it.
+    return normal if normal.isidentifier() else in_ascii(name)
+
+
+def _is_reserved(name: str) -> bool:
+    return keyword.iskeyword(name) or name in _RESERVED or name.startswith("__")
+
+
+def _tuple(items: Sequence[str]) -> str:
+    return f"({', '.join(items)}{',' * (len(items) == 1)})"
+
+
+def _docstring(routine: Routine, function: str, names: Sequence[str]) -> str:
+    results = ["value", _tuple([f"d{names[position]}" for position in routine.wrt])] + [
+        "hessian"
+    ] * routine.has_hessian
+    parameters = zip(names, routine.chain.parameters, strict=True)
+    shapes = [f"{name} has shape {node.shape}" for name, node in parameters if node.shape]
+    layout = [f"{function}({', '.join(names)}) -> {_tuple(results)}"]
+    if routine.chain.is_scalar:
+        layout.append("Arguments may be arrays that broadcast together: each element is one point.")
+    else:
+        layout += [f"{'; '.join(shapes)}."] * bool(shapes)
+        layout.append("A partial's shape is the value's shape, then the parameter's.")
+    layout += ["The last two axes of the Hessian run over the flattened parameters."] * routine.has_hessian
+    lines = [*routine.quoted, "", *(line for text in layout for line in textwrap.wrap(text, 79))]
+    text = "\n".join([*lines, "", "Written by revdiff."]).replace("\\", "\\\\").replace('"', '\\"')
+    return f'"""{text}\n"""'
+
+
+def python_source(routine: Routine) -> str:
+    chain = replayed(routine.chain, CodeChain(_KEPT))
+    (function,) = identifiers([routine.name or "f"], _spelling, _is_reserved)
+    names = identifiers([node.name for node in chain.parameters], _spelling, _is_reserved)
+    notation, prefix = _Notation(dict(zip(chain.parameters, names, strict=True))), free_prefix(names)
+    listing = Listing(chain, notation, lambda number: f"{prefix}{number}", 0, LONGEST_EXPRESSION)
+
+    if routine.chain.is_scalar:
+        notation.helpers.add("points")
+        body = [f"[{', '.join(names)}] = _points({', '.join(names)})"] * bool(names)
+        shapes = [f"{prefix}0"] * len(chain.outputs)
+        body.append(f"{prefix}0 = {f'{names[0]}.shape' if names else '()'}")
+    else:
+        notation.helpers.add("argument")
+        body = [
+            f"{x} = _argument({x}, {node.shape}, {x!r})"
+            for x, node in zip(names, chain.parameters, strict=True)
+        ]
+        shapes = [str(node.shape) for node in chain.outputs]
+    body += [f"{local.name} = {local.text}" for local in listing.locals]
+    value, *partials = (
+        f"_result({text}, {shape})" for text, shape in zip(listing.results, shapes, strict=True)
+    )
+    count = len(routine.wrt)
+    body += [f"return {value}, (", *(f"    {partial}," for partial in partials[:count]), ")"]
+    if routine.has_hessian:
+        notation.helpers.add("hessian")
+        widths = [math.prod(node.shape) for node in routine.varied]
+        body[-1:] = [f"), _hessian({shapes[0]}, {widths}, [", *(f"    {x}," for x in partials[count:]), "])"]
+
+    header = ['@np.errstate(all="ignore")', f"def {function}({', '.join(names)}):"]
+    definition = "\n".join([*header, *(f"    {line}" for line in body)])
+    helpers = helpers_for(notation.helpers)
+    imports = "import math\n\n" * any("math." in helper for helper in helpers) + "import numpy as np"
+    return "\n\n\n".join([f"{_docstring(routine, function, names)}\n\n{imports}", definition, *helpers])

@@ -1,0 +1,241 @@
+"""A chain's nodes as text that revdiff reads back."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from functools import reduce
+from typing import Any
+
+from revdiff.chain.nodes import Chain, Node
+from revdiff.chain.op import CONSTANT, Elementwise
+from revdiff.chain.shapes import Key, Shape, as_slices
+from revdiff.writers import blocks
+from revdiff.writers.phrases import (
+    AND,
+    ATOM,
+    COMPARISON,
+    NOT,
+    OR,
+    POWER,
+    PRODUCT,
+    SIGN,
+    SUM,
+    Listing,
+    Phrase,
+    bracketed,
+    free_prefix,
+    infix,
+)
+from revdiff.writers.ratios import as_ratio, shortest
+from revdiff.writers.vocabulary import OPPOSITES
+
+_BINDINGS = {"logical_or": OR, "logical_and": AND, "add": SUM, "sub": SUM, "matmul": PRODUCT}
+_BINDINGS |= dict.fromkeys(OPPOSITES, COMPARISON)
+_CONSTANTS = {math.pi: "pi", math.e: "e", math.inf: "inf"}
+# A result of no more nodes than this, with every shared part written out, needs no locals.
+_MOST_WRITTEN_OUT = 70
+
+
+def subscripts(key: Key, shape: Shape) -> str:
+    """What goes between the square brackets, in the language and in NumPy alike."""
+    items = []
+    for entry, length in zip(as_slices(key), shape, strict=True):
+        if isinstance(entry, int):
+            items.append(str(entry))
+            continue
+        step = entry.step or 1
+        start = "" if entry.start == (0 if step > 0 else length - 1) else entry.start
+        stop = "" if entry.stop is None or entry.stop >= length else entry.stop
+        if isinstance(stop, int) and length - stop < stop:
+            stop -= length
+        items.append(f"{start}:{stop}" + f":{step}" * (step != 1))
+    while len(items) > 1 and items[-1] == ":":
+        items.pop()
+    return ", ".join(items)
+
+
+class Text:
+    """A notation. `hidden` are the user's names, which hide the built-in ones that are spelt the same.
+
+    The method `_name` writes the operation of that name; the public methods are what LaTeX does differently.
+    """
+
+    brackets = "({})"
+    longest_shared = 10
+
+    def __init__(self, hidden: Collection[str] = ()) -> None:
+        self._hidden = set(hidden)
+
+    def listing(self, chain: Chain) -> Listing:
+        sizes: list[int] = []
+        for node in chain.nodes:
+            sizes.append(min(1 + sum([sizes[arg.number] for arg in node.args]), _MOST_WRITTEN_OUT + 1))
+        is_small = all(sizes[output.number] <= _MOST_WRITTEN_OUT for output in chain.outputs)
+        prefix, longest = free_prefix(self._hidden), 100 * self.longest_shared
+        shared = longest if is_small else self.longest_shared
+        if not is_small:  # The locals of a later listing need other names.
+            self._hidden.add(f"{prefix}1")
+        return Listing(chain, self, lambda number: self.name(f"{prefix}{number}"), shared, longest)
+
+    def __call__(self, node: Node, args: Sequence[Phrase]) -> Phrase:
+        op = node.op
+        if method := getattr(self, f"_{op.name}", None):
+            phrase: Phrase = method(node, *args)
+            return phrase
+        if op.name in _BINDINGS:
+            return self.operator(op.symbol, args[0], args[1], _BINDINGS[op.name])
+        if op.settings and not isinstance(op, Elementwise):
+            axes = node.settings[0] if isinstance(node.settings[0], tuple) else node.settings
+            if len(axes) < len(node.args[0].shape):
+                args = [*args, self.keyword("axis", str(axes[0] if len(axes) == 1 else list(axes)))]
+        return self.call(op.symbol, args)
+
+    def name(self, name: str) -> str:
+        return name
+
+    def keyword(self, name: str, value: str) -> Phrase:
+        return Phrase(f"{name}={value}")
+
+    def digits(self, x: float) -> Phrase:
+        """A number that is not negative."""
+        if x in _CONSTANTS and _CONSTANTS[x] not in self._hidden:
+            return Phrase(_CONSTANTS[x])
+        return Phrase(shortest(x)) if math.isfinite(x) else Phrase("1/0" if x > 0 else "0/0", PRODUCT)
+
+    def operator(self, symbol: str, left: Phrase, right: Phrase, binding: int) -> Phrase:
+        return infix(left, f" {symbol} ", right, binding, self.brackets)
+
+    def times(self, left: Phrase, right: Phrase) -> Phrase:
+        return infix(left, "*", right, PRODUCT)
+
+    def over(self, top: Phrase, bottom: Phrase) -> Phrase:
+        return infix(top, "/", bottom, PRODUCT)
+
+    def power(self, base: Phrase, exponent: Phrase) -> Phrase:
+        return Phrase(f"{bracketed(base, ATOM)}^{bracketed(exponent, ATOM)}", POWER)
+
+    def call(self, name: str, args: Sequence[Phrase]) -> Phrase:
+        # Built-in functions match in any case, so another spelling reaches one that a parameter hides.
+        spelling = next((s for s in (name, name.capitalize()) if s not in self._hidden), name.upper())
+        return Phrase(f"{spelling}({', '.join(arg.text for arg in args)})")
+
+    def array(self, items: Sequence[Phrase]) -> Phrase:
+        return Phrase(f"[{', '.join(item.text for item in items)}]")
+
+    def element(self, array: Phrase, index: str) -> Phrase:
+        return Phrase(f"{bracketed(array, ATOM)}[{index}]")
+
+    def negative(self, x: Phrase) -> Phrase:
+        text = bracketed(x, ATOM if x.text[0] == "-" else PRODUCT, self.brackets)
+        return Phrase(f"-{text}", PRODUCT if x.binding == PRODUCT else SIGN)
+
+    def number(self, value: Any) -> Phrase:
+        if getattr(value, "ndim", 0):
+            if value.ndim > 1 and not value.size:
+                return self._reshaped(self.array([]), value.shape)
+            return self.array([self.number(item) for item in value])
+        top, bottom = as_ratio(x := abs(float(value)))
+        is_fraction = top / bottom == x and len(shortest(x)) > 10 and bottom != 1
+        size = self.over(self.digits(top), self.digits(bottom)) if is_fraction else self.digits(x)
+        return self.negative(size) if value < 0 else size
+
+    def _parameter(self, node: Node) -> Phrase:
+        return Phrase(self.name(node.name))
+
+    def _constant(self, node: Node) -> Phrase:
+        return self.number(node.settings[0])
+
+    _named = _length = _constant
+
+    def _root(self, node: Node, x: Phrase) -> Phrase:
+        return x
+
+    def _neg(self, node: Node, x: Phrase) -> Phrase:
+        return self.negative(x)
+
+    def _logical_not(self, node: Node, x: Phrase) -> Phrase:
+        return Phrase(f"not {bracketed(x, NOT)}", NOT)
+
+    def _mul(self, node: Node, x: Phrase, y: Phrase) -> Phrase:
+        return self.times(x, y)
+
+    def _div(self, node: Node, x: Phrase, y: Phrase) -> Phrase:
+        return self.over(x, y)
+
+    def _pow(self, node: Node, x: Phrase, y: Phrase) -> Phrase:
+        return self.power(x, y)
+
+    def _terms(self, node: Node, total: Phrase, *terms: Phrase) -> Phrase:
+        for term in terms:
+            is_negative = term.text[0] == "-" and term.binding >= PRODUCT
+            size = Phrase(term.text[is_negative:], term.binding)
+            total = self.operator("-" if is_negative else "+", total, size, SUM)
+        return total
+
+    def _raised(self, base: Phrase, exponent: float) -> Phrase:
+        if exponent in (1, 0.5):
+            return base if exponent == 1 else self.call("sqrt", [base])
+        top, bottom = as_ratio(exponent)
+        return self.power(
+            base, self.over(self.digits(top), self.digits(bottom)) if bottom != 1 else self.digits(top)
+        )
+
+    def _factors(self, node: Node, *bases: Phrase) -> Phrase:
+        coefficient, exponents = node.settings
+        top, bottom = ([self.digits(x)] * (x != 1) for x in as_ratio(abs(coefficient)))
+        for base, arg, exponent in zip(bases, node.args, exponents, strict=True):
+            # (2*A) @ x is 2*(A @ x), so scalars need no bracket after them.
+            if (
+                exponent == 1
+                and arg.op.name == "matmul"
+                and not any(x.shape for x in node.args if x is not arg)
+            ):
+                base = Phrase(base.text, SIGN if base.text[0] != "-" else base.binding)
+            (top if exponent > 0 else bottom).append(self._raised(base, abs(exponent)))
+        size = reduce(self.times, top or [self.digits(1.0)])
+        if top and size.binding == SIGN:
+            size = Phrase(size.text, PRODUCT)
+        size = self.over(size, reduce(self.times, bottom)) if bottom else size
+        return self.negative(size) if coefficient < 0 else size
+
+    def _reshaped(self, x: Phrase, shape: Shape) -> Phrase:
+        return self.call("reshape", [x, *(Phrase(str(length)) for length in shape)])
+
+    def _reshape(self, node: Node, x: Phrase) -> Phrase:
+        return self._reshaped(x, node.shape) if node.shape else self.call("sum", [x])
+
+    def _transpose(self, node: Node, x: Phrase) -> Phrase:
+        (order,) = node.settings
+        is_reversal = list(order) == sorted(order, reverse=True)
+        return self.call("transpose", [x, *(Phrase(str(axis)) for axis in order if not is_reversal)])
+
+    def _index(self, node: Node, x: Phrase) -> Phrase:
+        return self.element(x, subscripts(node.settings[0], node.args[0].shape))
+
+    def _take(self, node: Node, x: Phrase, indices: Phrase) -> Phrase:
+        return self.element(x, indices.text)
+
+    def _join(self, node: Node, *items: Phrase) -> Phrase:
+        if blocks.is_literal(*node.settings):
+            return self.array(items)
+        axis = blocks.concat_axis(*node.settings)
+        return self.call("concat", [*items, *[self.keyword("axis", str(axis))] * bool(axis)])
+
+    def _broadcast(self, node: Node, x: Phrase) -> Phrase:
+        """The language has no such function, so this multiplies by ones along each new axis."""
+        (arg,), shape = node.args, node.shape
+        if (
+            not arg.shape
+            and ((len(shape) == 1 and arg.op is CONSTANT) or 0 < math.prod(shape) <= 6)
+            and len(x.text) < 9
+        ):
+            return reduce(lambda row, length: self.array([row] * length), reversed(shape), x)
+        for axis, length in enumerate(shape):
+            from_end = len(shape) - axis
+            if from_end > len(arg.shape) or arg.shape[-from_end] != length:
+                ones = self.array([Phrase("1")] * length)
+                x = self.times(
+                    x, self._reshaped(ones, (length, *[1] * (from_end - 1))) if from_end > 1 else ones
+                )
+        return x

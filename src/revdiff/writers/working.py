@@ -1,0 +1,61 @@
+"""The record of a sweep in plain numbers, which `explain` and `graph` both show."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from revdiff.chain.nodes import Chain, Node
+from revdiff.chain.op import Value
+from revdiff.writers.phrases import Phrase
+from revdiff.writers.text import Text
+
+# Writes a number or an array on one line.
+Show: TypeAlias = Callable[[Value], str]
+
+
+class Link(NamedTuple):
+    """What a sweep carried between a node and one of its arguments."""
+
+    node: Node
+    argument: Node
+    partial: Value | None  # None for an operation on whole arrays, whose partial is a matrix.
+    rule: str  # The partial as a formula, if that says more than its value.
+    amount: Value | None  # None if the argument was not selected, or the result is pinned.
+
+
+class Sweep(NamedTuple):
+    seed: Node
+    element: tuple[int, ...]  # The one that starts at 1, if the seed is an array.
+    totals: dict[Node, Value]  # The adjoint or tangent of each node reached.
+    links: list[Link]  # In the order that the sweep took them.
+
+    @property
+    def subject(self) -> str:
+        return (self.seed.name or "result") + (str(list(self.element)) if self.element else "")
+
+
+class Working(NamedTuple):
+    chain: Chain
+    values: Sequence[Value]
+    is_forward: bool
+    sweeps: list[Sweep]
+
+
+def label(node: Node) -> str:
+    return f"v{node.number}"
+
+
+_TEXT = Text()
+
+
+def equation(node: Node) -> str:
+    """The node in terms of its arguments, such as `v3 = v0^v2`."""
+    return f"{label(node)} = {_TEXT(node, [Phrase(label(arg)) for arg in node.args]).text}"
+
+
+def role(node: Node) -> str:
+    """The name of the local or the function that the node stands for."""
+    if node.op.name == "root":
+        return f"{node.name} (root)".lstrip()
+    return "" if node.op.name == "parameter" else node.name
