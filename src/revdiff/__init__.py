@@ -11,14 +11,21 @@ from revdiff.errors import (
     DomainError,
     Error,
     FormulaError,
+    GradientError,
     LimitError,
     ShapeError,
     TracingError,
 )
 
 if TYPE_CHECKING:
+    from revdiff.analysis.fitting import Fit, fit
+    from revdiff.analysis.minimizing import Minimum, minimize
     from revdiff.engine.compiled import CompiledFunction, compile
     from revdiff.engine.evaluation import Result, evaluate
+    from revdiff.tracing.checking import check_grad
+    from revdiff.tracing.custom import primitive
+    from revdiff.tracing.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
+    from revdiff.tracing.variable import Variable
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,25 +34,47 @@ __all__ = [
     "DataError",
     "DomainError",
     "Error",
+    "Fit",
     "FormulaError",
+    "GradientError",
     "LimitError",
+    "Minimum",
     "Result",
     "ShapeError",
     "TracingError",
+    "Variable",
+    "check_grad",
     "compile",
     "evaluate",
+    "fit",
+    "grad",
+    "hessian",
+    "jacobian",
+    "jvp",
+    "minimize",
+    "primitive",
+    "value_and_grad",
+    "vjp",
 ]
 
 # Each is imported when first used, so that a one-off formula waits for neither NumPy nor LLVM.
 _HOMES = {
+    **dict.fromkeys(("Fit", "fit"), "analysis.fitting"),
+    **dict.fromkeys(("Minimum", "minimize"), "analysis.minimizing"),
     "CompiledFunction": "engine.compiled",
     "Result": "engine.evaluation",
     "compile": "engine.compiled",
     "evaluate": "engine.evaluation",
+    "Variable": "tracing.variable",
+    "check_grad": "tracing.checking",
+    "primitive": "tracing.custom",
+    **dict.fromkeys(("grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp"), "tracing.transforms"),
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "math":
+        return import_module("revdiff.math")
     if name not in _HOMES:
         raise AttributeError(f"module 'revdiff' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"revdiff.{_HOMES[name]}"), name)

@@ -5,8 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 from revdiff.errors import DataError
+
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatch
 
 
 @contextmanager
@@ -19,14 +23,19 @@ def reporting(action: str, path: str) -> Iterator[None]:
         raise DataError(f"cannot {action} {path}: {error.strerror or error}") from None
 
 
-def read_text(path: str) -> str:
+def recognized(data: bytes, path: str) -> CharsetMatch:
+    """The bytes as text, with the name of their encoding."""
     from charset_normalizer import from_bytes
 
-    with reporting("read", path), open(path, "rb") as file:
-        text = from_bytes(file.read(), threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    text = from_bytes(data, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if text is None:
         raise DataError(f"{path} is not a text file")
-    return str(text)
+    return text
+
+
+def read_text(path: str) -> str:
+    with reporting("read", path), open(path, "rb") as file:
+        return str(recognized(file.read(), path))
 
 
 @contextmanager

@@ -1,0 +1,64 @@
+"""Writes a table, block by block, as CSV or Parquet."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import IO, Any
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from revdiff.errors import DataError
+
+# A spreadsheet runs a cell that starts like this, unless it is a number.
+_FORMULA_START = r"^\s*[=@+\-]."
+
+
+def _kept_as_text(cells: pl.Expr) -> pl.Expr:
+    would_run = cells.str.contains(_FORMULA_START) & cells.cast(pl.Float64, strict=False).is_null()
+    return pl.when(~would_run).then(cells).otherwise("'" + cells)
+
+
+def write_text(
+    blocks: Iterable[pl.DataFrame], titles: Sequence[str], file: IO[bytes], separator: str, guard_text: bool
+) -> None:
+    """With `guard_text`, text that a spreadsheet would take for a formula gains an apostrophe."""
+    if guard_text:
+        titles = pl.DataFrame({"title": titles}).select(_kept_as_text(pl.col("title"))).to_series().to_list()
+    header = io.StringIO()
+    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(titles)
+    pending = io.BytesIO()
+    pending.write(header.getvalue().encode())
+    for block in blocks:
+        if guard_text:
+            block = block.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+            block = block.with_columns(_kept_as_text(pl.col(pl.String)))
+        # Through a buffer, so that a closed pipe or a full disk raises Python's own error.
+        try:
+            block.write_csv(pending, include_header=False, separator=separator)
+        except pl.exceptions.PolarsError as error:
+            raise DataError(f"CSV cannot hold these columns ({error}); write a .parquet file") from None
+        file.write(pending.getbuffer()[: pending.tell()])
+        pending.seek(0)
+
+
+def write_parquet(blocks: Iterator[pl.DataFrame], titles: Sequence[str], path: str) -> None:
+    names = {str(i): title or f"column {i + 1}" for i, title in enumerate(titles)}
+    first = next(blocks)
+    failures: list[BaseException] = []
+
+    def source(*_: Any) -> Iterator[pl.DataFrame]:
+        try:
+            yield from chain([first], blocks)
+        except Exception as error:  # Polars would turn it into one of its own.
+            failures.append(error)
+
+    try:
+        register_io_source(source, schema=first.schema).rename(names).sink_parquet(path)
+    except pl.exceptions.PolarsError as error:
+        raise DataError(f"cannot write Parquet: {str(error).splitlines()[0]}") from None
+    if failures:
+        raise failures[0]

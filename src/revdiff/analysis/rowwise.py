@@ -1,0 +1,110 @@
+"""A formula as a function of one row of data, run on all the rows at once."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from copy import copy
+
+import numpy as np
+
+from revdiff.analysis.rows import Array
+from revdiff.calculus.derivatives import Mode, element_keys, with_same_parameters
+from revdiff.chain.nodes import Chain, outputs_of
+from revdiff.chain.op import Value
+from revdiff.chain.shapes import shape_of
+from revdiff.chain.unroll import unrolled
+from revdiff.engine.compiled import CompiledFunction, Model
+from revdiff.engine.evaluation import evaluate_formula
+from revdiff.engine.formula import Formula
+from revdiff.engine.notes import Note
+from revdiff.errors import DomainError, FormulaError
+from revdiff.syntax.builder import build
+
+# With fewer nodes than this to evaluate, the interpreter is done before LLVM has loaded.
+_NATIVE_WORK = 10_000_000
+
+
+def element_names(name: str, shape: Sequence[int]) -> list[str]:
+    return [name + "".join(f"[{i}]" for i in key) for key in element_keys(tuple(shape))]
+
+
+def at_point(formula: Formula, point: Mapping[str, Value]) -> Formula:
+    moved = copy(formula)
+    moved.point, moved.sigmas = {**formula.point, **point}, {}
+    return moved
+
+
+def blame(formula: Formula, point: Mapping[str, Value], wrt: Sequence[str]) -> Note:
+    """Why the value or a partial is not finite at this point."""
+    try:
+        notes = evaluate_formula(at_point(formula, point), wrt=wrt).located_notes
+    except DomainError as error:
+        return Note(error.message, error.span)
+    return next((note for note in notes if " because " in note.message), Note("the result overflows"))
+
+
+def has_kinks(chain: Chain) -> bool:
+    return any(node.op.kink for node in chain.nodes)
+
+
+class Rowwise:
+    """The parameters in `columns` change from row to row, and the others keep their written values.
+
+    Arrays are written out, so `outputs` and `varied` name single elements, as in `c[0]`. `work` is
+    about how many rows will be evaluated in all.
+    """
+
+    def __init__(
+        self,
+        formula: Formula,
+        columns: Collection[str],
+        wrt: Sequence[str],
+        work: int,
+        mode: Mode | None = None,
+    ) -> None:
+        shapes = {
+            name: () if name in columns else shape_of(formula.point[name]) for name in formula.parameters
+        }
+        written = build(formula.definition, list(shapes.values()))
+        for node in written.nodes:
+            if node.op.name == "reduced_scalar":  # On one row mean(x) is just x, which nobody means.
+                raise FormulaError(
+                    "this needs a whole column, but the formula sees one row at a time", node.span
+                )
+        self.elements = {name: element_names(name, shape) for name, shape in shapes.items()}
+        self.outputs = element_names(formula.name, written.outputs[0].shape)
+        self.varied = [element for name in wrt for element in self.elements[name]]
+        self.has_kinks = has_kinks(written)
+        self._point = formula.point
+        scalars = unrolled(written)
+        names = [element for elements in self.elements.values() for element in elements]
+        is_native = work * len(scalars.nodes) * len(self.outputs) > _NATIVE_WORK
+        self._functions = [
+            CompiledFunction(_one_output(scalars, position, output, names), self.varied, mode, is_native)
+            for position, output in enumerate(self.outputs)
+        ]
+
+    def __call__(
+        self, columns: Mapping[str, Array], point: Mapping[str, Value] | None = None, out: Array | None = None
+    ) -> Array:
+        """For each output, a row of values and one for each partial. `point` replaces written values."""
+        values = {**self._point, **(point or {})}
+        arguments = [
+            argument
+            for name in self.elements
+            for argument in ([columns[name]] if name in columns else np.ravel(values[name]).tolist())
+        ]
+        if out is None:
+            out = np.empty((len(self.outputs), 1 + len(self.varied), len(next(iter(columns.values())))))
+        for function, rows in zip(self._functions, out, strict=True):
+            if columns.keys().isdisjoint(self.elements):  # Every row is the same.
+                rows[:] = np.hstack(function.value_and_grad(*arguments))[:, None]
+            else:
+                function.map(*arguments, out=rows)
+        return out
+
+
+def _one_output(scalars: Chain, position: int, name: str, parameters: Sequence[str]) -> Model:
+    m, inputs = with_same_parameters(scalars)
+    chain = scalars if len(scalars.outputs) == 1 else m.finish([outputs_of(scalars, m, inputs)[position]])
+    return Model(name, parameters, {}, lambda shapes: chain)

@@ -1,0 +1,108 @@
+"""`table`: a formula's value and partials beside each row of a data file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from revdiff.analysis.data import Block, DataFile
+from revdiff.analysis.rows import Array, Rows, counted
+from revdiff.analysis.rowwise import Rowwise, blame, element_names
+from revdiff.calculus.derivatives import Mode
+from revdiff.engine.formula import Formula, Wrt, wrt_positions
+from revdiff.engine.notes import Note
+from revdiff.errors import DataError
+
+
+class _Trouble(NamedTuple):
+    rows: int
+    first: Note
+
+
+class Table:
+    """Iterating gives the output a block at a time, in columns that are named by position."""
+
+    def __init__(self, formula: Formula, data: DataFile, wrt: Wrt = None, mode: Mode | None = None) -> None:
+        self._formula, self._data, self._mode = formula, data, mode
+        self._wrt = [formula.parameters[i] for i in wrt_positions(wrt, formula.parameters, formula.name)]
+        self._troubles: dict[str, _Trouble] = {}
+        self.rows_written = 0
+        self.titles: list[str] = []  # Known once the first block is.
+
+    def _name_columns(self, function: Rowwise, shown: int) -> None:
+        data = self._data
+        bound = {position: name for name, position in data.positions.items()}
+        titles = [title or bound.get(position, "") for position, title in enumerate(data.titles)]
+        results = [
+            title
+            for output in function.outputs
+            for title in [output, *(f"d{output}/d{name}" for name in function.varied[:shown])]
+            + [f"sigma({output})"] * bool(self._formula.sigmas)
+        ]
+        if clash := next((title for title in results if title in titles), None):
+            raise DataError(f"{data.name} already has a column '{clash}'; give the function another name")
+        self.titles = titles + results
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        formula, data = self._formula, self._data
+        wrt = list(dict.fromkeys([*self._wrt, *formula.sigmas]))
+        function = None
+        for block in data.blocks():
+            if function is None:
+                blocks_expected = max(1, data.size // max(data.done, block.rows.size))
+                function = Rowwise(
+                    formula, data.positions, wrt, block.rows.size * blocks_expected, self._mode
+                )
+                shown = sum(len(function.elements[name]) for name in self._wrt)
+                self._name_columns(function, shown)
+            results = []
+            for rows in function(block.rows.columns):
+                results += [*rows[: 1 + shown], *([self._sigma(function, rows)] if formula.sigmas else [])]
+            self.rows_written += block.rows.size
+            yield self._joined(block, results)
+
+    def _sigma(self, function: Rowwise, rows: Array) -> Array:
+        partials, total = dict(zip(function.varied, rows[1:], strict=True)), np.zeros_like(rows[0])
+        for name, sigma in self._formula.sigmas.items():
+            shape = () if name in self._data.positions else np.shape(self._formula.point[name])
+            for element, size in zip(
+                element_names(name, shape), np.broadcast_to(sigma, shape).flat, strict=True
+            ):
+                if size:
+                    total = np.hypot(total, size * partials[element])
+        return total
+
+    def _joined(self, block: Block, results: list[Array]) -> pl.DataFrame:
+        gaps, is_finite = block.rows.has_gap(), np.isfinite(results[0])
+        for result in results[1:]:
+            is_finite &= np.isfinite(result)
+        self._count("an empty cell, and no results", block.rows, gaps, explain=False)
+        self._count("a NaN or infinite result", block.rows, ~is_finite & ~gaps, explain=True)
+        # Adding 0 takes the sign off a zero.
+        columns = [pl.Series(str(i), x + 0.0) for i, x in enumerate(results, block.cells.width)]
+        if gaps.any():
+            columns = [column.scatter(np.flatnonzero(gaps), None) for column in columns]
+        return block.cells.hstack(columns)
+
+    def _count(self, kind: str, rows: Rows, is_hit: np.ndarray, explain: bool) -> None:
+        if not is_hit.any():
+            return
+        if kind not in self._troubles:
+            index = int(is_hit.argmax())
+            first = Note(f"the first is row {rows.numbers[index]}")
+            if explain:
+                cause = blame(self._formula, rows.cells(index), self._wrt)
+                first = Note(f"{first.message}, where {cause.message}", cause.span)
+            self._troubles[kind] = _Trouble(0, first)
+        count, first = self._troubles[kind]
+        self._troubles[kind] = _Trouble(count + int(is_hit.sum()), first)
+
+    def notes(self) -> list[Note]:
+        """Once all the rows are read."""
+        return [Note(note) for note in self._data.notes] + [
+            Note(f"{counted(count, 'row')} with {kind}; {first.message}", first.span)
+            for kind, (count, first) in self._troubles.items()
+        ]

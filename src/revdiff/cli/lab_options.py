@@ -1,0 +1,108 @@
+"""Options that the commands on data files and the solvers share."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from typing import TYPE_CHECKING
+
+from revdiff.cli.options import add_formula, subject
+from revdiff.engine.evaluation import evaluate
+from revdiff.engine.formula import Formula
+from revdiff.errors import Error
+
+if TYPE_CHECKING:
+    from revdiff.analysis.data import Spelling
+
+Range = tuple[float | None, float | None]
+
+
+def _binding(text: str) -> tuple[str, str]:
+    name, equals, column = text.partition("=")
+    if not (name.strip() and equals and column.strip()):
+        raise argparse.ArgumentTypeError(f'expected t="Time (s)" or t=1, not {text!r}')
+    return name.strip(), column.strip()
+
+
+def add_data(parser: argparse.ArgumentParser, metavar: str) -> None:
+    """The formula, the data file, and how to read that."""
+    add_formula(parser)
+    parser.add_argument(
+        "data", nargs="?", metavar=metavar, help="a CSV, text or Parquet file; - is standard input"
+    )
+    group = parser.add_argument_group("reading the file")
+    group.add_argument(
+        "--column",
+        type=_binding,
+        action="append",
+        default=[],
+        metavar="NAME=COLUMN",
+        help="bind a name to the column with this title, or at this position from 1",
+    )
+    group.add_argument(
+        "--decimal", choices=["point", "comma"], help="the decimal mark, if 1,234 leaves it open"
+    )
+    group.add_argument(
+        "--missing", action="append", default=[], metavar="TEXT", help="read this text, such as NA, as empty"
+    )
+    group.add_argument("--encoding", help="such as cp1251; Unicode and Windows-1252 need none")
+
+
+def formula_and_data(options: argparse.Namespace) -> tuple[Formula, str]:
+    if options.file is not None and options.data is None:
+        options.formula, options.data = None, options.formula
+    if options.data is None and sys.stdin.isatty():
+        options.usage_error("give a formula and a data file, or pipe the data in")
+    return subject(options), options.data or "-"
+
+
+def input_files(options: argparse.Namespace) -> list[str]:
+    """What an output must not replace. Standard input may be a file too."""
+    data = getattr(options, "data", "")
+    return [path for path in (options.file, "/dev/stdin" if data in (None, "-") else data) if path]
+
+
+def spelling(options: argparse.Namespace) -> Spelling:
+    from revdiff.analysis.data import Spelling
+
+    return Spelling({"point": ".", "comma": ","}.get(options.decimal), options.missing, options.encoding)
+
+
+def _limit(text: str) -> float | None:
+    text = text.strip()
+    if not text or text.lstrip("+-") == "inf":
+        return float(text) if text else None
+    try:
+        return float(evaluate(text).value)
+    except (Error, TypeError):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number") from None
+
+
+def named_range(text: str) -> tuple[str, Range]:
+    """`x=0:2*pi`. An end that is left out is None."""
+    if not (match := re.fullmatch(r"([^=:]+)=([^:]*):([^:]*)", text)):
+        raise argparse.ArgumentTypeError(f"expected NAME=LOW:HIGH, as in x=0:5, not {text.strip()!r}")
+    return match[1].strip(), (_limit(match[2]), _limit(match[3]))
+
+
+def add_bounds(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--bounds",
+        type=lambda text: [named_range(part) for part in re.split(r",(?=\s*\w+\s*=)", text)],
+        action="extend",
+        default=[],
+        metavar="A=LOW:HIGH",
+        help="keep a parameter in this range; either end may be left out",
+    )
+
+
+def finish(notes: list[str], converged: bool) -> int:
+    """Prints a solver's notes, and gives its exit status."""
+    from revdiff.cli import console
+
+    for note in notes:
+        console.note(note)
+    if not converged:
+        console.error("not converged: these values are only where the search stopped")
+    return int(not converged)

@@ -1,0 +1,100 @@
+"""`revdiff table`: the value and partials for each row of a data file."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from revdiff.cli import console, formats, lab_options
+from revdiff.cli import options as shared
+from revdiff.errors import ArgumentError, FormulaError
+from revdiff.files import whole_file
+
+if TYPE_CHECKING:
+    from collections.abc import Generator
+
+    import polars as pl
+
+    from revdiff.analysis.data import DataFile
+    from revdiff.analysis.table import Table
+
+_NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".json", ".gz", ".zip")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    lab_options.add_data(parser, "POINTS")
+    parser.add_argument(
+        "-o", "--output", metavar="OUT", help="a .csv, .tsv or .parquet file; default: print CSV"
+    )
+    shared.add_wrt(parser)
+    shared.add_mode(parser)
+    shared.add_digits(parser)
+
+
+def _with_progress(table: Table, data: DataFile, shown: bool) -> Generator[pl.DataFrame]:
+    if not shown:
+        yield from table
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+        task = progress.add_task("", total=data.size or None)
+        for block in table:
+            progress.update(task, completed=data.done, description=f"{table.rows_written:,} rows")
+            yield block
+
+
+def _rounded(blocks: Iterator[pl.DataFrame], first_result: int, digits: int) -> Iterator[pl.DataFrame]:
+    for block in blocks:
+        results = block.get_columns()[first_result:]
+        yield block.with_columns(result.round_sig_figs(max(digits, 1)) for result in results)
+
+
+def run(options: argparse.Namespace) -> int:
+    formula, path = lab_options.formula_and_data(options)
+    if not formula.parameters:
+        raise FormulaError(
+            "table needs parameters for the columns, as in f(x, y): x*y", formula.definition.span
+        )
+    output = None if options.output == "-" else options.output
+    kind = os.path.splitext(output or "")[1].lower()
+    if kind in _NOT_WRITTEN:
+        raise ArgumentError(f"table does not write {kind}; name a .csv, .tsv or .parquet file")
+
+    from revdiff.analysis.columns import Wanted
+    from revdiff.analysis.data import open_data
+    from revdiff.analysis.output import write_parquet, write_text
+    from revdiff.analysis.table import Table
+
+    required = [name for name in formula.parameters if name not in formula.point]
+    wanted = Wanted(required, list(formula.point), dict(options.column))
+    with ExitStack() as stack:
+        draft = output and stack.enter_context(whole_file(output, lab_options.input_files(options)))
+        data = stack.enter_context(open_data(path, wanted, lab_options.spelling(options)))
+        if not data.positions:
+            raise wanted.missing(formula.parameters[0], data.titles, data.name)
+        for name, value in formula.point.items():
+            if name not in data.positions:
+                console.note(
+                    f"there is no column '{name}', so {name} = {formats.numbers(value)} on every row"
+                )
+        table = Table(formula, data, options.wrt, options.mode)
+        has_bar = sys.stderr.isatty() and bool(draft or not sys.stdout.isatty())
+        blocks: Iterator[pl.DataFrame] = stack.enter_context(closing(_with_progress(table, data, has_bar)))
+        if options.digits is not None:
+            blocks = _rounded(blocks, len(data.titles), options.digits)
+        blocks = chain([next(blocks)], blocks)  # Nothing is written until the first block has been read.
+        if draft and kind == ".parquet":
+            write_parquet(blocks, table.titles, draft)
+        else:
+            file = stack.enter_context(open(draft, "wb")) if draft else sys.stdout.buffer
+            write_text(blocks, table.titles, file, "\t" if kind == ".tsv" else ",", not data.is_text)
+    for note in table.notes():
+        console.note(*note)
+    return 0
