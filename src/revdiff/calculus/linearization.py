@@ -28,6 +28,7 @@ class Linearization:
         self.wrt = wrt
         self.careful = careful
         self.varies: list[Mask] = [False] * len(values)
+        self.unpinned: list[Mask] = [True] * len(values)
         self.moving: list[Sequence[int]] = [()] * len(values)  # The positions of the arguments that vary.
         varies = self.varies
         for node in wrt:
@@ -84,10 +85,12 @@ class Linearization:
         for position in self.moving[node.number]:
             result = either(m, result, both(m, varies[position], chosen[position]))
         if op.pins and any(mask is not True for mask in varies):
-            for mask, pins in zip(varies, op.pins(m, *self.operands(node)), strict=True):
-                if mask is not True:
-                    result = both(m, result, either(m, mask, negated(m, pins)))
-        return result
+            free: Mask = True
+            for position, pins in enumerate(op.pins(m, *self.operands(node))):
+                if varies[position] is not True and self.moving[node.number] != [position]:
+                    free = both(m, free, either(m, varies[position], negated(m, pins)))
+            self.unpinned[node.number] = free
+        return both(m, result, self.unpinned[node.number])
 
     def _where_reached(self, node: Node) -> Mask:
         m = self.m

@@ -15,7 +15,7 @@ class Totals:
     def __init__(self, at: Linearization, seeds: Iterable[tuple[Node, Flow, Path]]) -> None:
         self._m = at.m
         self._careful = at.careful
-        self._varies = at.varies
+        self._unpinned = at.unpinned
         self._sums: dict[Node, Flow] = {}
         self._blocks: dict[Node, list[tuple[Key, Flow]]] = {}
         for seed in seeds:
@@ -41,7 +41,7 @@ class Totals:
             self._sums[node] = settled(m, earlier) + settled(m, flow), either(m, earlier[1], flow[1])
 
     def take(self, node: Node) -> Flow | None:
-        """The node's total, live only where the node varies; None if that is nowhere."""
+        """The node's total, live only where the node is not pinned; None if that is nowhere."""
         m = self._m
         if node in self._blocks:
             blocks = self._blocks.pop(node)
@@ -50,8 +50,8 @@ class Totals:
             )
             masks = [(key, flow[1]) for key, flow in blocks]
             self.add(node, (whole, scattered_mask(m, masks, node.shape) if self._careful else True))
-        total, varies = self._sums.pop(node, None), self._varies[node.number]
-        if total is None or varies is True:
+        total, unpinned = self._sums.pop(node, None), self._unpinned[node.number]
+        if total is None or unpinned is True:
             return total
-        live = both(m, total[1], varies)
+        live = both(m, total[1], unpinned)
         return None if live is False else (total[0], live)
