@@ -110,5 +110,13 @@ class DataError(Error):
     """A file cannot be read or written, or its data cannot be used."""
 
 
+class GradientError(Error, AssertionError):
+    """A gradient disagrees with finite differences. `operation` names the primitive to blame, if any is."""
+
+    def __init__(self, message: str, operation: str | None = None) -> None:
+        super().__init__(message)
+        self.operation = operation
+
+
 class TracingError(Error, TypeError):
     """Traced Python code did something that would lose a derivative."""

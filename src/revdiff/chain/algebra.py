@@ -23,7 +23,9 @@ class Algebra(dict[Op, Rule]):
         return partial(op.definition, self)
 
     def __missing__(self, op: Op) -> Rule:
-        function = self[op] = self.bind(op)
+        function = self.bind(op)
+        if op.name in OPS:  # A user's own operation is made anew for each call, and must not be kept.
+            self[op] = function
         return function
 
     def __getattr__(self, name: str) -> Rule:

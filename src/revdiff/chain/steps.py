@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from revdiff.chain.algebra import Algebra
@@ -48,7 +49,7 @@ class Site:
         self._varies = varies  # None when no masks are kept.
 
     def shape(self, position: int = 0) -> Shape:
-        return shape_of(self.args[position])
+        return getattr(self.args[position], "shape", ())
 
     def unpinned(self, position: int) -> Mask:
         """Where an argument is anything but a fixed zero, which would pin each product with it."""
@@ -102,6 +103,7 @@ class Move(Step):
         self.there, self.back = there, back
         self.before, self.after = before, after
         self.sparse = sparse  # Whether it can leave some elements untouched.
+        self._transposed: Move | None = None
 
     def carry(self, m: Algebra, flow: Flow) -> Value:
         return self.there(m, settled(m, flow))
@@ -112,32 +114,41 @@ class Move(Step):
         return is_nonzero(m, self.there(m, as_numbers(m, live, self.before)))
 
     def transposed(self) -> Step:
-        return Move(self.back, self.there, self.after, self.before, self.sparse)
+        if self._transposed is None:
+            self._transposed = Move(self.back, self.there, self.after, self.before, self.sparse)
+        return self._transposed
 
 
 def reshaped(m: Algebra, value: Value, shape: Shape) -> Value:
     return value if shape_of(value) == shape else m.reshape(value, shape)
 
 
-def reshaping(before: Shape, after: Shape) -> Step:
+# A step that depends only on shapes is made once.
+_remembered = lru_cache(1024)
+
+
+@_remembered
+def reshaping(before: Shape, after: Shape) -> Move:
     return Move(lambda m, x: reshaped(m, x, after), lambda m, x: reshaped(m, x, before), before, after)
 
 
-def summing(shape: Shape, axes: Axes) -> Step:
+@_remembered
+def summing(shape: Shape, axes: Axes) -> Move:
+    aligned = with_unit_axes(shape, axes)
+
     def spread(m: Algebra, total: Value) -> Value:
-        aligned = reshaped(m, total, with_unit_axes(shape, axes)) if shape_of(total) else total
-        return filled(m, aligned, shape)
+        return filled(m, reshaped(m, total, aligned) if shape_of(total) else total, shape)
 
     return Move(lambda m, x: m.sum(x, axes), spread, shape, without_axes(shape, axes))
 
 
-def broadcasting(before: Shape, after: Shape) -> Step:
-    def gather(m: Algebra, x: Value) -> Value:
-        extra, padded = len(after) - len(before), with_rank(before, len(after))
-        axes = tuple(axis for axis, length in enumerate(after) if axis < extra or length != padded[axis])
-        return reshaped(m, m.sum(x, axes), before)
-
-    return Move(lambda m, x: filled(m, x, after), gather, before, after)
+@_remembered
+def broadcasting(before: Shape, after: Shape) -> Move:
+    extra, padded = len(after) - len(before), with_rank(before, len(after))
+    axes = tuple(axis for axis, length in enumerate(after) if axis < extra or length != padded[axis])
+    return Move(
+        lambda m, x: filled(m, x, after), lambda m, x: reshaped(m, m.sum(x, axes), before), before, after
+    )
 
 
 class Slice(Move):
@@ -176,8 +187,8 @@ def scattered_mask(m: Algebra, blocks: Sequence[tuple[Key, Mask]], whole: Shape)
 
 def swapped(m: Algebra, matrix: Value) -> Value:
     """With its last two axes exchanged."""
-    rank = len(shape_of(matrix))
-    return m.transpose(matrix, (*range(rank - 2), rank - 1, rank - 2))
+    rank = len(matrix.shape)
+    return m.transpose(matrix, (1, 0) if rank == 2 else (*range(rank - 2), rank - 1, rank - 2))
 
 
 class Product(Step):

@@ -27,12 +27,12 @@ def _product_shape(left: Shape, right: Shape, *masks: Shape) -> Shape:
 
 
 def _product_path(site: Site, position: int, used: Mask) -> Path:
-    m, other = site.m, 1 - position
-    matrices = left, right = as_matrices(site.shape(0), site.shape(1))
+    m, other, shapes = site.m, 1 - position, (site.shape(0), site.shape(1))
+    matrices = left, right = as_matrices(*shapes)
     factor = reshaped(m, site.args[other], matrices[other])
     numbers = None if used is True else reshaped(m, as_numbers(m, used, site.shape(other)), matrices[other])
     product = Product(m, factor, numbers, on_left=other == 0, other=right[-1] if position else left[-2])
-    if len(site.shape(0)) > 1 and len(site.shape(1)) > 1:
+    if shapes == matrices:
         return [product]
     result = reshaping((*left[:-1], right[-1]), shape_of(site.result))
     return [reshaping(site.shape(position), matrices[position]), product, result]
@@ -72,9 +72,9 @@ register(ArrayOp("masked_matmul", _product_shape, _masked_paths, smooth_argument
 def matmul(m: Algebra, a: Value, b: Value) -> Value:
     """`a @ b`, with NumPy's broadcasting over stacks of matrices."""
     shapes = shape_of(a), shape_of(b)
-    last = _product_shape(*shapes)[max(len(shapes[0]) - 2, 0) :]
-    if max(map(len, shapes)) <= 2:
+    if 0 < len(shapes[0]) <= 2 and shapes[0][-1:] == shapes[1][:1] and len(shapes[1]) <= 2:
         return m.matmul(a, b)
+    last = _product_shape(*shapes)[max(len(shapes[0]) - 2, 0) :]
     left, right = as_matrices(*shapes)
     batch = broadcast_shapes([left[:-2], right[:-2]])
     a, b = (filled(m, reshaped(m, x, shape), batch + shape[-2:]) for x, shape in ((a, left), (b, right)))

@@ -1,0 +1,139 @@
+"""Assignment into traced arrays. Records never change: a handle, and each view of it, gets a new one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import prod
+from typing import Any
+from weakref import ref
+
+import numpy as np
+
+from revdiff.chain.masks import filled, is_nonzero
+from revdiff.chain.op import PARAMETER, Value
+from revdiff.chain.ops.layout import concat
+from revdiff.chain.shapes import Shape, broadcast_shapes, describe, shape_of
+from revdiff.chain.steps import reshaped
+from revdiff.errors import ShapeError, TracingError
+from revdiff.tracing.indexing import elements, get_item, items_of, numbering, picked
+from revdiff.tracing.recorder import TRACED, VARIABLES, is_boolean, is_unknown, operand, traced_constant
+from revdiff.tracing.records import Handle
+
+
+def as_view(view: Value, base: Value, derive: Callable[[Any], Any]) -> Value:
+    """Notes that NumPy would share memory here. `derive` takes the same view of any array."""
+    if isinstance(view, Handle) and isinstance(base, Handle) and view.shape and base.shape:
+        view.source = base, derive
+        if base.views is None:
+            base.views = set()
+        base.views.add(ref(view, base.views.discard))
+    return view
+
+
+def _shared_view(view: Handle, places: np.ndarray) -> np.ndarray | None:
+    """The view taken of its base's `places`, or None if NumPy would have made a copy."""
+    base, derive = view.source
+    derived: np.ndarray = derive(places)
+    is_shared = np.may_share_memory(derived, places)
+    value = base.record.value
+    # A reshape shares or copies according to the layout in memory, which NumPy need not choose as we do.
+    if (
+        base.source is None
+        and value is not None
+        and not value.flags.c_contiguous
+        and value.flags.f_contiguous
+    ):
+        by_columns = np.asfortranarray(places)
+        if np.may_share_memory(derive(by_columns), by_columns) != is_shared:
+            raise TracingError("this array may share memory with a reshaped one; assign into x.copy()")
+    return derived if is_shared else None
+
+
+def _owner(x: Handle) -> tuple[Handle, np.ndarray]:
+    """The array that owns x's memory, and the places of x's elements in it."""
+    line = [x]
+    while line[-1].source is not None:
+        line.append(line[-1].source[0])
+    owner = line.pop()
+    places = numbering(owner.shape)
+    for view in reversed(line):
+        shared = _shared_view(view, places)
+        owner, places = (view, numbering(view.shape)) if shared is None else (owner, shared)
+    if not places.flags.writeable:
+        raise TracingError("a broadcast array or a diagonal is read-only, as in NumPy; assign into x.copy()")
+    return owner, places
+
+
+def _repoint(owner: Handle, value: Value) -> None:
+    if owner.latest.op is PARAMETER and owner.latest.trace is VARIABLES:
+        raise TracingError(
+            "a leaf Variable cannot be changed in place; change x.data, or assign into x.copy()"
+        )
+    views = []
+    pending = [(owner, numbering(owner.shape))] if owner.views else []
+    while pending:
+        base, places = pending.pop()
+        for reference in list(base.views or ()):
+            if (view := reference()) is not None and (shared := _shared_view(view, places)) is not None:
+                views.append((view, shared))
+                pending.append((view, shared))
+    if not owner.latest.trace.is_open:
+        raise TracingError("this array is left over from a finished call of grad; assign into np.array(x)")
+    owner.point_at((value if isinstance(value, Handle) else traced_constant(value, owner)).record)
+    for view, places in views:
+        view.point_at(elements(owner, places).record)
+
+
+def _fitted(value: Any, shape: Shape) -> Value:
+    value = operand(value)
+    given = shape_of(value)
+    while len(given) > len(shape) and given[0] == 1:
+        given = given[1:]
+    if given != shape and broadcast_shapes([given, shape]) != shape:
+        raise ShapeError(f"{describe(shape_of(value))} cannot be stored into {describe(shape)}")
+    return filled(TRACED, reshaped(TRACED, value, given), shape)
+
+
+def overwrite(x: Handle, value: Any) -> None:
+    """`x[...] = value`."""
+    if x.source is None:
+        _repoint(x, _fitted(value, x.shape))
+    else:
+        set_item(x, ..., value)
+
+
+def set_item(x: Handle, key: Any, value: Any) -> None:
+    if is_boolean(key) and not shape_of(operand(value)):
+        mask = reshaped(TRACED, key, key.shape + (1,) * (len(x.shape) - key.ndim))
+        overwrite(x, TRACED.select(is_nonzero(TRACED, mask), value, x))
+        return
+    items = items_of(key)
+    if any(map(is_unknown, items)):
+        _set_unknown_places(x, items, value)
+        return
+    owner, places = _owner(x)
+    places = picked(places, items)
+    shape, size = owner.shape, prod(owner.shape)
+    # With the new elements after the old, the result is a choice among them. The last write to a place wins.
+    new = reshaped(TRACED, _fitted(value, places.shape), (places.size,))
+    choice = np.arange(size)
+    choice[places.ravel()] = size + np.arange(places.size)
+    _repoint(owner, TRACED.take(concat(TRACED, reshaped(TRACED, owner, (size,)), new), choice.reshape(shape)))
+
+
+def _set_unknown_places(x: Handle, items: tuple[Any, ...], value: Any) -> None:
+    """Under `compile` there is no telling which write to a place is the last, unless all are alike."""
+    value = operand(value)
+    if shape_of(value) and any(shape_of(item) for item in items):
+        raise TracingError(
+            "compile cannot store an array at several traced indices; use np.add.at(a, indices, values)"
+        )
+    new = spread(x, items, value) if shape_of(value) else value
+    overwrite(x, TRACED.select(is_nonzero(TRACED, spread(x, items, 1.0)), new, x))
+
+
+def spread(x: Handle, items: tuple[Any, ...], value: Any) -> Value:
+    """Zeros of x's shape, with the value added at the items' places."""
+    shape = x.shape
+    places = get_item(numbering(shape).astype(float), items)
+    return reshaped(TRACED, TRACED.put(_fitted(value, shape_of(places)), places, (prod(shape),)), shape)

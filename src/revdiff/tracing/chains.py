@@ -1,0 +1,70 @@
+"""Turns records into a chain, which the rest of revdiff can differentiate and compile."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from revdiff.calculus.linearization import Linearization
+from revdiff.chain.algebra import FLOATS, Algebra
+from revdiff.chain.masks import is_nonzero
+from revdiff.chain.nodes import Chain, Node
+from revdiff.chain.op import CONSTANT, PARAMETER, Value
+from revdiff.chain.shapes import shape_of
+from revdiff.tracing.kernels import KERNELS
+from revdiff.tracing.recorder import BOOLEAN, IDENTITY, TRACED
+from revdiff.tracing.records import Length, Record, ancestors, operation
+
+
+class RecordedChain(Chain):
+    """The records from `inputs` to `outputs`. The inputs are its first parameters; any other leaves
+    follow them, and so do the records that it uses from before `since`.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[Record],
+        outputs: Sequence[Value],
+        since: float = -math.inf,
+        as_written: bool = False,
+    ) -> None:
+        super().__init__()
+        self.node_of: dict[Record, Node] = {record: self.add_parameter(record.shape) for record in inputs}
+        for record in ancestors(outputs, since, as_written):
+            if record in self.node_of:
+                continue
+            op, args, settings = operation(record, as_written)
+            if op is PARAMETER or record.number < since:
+                self.node_of[record] = self.add_parameter(record.shape)
+            else:
+                nodes = [self._node(arg) for arg in args]
+                self.node_of[record] = self.append(
+                    IDENTITY if op is BOOLEAN else op, nodes, settings, record.shape
+                )
+        self.outputs = [self._node(output) for output in outputs]
+        self._input_count = len(inputs)
+
+    def _node(self, arg: Value) -> Node:
+        return self.node_of[arg] if isinstance(arg, Record) else self.node_for(arg)
+
+    def linearization(self, is_traced: bool, careful: bool = True) -> Linearization:
+        """At the recorded values. If `is_traced`, the derivatives that come of it are traced too."""
+        values = [node.settings[0] if node.op is CONSTANT else None for node in self.nodes]
+        for record, node in self.node_of.items():
+            stays_traced = is_traced and record.trace.is_open
+            values[node.number] = record.trace.handle(record) if stays_traced else record.value
+        m: Algebra = TRACED if is_traced else FLOATS if self.is_scalar else KERNELS
+        return Linearization(self, m, values, self.parameters[: self._input_count], careful)
+
+
+class CompiledChain(RecordedChain):
+    """With constants in the forms that every back end takes."""
+
+    def _node(self, arg: Value) -> Node:
+        if isinstance(arg, Length):
+            node: Node = self.length(int(arg))
+        elif shape_of(arg) and getattr(arg, "dtype", None) == bool:  # noqa: E721
+            node = is_nonzero(self, arg.astype(float))
+        else:
+            node = super()._node(arg)
+        return node

@@ -1,0 +1,157 @@
+"""What NumPy's products and linear algebra mean for traced values. All come down to `matmul` and `solve`."""
+
+from __future__ import annotations
+
+import math
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from revdiff.chain.op import BUILTINS, Value
+from revdiff.chain.shapes import broadcast_shapes, checked_axes, describe, shape_of
+from revdiff.errors import ShapeError, TracingError
+from revdiff.tracing.dispatch import covers
+from revdiff.tracing.einsum import contract, einsum
+from revdiff.tracing.numpy_shapes import broadcast_to, concatenate, ravel, reshape, stack
+from revdiff.tracing.recorder import TRACED, operand
+
+m = TRACED
+
+dot = covers(np.dot, arrays=2)(partial(BUILTINS["dot"].build, m))
+covers(np.vdot, arrays=2)(lambda a, b: dot(ravel(a), ravel(b)))
+covers(np.outer, arrays=2)(lambda a, b: BUILTINS["outer"].build(m, a, b))
+covers(np.linalg.multi_dot, arrays=0)(lambda arrays: reduce(dot, map(operand, arrays)))
+covers(np.trace)(lambda a, offset=0, axis1=0, axis2=1: np.sum(np.diagonal(a, offset, axis1, axis2), -1))
+covers(np.einsum, arrays=0)(einsum)
+
+
+@covers(np.tensordot, arrays=2)
+def tensordot(a: Value, b: Value, axes: Any = 2) -> Value:
+    pairs: Any = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
+    mine, theirs = checked_axes(pairs[0], shape_of(a)), checked_axes(pairs[1], shape_of(b))
+    if [shape_of(a)[axis] for axis in mine] != [shape_of(b)[axis] for axis in theirs]:
+        raise ShapeError(
+            f"axes {mine} of {describe(shape_of(a))} do not match {theirs} of {describe(shape_of(b))}"
+        )
+    left = list(range(np.ndim(a)))
+    right = [mine[theirs.index(axis)] if axis in theirs else len(left) + axis for axis in range(np.ndim(b))]
+    return contract([a, b], [left, right], [label for label in left + right if label not in mine])
+
+
+@covers(np.inner, arrays=2)
+def inner(a: Value, b: Value) -> Value:
+    return tensordot(a, b, (-1, -1)) if shape_of(a) and shape_of(b) else a * b
+
+
+@covers(np.kron, arrays=2)
+def kron(a: Value, b: Value) -> Value:
+    rank = max(np.ndim(a), np.ndim(b))
+    left, right = ((1,) * (rank - np.ndim(x)) + shape_of(x) for x in (a, b))
+    blocks = reshape(a, [n for i in left for n in (i, 1)]) * reshape(b, [n for j in right for n in (1, j)])
+    return reshape(blocks, [i * j for i, j in zip(left, right, strict=True)])
+
+
+@covers(np.cross, np.linalg.cross, arrays=2)
+def cross(a: Value, b: Value) -> Value:
+    if shape_of(a)[-1:] != (3,) or shape_of(b)[-1:] != (3,):
+        raise ShapeError(
+            f"cross needs vectors of length 3, not {describe(shape_of(a))} and {describe(shape_of(b))}"
+        )
+    return stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))], -1)
+
+
+@covers(np.linalg.norm)
+def norm(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Value:
+    axes = checked_axes(axis, shape_of(x))
+    if ord in (None, "fro") or (ord == 2 and len(axes) == 1):
+        return BUILTINS["norm"].build(m, x, axis, keepdims)
+    if len(axes) == 2 and ord in (1, math.inf):
+        return np.max(np.sum(abs(x), axes[ord != 1], keepdims=True), axes, keepdims=keepdims)
+    if len(axes) != 1 or isinstance(ord, str):
+        raise TracingError(f"the matrix norm ord={ord!r} cannot be differentiated; use 'fro', 1 or np.inf")
+    if math.isinf(ord):
+        return (np.max if ord > 0 else np.min)(abs(x), axes, keepdims=keepdims)
+    if ord in (0, 1):
+        return np.sum(abs(x) if ord else x != 0, axes, keepdims=keepdims)
+    return np.sum(abs(x) ** ord, axes, keepdims=keepdims) ** (1 / ord)
+
+
+def _side(a: Value) -> int:
+    shape = shape_of(a)
+    if len(shape) < 2 or shape[-1] != shape[-2]:
+        raise ShapeError(f"this needs a square matrix, not {describe(shape)}")
+    return shape[-1]
+
+
+@covers(np.linalg.solve, arrays=2)
+def solve(a: Value, b: Value) -> Value:
+    if np.ndim(a) <= 2 and np.ndim(b) <= 2:
+        return m.solve(a, b)
+    batch = broadcast_shapes([shape_of(a)[:-2], shape_of(b)[:-2]])
+    a, b = (broadcast_to(x, batch + shape_of(x)[-2:]) for x in (a, b))
+    return reshape(stack([m.solve(a[key], b[key]) for key in np.ndindex(batch)]), b.shape)
+
+
+@covers(np.linalg.inv)
+def inv(a: Value) -> Value:
+    return solve(a, np.eye(_side(a)))
+
+
+@covers(np.linalg.matrix_power)
+def matrix_power(a: Value, n: int) -> Value:
+    if n == 0:
+        return broadcast_to(np.eye(_side(a)), shape_of(a)).copy()
+    if abs(n) == 1:
+        return a if n > 0 else inv(a)
+    half = matrix_power(a if n > 0 else inv(a), abs(n) // 2)
+    return half @ half @ matrix_power(a, 1 if n > 0 else -1) if n % 2 else half @ half
+
+
+def _one_matrix(a: Value) -> int:
+    if np.ndim(a) > 2:
+        raise TracingError("this takes one traced matrix at a time; loop over the stack and use np.stack")
+    return _side(a)
+
+
+def _pivots(a: Value) -> tuple[Value, Value]:
+    """Gaussian elimination with partial pivoting: the pivots, and the sign of the rows' permutation."""
+    pivots, sign = [], 1.0
+    for rows in range(_one_matrix(a), 0, -1):
+        best = np.argmax(abs(a[:, 0]))
+        row, others = m.take(a, best), m.take(a, np.arange(rows - 1) + (np.arange(rows - 1) >= best))
+        pivots.append(row[0])
+        sign = sign * (1 - 2 * (best % 2))
+        a = others[:, 1:] - others[:, :1] / row[0] * row[1:]
+    return stack(pivots), sign
+
+
+@covers(np.linalg.det)
+def det(a: Value) -> Value:
+    """Small matrices take no division, so their derivatives hold where they are singular too."""
+    side = _one_matrix(a)
+    if side == 2:
+        return a[0, 0] * a[1, 1] - a[0, 1] * a[1, 0]
+    if side == 3:
+        return a[0] @ cross(a[1], a[2])
+    pivots, sign = _pivots(a)
+    return sign * np.prod(pivots)
+
+
+@covers(np.linalg.slogdet)
+def slogdet(a: Value) -> Value:
+    pivots, sign = _pivots(a)
+    result = type(np.linalg.slogdet(np.eye(1)))
+    return result(sign * np.prod(np.sign(pivots)), np.sum(np.log(abs(pivots))))
+
+
+@covers(np.linalg.cholesky)
+def cholesky(a: Value) -> Value:
+    """Like NumPy's it reads only the lower triangle. It gives NaN if the matrix is not positive definite."""
+    columns = []
+    for done in range(_one_matrix(a)):
+        root = np.sqrt(a[0, 0])
+        below = a[1:, 0] / root
+        columns.append(concatenate([np.zeros(done), root, below]))
+        a = a[1:, 1:] - below[:, None] * below
+    return stack(columns, 1)

@@ -1,0 +1,205 @@
+"""The algebra of traced values: it computes each operation at once, and records it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from revdiff.chain.algebra import FLOATS, Algebra
+from revdiff.chain.op import CONSTANT, OPS, ArrayOp, Elementwise, Op, Rule, Value
+from revdiff.chain.ops.layout import stack
+from revdiff.chain.shapes import Shape, shape_of
+from revdiff.chain.stable import STABLE_FORMS
+from revdiff.errors import TracingError
+from revdiff.interpret.values import as_value
+from revdiff.tracing.kernels import KERNELS
+from revdiff.tracing.records import Handle, Length, Record, StandIn, Trace
+from revdiff.tracing.snapshots import snapshot
+
+IDENTITY = OPS["root"]
+# Marks ones and zeros that NumPy would hold as booleans, under `compile`. Indexing must tell them apart.
+BOOLEAN = Elementwise("boolean", [None])
+_REARRANGEMENTS = {"broadcast", "index", "join", "reshape", "take", "transpose"}
+_LARGEST = 2**1023
+_TAKE_MASKS = {"select": 1, "mask_and": 2, "mask_or": 2, "mask_not": 1}
+
+# Variables belong to a trace that is outside all others and never closes. `variable.py` names its class.
+VARIABLES = Trace(Handle)
+
+
+class _Scalars(Algebra):
+    def bind(self, op: Op) -> Rule:
+        return FLOATS[op] if isinstance(op, Elementwise) and (op.floats or op.definition) else KERNELS[op]
+
+
+SCALARS = _Scalars()
+
+
+def holds_traced(x: Any) -> bool:
+    return isinstance(x, Handle) or (isinstance(x, (list, tuple)) and any(map(holds_traced, x)))
+
+
+def operand(x: Any, name: str = "operand") -> Value:
+    """A traced value, a float or a float64 array. Nested lists become arrays."""
+    if type(x) is float:
+        return x
+    if isinstance(x, Handle):
+        return x if x.latest.trace.is_open else value_of(x)
+    if type(x) is np.ndarray and x.ndim and x.dtype.char in "dl?":
+        return x.astype(float, copy=False)
+    if holds_traced(x):
+        return stack(TRACED, [operand(item, name) for item in x])
+    return float(x) if type(x) is np.int64 else as_value(x, name)
+
+
+def is_unknown(x: Any) -> bool:
+    """Whether it is traced by `compile`, and so has no value yet."""
+    return isinstance(x, Handle) and x.latest.value is None
+
+
+def value_of(x: Any, use: str = "this") -> Value:
+    """The numbers alone, for a `use` that has no derivative to lose."""
+    if not isinstance(x, Handle):
+        return x
+    if x.latest.value is None:
+        raise TracingError(
+            f"{use} needs a value, and compile traces with shapes alone; use np.where(condition, a, b), "
+            "make the argument keyword-only so that it is fixed, or use revdiff.grad uncompiled"
+        )
+    return x.record.value
+
+
+def is_boolean(x: Any) -> bool:
+    x = x.record if isinstance(x, Handle) else x
+    while isinstance(x, Record) and x.op.name in _REARRANGEMENTS and x.args:
+        x = x.args[0]
+    return isinstance(x, Record) and x.op is BOOLEAN
+
+
+@lru_cache(4096)
+def _shape(op: Op, shapes: tuple[Shape, ...], settings: tuple[Any, ...]) -> Shape:
+    return op.shape(shapes, settings)
+
+
+def _evaluated(op: Op, values: Sequence[Value], settings: tuple[Any, ...]) -> Value:
+    """A float, a bool or an array: never a NumPy scalar."""
+    try:
+        if op.name in ("cross_entropy", "solve"):  # NumPy would accept shapes that these rules do not.
+            _shape(op, tuple(map(shape_of, values)), settings)
+        value = KERNELS[op](*values, *settings)
+    except ValueError:
+        if op.name in OPS:
+            op.shape(list(map(shape_of, values)), settings)  # It says what is wrong in revdiff's words.
+        raise
+    if type(value) is np.ndarray and value.ndim:
+        return value
+    return bool(value) if op.gives_mask else float(value)
+
+
+# `grad` has silenced NumPy's warnings for the whole call. Other callers have not.
+_quietly_evaluated = np.errstate(all="ignore")(_evaluated)
+
+
+def _argument(x: Any, is_mask: bool) -> Value:
+    """What a record holds in place of a plain operand."""
+    if is_mask:
+        return np.asarray(x, bool) if shape_of(x) else bool(x)
+    if isinstance(x, (Record, Length)):
+        return x
+    x = operand(x)
+    return x.record if isinstance(x, Handle) else x
+
+
+def apply(op: Op, operands: Sequence[Any], settings: tuple[Any, ...] = ()) -> Value:
+    """The operation's result, which is traced if an operand is."""
+    args: list[Value] = []
+    values: list[Value] = []
+    trace: Trace | None = None
+    is_scalar, is_known, has_plain_arrays = not settings and not isinstance(op, ArrayOp), True, False
+    for x in operands:
+        if type(x) is float or (type(x) is int and -_LARGEST < x < _LARGEST):
+            args.append(float(x))
+            values.append(args[-1])
+            continue
+        x = value = (
+            x.record if isinstance(x, Handle) else _argument(x, len(args) < _TAKE_MASKS.get(op.name, 0))
+        )
+        if not isinstance(x, Record):
+            has_plain_arrays = has_plain_arrays or type(x) is np.ndarray
+        elif x.trace.is_open:
+            value = x.value
+            if trace is None or x.trace.start < trace.start:
+                trace = x.trace
+        else:
+            x = value = value_of(Handle(x))
+        if type(value) is not float:
+            is_scalar = is_scalar and type(value) is not np.ndarray
+            is_known = is_known and value is not None
+        args.append(x)
+        values.append(value)
+
+    if trace is not None:
+        if has_plain_arrays:
+            for position, arg in enumerate(args):
+                if type(arg) is np.ndarray:
+                    args[position] = values[position] = snapshot(arg)
+        if op in STABLE_FORMS and (stable := _stable_form(op, args)) is not None:
+            return stable
+        if not is_known:
+            return _unknown(op, args, settings, trace)
+    if is_scalar:
+        value = SCALARS[op](*values)
+    else:
+        value = (_quietly_evaluated if trace is None or trace is VARIABLES else _evaluated)(
+            op, values, settings
+        )
+    if trace is None or op.gives_mask:
+        return value
+    return trace.handle(Record(op, args, settings, value, getattr(value, "shape", ()), trace))
+
+
+def _unknown(op: Op, args: Sequence[Value], settings: tuple[Any, ...], trace: Trace) -> Value:
+    result = trace.handle(
+        Record(op, args, settings, None, op.shape(list(map(shape_of, args)), settings), trace)
+    )
+    stays_boolean = op.name in ("add", "mul", "maximum", "minimum") and all(map(is_boolean, args))
+    return apply(BOOLEAN, [TRACED.sign(result)]) if stays_boolean else result
+
+
+def _stable_form(op: Op, args: Sequence[Value]) -> Handle | None:
+    stable = STABLE_FORMS[op](TRACED, *args)
+    if not isinstance(stable, Handle):
+        return None
+    made = stable.latest
+    stand_in = StandIn(made.op, made.args, made.settings, made.value, made.shape, made.trace)
+    stand_in.written = op, args
+    return made.trace.handle(stand_in)
+
+
+class _Recorder(Algebra):
+    def bind(self, op: Op) -> Rule:
+        if op is CONSTANT:
+            return lambda value: value
+        if op.name == "length":
+            return Length
+        if count := op.settings:
+            return lambda *operands: apply(op, operands[:-count], operands[-count:])
+        return lambda *operands: apply(op, operands)
+
+
+TRACED = _Recorder()
+Handle.algebra = TRACED
+
+
+def traced_constant(value: Value, like: Handle) -> Value:
+    """A constant that traced values can be stored into."""
+    trace, value = like.latest.trace, operand(value)
+    if isinstance(value, Handle):
+        return apply(IDENTITY, [value])
+    value = value.copy() if shape_of(value) else value
+    return (
+        trace.handle(Record(IDENTITY, [value], (), value, shape_of(value), trace)) if trace.is_open else value
+    )

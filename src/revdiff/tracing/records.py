@@ -1,0 +1,110 @@
+"""What tracing remembers: a graph of records, each of which points at its arguments."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from itertools import count
+from operator import attrgetter
+from typing import Any
+
+from revdiff.chain.algebra import Operators
+from revdiff.chain.op import Op, Value
+from revdiff.chain.shapes import Shape
+
+# One counter for all threads: a record's number is above those of its arguments.
+_next_number = count().__next__
+
+
+class Trace:
+    """One call of `grad` or its like. Once it is closed, what belongs to it counts as constant.
+
+    A record belongs to the outermost open trace that it depends on. So a result that belongs to the
+    innermost trace has a plain derivative, and any other has a derivative that is traced in its turn.
+    """
+
+    __slots__ = ("handle", "is_open", "start")
+
+    def __init__(self, handle: Callable[[Record], Handle]) -> None:
+        self.handle = handle  # Makes the values that users see.
+        self.start = _next_number()
+        self.is_open = True
+
+
+class Record:
+    """One use of an operation. It never changes. An argument is a record, a float or an array.
+
+    `value` is None under `compile`, where only shapes are known.
+    """
+
+    __slots__ = ("args", "grad", "number", "op", "settings", "shape", "trace", "value")
+
+    grad: Value  # Set only by `Variable.backward`.
+
+    def __init__(
+        self,
+        op: Op,
+        args: Sequence[Value],
+        settings: tuple[Any, ...],
+        value: Value,
+        shape: Shape,
+        trace: Trace,
+    ) -> None:
+        self.op = op
+        self.args = args
+        self.settings = settings
+        self.value = value
+        self.shape = shape
+        self.trace = trace
+        self.number = _next_number()
+
+
+class StandIn(Record):
+    """A stable operation in place of a textbook form. `written` is the operation that the user applied."""
+
+    __slots__ = ("written",)
+
+    written: tuple[Op, Sequence[Value]]
+
+
+class Length(float):
+    """A count of elements, which compiled code reads at run time so as to serve data of any length."""
+
+    __slots__ = ()
+
+
+class Handle(Operators):
+    """A user's reference to a record. Assignment into an array points its handle at a new record."""
+
+    __slots__ = ("__weakref__", "latest", "shape", "source", "views")
+
+    def __init__(self, record: Record) -> None:
+        self.latest = record
+        self.shape = record.shape
+        self.source: Any = None  # For a view: the handle it is a view of, and how it was taken.
+        self.views: Any = None  # Weak references to the views of this one.
+
+    # What an operation takes. A Variable first looks whether its data was written to.
+    record = property(attrgetter("latest"))
+
+    def point_at(self, record: Record) -> None:
+        self.latest = record
+
+
+def operation(record: Record, as_written: bool) -> tuple[Op, Sequence[Value], tuple[Any, ...]]:
+    if as_written and isinstance(record, StandIn):
+        return *record.written, ()
+    return record.op, record.args, record.settings
+
+
+def ancestors(outputs: Iterable[Value], since: float = -math.inf, as_written: bool = False) -> list[Record]:
+    """The outputs and all that they are made from, oldest first. Records before `since` are not opened."""
+    found = {output for output in outputs if isinstance(output, Record)}
+    pending = list(found)
+    while pending:
+        record = pending.pop()
+        for arg in operation(record, as_written)[1] if record.number >= since else ():
+            if isinstance(arg, Record) and arg not in found:
+                found.add(arg)
+                pending.append(arg)
+    return sorted(found, key=attrgetter("number"))

@@ -1,0 +1,172 @@
+"""`grad` and its kin: each takes a Python function, and gives one that computes a derivative of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import prod
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from revdiff.calculus import derivatives
+from revdiff.calculus.linearization import Linearization
+from revdiff.chain.op import Value
+from revdiff.chain.shapes import Shape, describe, shape_of
+from revdiff.errors import ArgumentError, ShapeError
+from revdiff.tracing.backward import adjoints_of, are_finite, is_nested
+from revdiff.tracing.calls import Argnum, Call, positions_of
+from revdiff.tracing.chains import RecordedChain
+from revdiff.tracing.containers import Layout, leaves_like, rebuild
+from revdiff.tracing.custom import CustomOp
+from revdiff.tracing.recorder import TRACED, operand
+from revdiff.tracing.records import Handle
+
+Function = Callable[..., Any]
+
+
+class Derivative:
+    """A derivative of a function. It is called as the function is, and pickles as the function does."""
+
+    def __init__(self, compute: Function, function: Function, argnum: Argnum) -> None:
+        if not callable(function):
+            hint = "; for a formula, use revdiff.compile(text)" if isinstance(function, str) else ""
+            raise ArgumentError(f"this takes a Python function, not {type(function).__name__}{hint}")
+        given: list[Any] = list(argnum) if isinstance(argnum, list | tuple | range) else [argnum]
+        if not all(isinstance(position, Integral) for position in given) or len(set(given)) < len(given):
+            raise ArgumentError(
+                f"argnum takes an argument's position, or a tuple of distinct ones, not {argnum!r}"
+            )
+        self._compute = compute
+        self._argnum: Argnum = int(argnum) if isinstance(argnum, Integral) else tuple(given)
+        self.__wrapped__ = function
+        self.__name__ = f"{compute.__name__.lstrip('_')}({getattr(function, '__name__', 'function')})"
+
+    def __repr__(self) -> str:
+        return f"<{self.__name__}>"
+
+    @np.errstate(all="ignore")
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        return self._compute(self.__wrapped__, self._argnum, args, keywords)
+
+
+def _own(value: Value, shape: Shape) -> Value:
+    """A derivative as the user gets it: a float, or an array that shares memory with nothing."""
+    if isinstance(value, Handle):
+        return TRACED.root(value)
+    return (value.copy() if shape_of(value) else np.full(shape, value)) if shape else float(value)
+
+
+def _adjoints(call: Call, vectors: Sequence[Value]) -> Any:
+    adjoints = adjoints_of(call.trace, call.inputs, call.outputs, vectors)
+    return rebuild(call.layout, map(_own, adjoints, map(shape_of, call.inputs)))
+
+
+def _value_and_grad(function: Function, argnum: Argnum, args: Any, keywords: Any) -> tuple[Any, Any]:
+    call = Call(function, argnum, args, keywords)
+    shape = shape_of(call.outputs[0]) if call.result_layout is None else None
+    if shape is None or prod(shape) != 1:
+        found = "several values" if shape is None else describe(shape)
+        raise ShapeError(f"grad needs a function that returns a scalar, not {found}; sum it, or use jacobian")
+    return call.result(), _adjoints(call, [np.ones(shape) if shape else 1.0])
+
+
+def _grad(function: Function, argnum: Argnum, args: Any, keywords: Any) -> Any:
+    return _value_and_grad(function, argnum, args, keywords)[1]
+
+
+def _swept(
+    call: Call, sweep: Callable[[Linearization], list[Value]], vectors: Sequence[Value] = ()
+) -> list[Value]:
+    """Sweeps the call's chain: without masks, and again with them if something is not finite."""
+    chain = RecordedChain(call.inputs, call.outputs, call.trace.start)
+    if is_nested(call.trace, call.outputs) or any(isinstance(vector, Handle) for vector in vectors):
+        return sweep(chain.linearization(is_traced=True))
+    at = chain.linearization(is_traced=False, careful=False)
+    found = sweep(at)
+    return (
+        found if are_finite(found + derivatives.results(at)) else sweep(chain.linearization(is_traced=False))
+    )
+
+
+def _blocks(at: Linearization) -> list[Value]:
+    has_only_backward = any(isinstance(node.op, CustomOp) for node in at.chain.nodes)
+    return [
+        block for row in derivatives.jacobian(at, "reverse" if has_only_backward else None) for block in row
+    ]
+
+
+def _jacobian(function: Function, argnum: Argnum, args: Any, keywords: Any) -> Any:
+    call = Call(function, argnum, args, keywords)
+    shapes = [shape_of(output) + x.shape for output in call.outputs for x in call.inputs]
+    blocks = map(_own, _swept(call, _blocks), shapes)
+    return rebuild(call.result_layout, (rebuild(call.layout, blocks) for _ in call.outputs))
+
+
+def _hessian(function: Function, argnum: Argnum, args: Any, keywords: Any) -> Any:
+    return _jacobian(grad(function, argnum), argnum, args, keywords)
+
+
+def _vectors(layout: Layout, tree: Any, like: Sequence[Value]) -> list[Value]:
+    vectors = [operand(leaf, "the vector") for leaf in leaves_like(layout, tree, "the vector")]
+    for vector, x in zip(vectors, like, strict=True):
+        if shape_of(vector) != shape_of(x):
+            raise ShapeError(
+                f"the vector must have {describe(shape_of(x))}, not {describe(shape_of(vector))}"
+            )
+    return vectors
+
+
+def _without_vector(function: Function, argnum: Argnum, args: Any, keywords: Any) -> tuple[Call, Any]:
+    """The vector follows the last argument that is differentiated."""
+    if len(args) < 2:
+        raise ArgumentError("pass the point and then the vector, as in jvp(f)(x, v) or vjp(f)(x, g)")
+    place = max(positions_of(argnum, len(args) - 1)) + 1
+    return Call(function, argnum, (*args[:place], *args[place + 1 :]), keywords), args[place]
+
+
+def _jvp(function: Function, argnum: Argnum, args: Any, keywords: Any) -> tuple[Any, Any]:
+    call, tree = _without_vector(function, argnum, args, keywords)
+    vectors = _vectors(call.layout, tree, call.inputs)
+    tangents = _swept(
+        call, lambda at: derivatives.pushforward(at, derivatives.vector_seeds(at.wrt, vectors)), vectors
+    )
+    return call.result(), rebuild(call.result_layout, map(_own, tangents, map(shape_of, call.outputs)))
+
+
+def _vjp(function: Function, argnum: Argnum, args: Any, keywords: Any) -> tuple[Any, Any]:
+    call, tree = _without_vector(function, argnum, args, keywords)
+    return call.result(), _adjoints(call, _vectors(call.result_layout, tree, call.outputs))
+
+
+def grad(function: Function, argnum: Argnum = 0) -> Function:
+    """The gradient of a scalar function in one argument, or a tuple of them if `argnum` is a tuple.
+
+    An argument may be nested lists, tuples and dicts, and its gradient nests likewise.
+    """
+    return Derivative(_grad, function, argnum)
+
+
+def value_and_grad(function: Function, argnum: Argnum = 0) -> Function:
+    """Like `grad`, but the function that it gives returns the value too, first."""
+    return Derivative(_value_and_grad, function, argnum)
+
+
+def jacobian(function: Function, argnum: Argnum = 0) -> Function:
+    """Every partial of every output. Its shape is the result's, then the argument's."""
+    return Derivative(_jacobian, function, argnum)
+
+
+def hessian(function: Function, argnum: Argnum = 0) -> Function:
+    """The second partials of a scalar function: the Jacobian of its gradient."""
+    return Derivative(_hessian, function, argnum)
+
+
+def jvp(function: Function, argnum: Argnum = 0) -> Function:
+    """`jvp(f)(x, v)` is the value and the Jacobian times `v`, by forward mode."""
+    return Derivative(_jvp, function, argnum)
+
+
+def vjp(function: Function, argnum: Argnum = 0) -> Function:
+    """`vjp(f)(x, g)` is the value and `g` times the Jacobian, by one reverse sweep."""
+    return Derivative(_vjp, function, argnum)
