@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 from revdiff.calculus.derivatives import Mode
@@ -66,9 +66,15 @@ class CompiledFunction:
         self._is_bare = len(self._wrt) == 1 and (wrt is None or isinstance(wrt, str))
         self._mode = check_mode(mode)
         self._runners = Runners(native)
+        self._made_mapper: Mapper | None = None
         self._value = self._value_and_grad = self._jacobian = self._hessian = self._map = self._map_into = (
             _declines
         )
+
+    def _repr_latex_(self) -> str | None:
+        from revdiff.engine.notebook import function_latex
+
+        return function_latex(self)
 
     def __repr__(self) -> str:
         return f"<revdiff function {self.name}({', '.join(self.parameters)})>"
@@ -129,9 +135,12 @@ class CompiledFunction:
     def _request(self, kind: Kind, shapes: Sequence[Shape]) -> Request:
         return Request(kind, self.model.chain(shapes), self._wrt, self._is_bare, self._mode)
 
-    @cached_property
+    @property
     def _mapper(self) -> Mapper:
-        return Mapper(partial(self._request, "value_and_grad", [()] * len(self.parameters)))
+        # Not a cached_property: in Python 3.11 that holds a lock, which a fork could strand.
+        if self._made_mapper is None:
+            self._made_mapper = Mapper(partial(self._request, "value_and_grad", [()] * len(self.parameters)))
+        return self._made_mapper
 
     def _inputs(self, given: Sequence[Any]) -> tuple[list[Value], bool]:
         """The arguments as a runner takes them, and whether they are on a GPU."""

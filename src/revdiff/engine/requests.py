@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Literal, TypeAlias
 
 from revdiff.calculus.derivatives import (
@@ -80,7 +79,7 @@ class Request:
             else self.written
         )
 
-    @cached_property
+    @property
     def mode(self) -> Mode:
         if self.kind not in ("jacobian", "value_and_grad", "hessian"):
             return "reverse" if self.kind == "vjp" else "forward"

@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 import threading
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -26,29 +24,29 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-@contextmanager
-def _prepared(module: Module, context: Any) -> Iterator[tuple[Any, Any]]:
+def _prepared(module: Module, context: Any) -> tuple[Any, Any]:
     """The parsed module and a target machine of its own; sharing either between engines crashes."""
     target = module.target
-    with _in_llvm:
-        machine = llvm.Target.from_triple(target.triple).create_target_machine(
-            cpu=target.cpu, features=target.features, opt=2, jit=not target.is_gpu
-        )
-        parsed = llvm.parse_assembly(str(module), context)
-        parsed.verify()
-        # The IR is already vectorised and free of repeats, so the full pipeline would only cost time.
-        with llvm.create_new_module_pass_manager() as passes, llvm.PipelineTuningOptions() as options:
-            passes.add_sroa_pass()
-            passes.add_simplify_cfg_pass()
-            with llvm.create_pass_builder(machine, options) as builder:
-                passes.run(parsed, builder)
-        yield parsed, machine
+    machine = llvm.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu, features=target.features, opt=2, jit=not target.is_gpu
+    )
+    parsed = llvm.parse_assembly(str(module), context)
+    parsed.verify()
+    # The IR is already vectorised and free of repeats, so the full pipeline would only cost time.
+    with llvm.create_new_module_pass_manager() as passes, llvm.PipelineTuningOptions() as options:
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        with llvm.create_pass_builder(machine, options) as builder:
+            passes.run(parsed, builder)
+    return parsed, machine
 
 
 def assembly(module: Module) -> str:
     """The module's assembly text for any target; for a GPU, that is PTX."""
-    with llvm.create_context() as context, _prepared(module, context) as (parsed, machine), parsed, machine:
-        return str(machine.emit_assembly(parsed))
+    with _in_llvm, llvm.create_context() as context:
+        parsed, machine = _prepared(module, context)
+        with parsed, machine:
+            return str(machine.emit_assembly(parsed))
 
 
 def _close(engine: Any, context: Any) -> None:
@@ -61,9 +59,9 @@ class MachineCode:
     """A loaded module. Its addresses hold for as long as this object lives."""
 
     def __init__(self, module: Module) -> None:
-        context = llvm.create_context()
-        with _prepared(module, context) as (parsed, machine):
-            engine = llvm.create_mcjit_compiler(parsed, machine)
+        with _in_llvm:
+            context = llvm.create_context()
+            engine = llvm.create_mcjit_compiler(*_prepared(module, context))
             engine.finalize_object()
             self.addresses: dict[str, int] = {
                 name: engine.get_function_address(name) for name in module.functions
