@@ -48,6 +48,7 @@ ARRAYS = [
     f"f({_S}): solve(S, b)",
     f"f({_S}, {_T}): sum((T @ S @ b)^2) + sum(transpose(T, 1, 0, 2)[1]^2) + sum(sum(T, axis=(0, 2))^2)",
     "f(A=[[0, 1], [2, 3]], w=[1, 2]): sum((sqrt(A) @ w)[1:])",
+    f"f({_M}): sum(A[0:0]) + sum(A[1]^2)",
     "f(u=[2], A=[[3]]): sum(A @ u) + u @ u + u @ A @ u",
     "g(r=2, t=pi/6): [[r*cos(t), 1], [r*sin(t), r]]",
 ]
@@ -112,8 +113,8 @@ def read_back(body, point):
         return outputs_of(chain, m, list(point.values()))[0]
 
 
-def derived(case):
-    return json.loads(run_on(case, "derive", "--format", "json"))["grad"]
+def derived(case, *options):
+    return json.loads(run_on(case, "derive", "--format", "json", *options))["grad"]
 
 
 def python_function(source, name="f"):

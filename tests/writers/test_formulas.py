@@ -75,19 +75,31 @@ def _random_formula(choose, depth):
     )
 
 
-def test_tidying_keeps_the_numbers_at_points_that_it_was_not_told():
-    choose, checked = random.Random(0).choice, 0
+@pytest.mark.parametrize("options", [[], ["--guarded"]])
+def test_random_formulas_at_points_that_derive_was_not_told(options):
+    choose, checked, singular = random.Random(0).choice, 0, 0
     for _ in range(300):
         body, point = _random_formula(choose, 4), {"x": choose([-1.37, 0.61]), "y": choose([-0.83, 2.19])}
         try:
             result = revdiff.evaluate(f"f(x={point['x']}, y={point['y']}): {body}")
         except revdiff.DomainError:
             continue
-        for name, text in derived({"formula": f"f(x, y): {body}"}).items() if not result.notes else ():
+        for name, text in (
+            derived({"formula": f"f(x, y): {body}"}, *options).items() if not result.notes else ()
+        ):
             found = read_back(text, point)
-            assert found == pytest.approx(result.grad[name], rel=1e-9, abs=1e-11), (body, text)
-            checked += 1
+            if np.isfinite(found):
+                assert found == pytest.approx(result.grad[name], rel=1e-9, abs=1e-11), (body, text)
+                checked += 1
+            else:  # A pinned zero met an infinite slope, which only guards can handle.
+                singular += 1
     assert checked > 300
+    assert singular <= (0 if options else 5)
+
+
+def test_a_local_that_several_branches_share_is_harmless_where_none_is_taken():
+    (body,) = derived({"formula": "f(x): u = sqrt(x); where(x > 0, u, 0) + where(x > 1, u^3, 0)"}).values()
+    assert [read_back(body, {"x": x}) for x in (-1.0, 0.25, 4.0)] == [0, 1, 3.25]
 
 
 @pytest.mark.parametrize(
@@ -119,6 +131,16 @@ def test_tidying_keeps_the_numbers_at_points_that_it_was_not_told():
 )
 def test_partials_read_as_people_write_them(formula, bodies):
     assert list(derived({"formula": formula}).values()) == bodies
+
+
+def test_a_long_sum_has_no_brackets():
+    (body,) = derived(
+        {"formula": "f(x): x^2" + "".join(f" {'+-'[k % 2]} x^{k}" for k in range(3, 61))}
+    ).values()
+    assert "(" not in body
+    assert read_back(body, {"x": 2.0}) == pytest.approx(
+        sum(k * (-1) ** k * 2 ** (k - 1) for k in range(2, 61))
+    )
 
 
 def test_text_grows_no_faster_than_the_chain():

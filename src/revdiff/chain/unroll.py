@@ -93,7 +93,9 @@ class _Cells(Algebra):
         key: Key
         for key, part in zip(keys, parts, strict=True):
             block = as_slices(key)
-            whole[block] = self.select(used[block].tolist(), self.add(whole[block], part), part)
+            whole[block] = self.select(
+                np.asarray(used[block]).astype(object), self.add(whole[block], part), part
+            )
             used[block] = True
         return whole
 

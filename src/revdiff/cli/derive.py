@@ -16,6 +16,9 @@ from revdiff.writers.text import Text
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_formula(parser)
     shared.add_wrt(parser)
+    parser.add_argument(
+        "--guarded", action="store_true", help="do not tidy: keep the guards for singular points"
+    )
     shared.add_format(parser, "text", "latex", "json")
 
 
@@ -25,7 +28,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def show(formula: Formula, options: argparse.Namespace) -> None:
-    names, chain, notes = derive(formula, options.wrt)
+    names, chain, notes = derive(formula, options.wrt, options.guarded)
     if not names:
         raise FormulaError("there is no parameter to differentiate in; add one, as in f(x): x^2")
     notation = (Latex if options.format == "latex" else Text)([formula.name, *formula.parameters])

@@ -12,7 +12,7 @@ from revdiff.chain.op import Value
 from revdiff.chain.shapes import shape_of
 from revdiff.cli import console, formats
 from revdiff.cli import options as shared
-from revdiff.engine.evaluation import Result, evaluate_formula
+from revdiff.engine.evaluation import evaluate_formula
 from revdiff.engine.formula import Formula
 from revdiff.engine.recording import record
 from revdiff.writers.explanation import explanation, wrapped
@@ -54,7 +54,7 @@ def show(formula: Formula, options: argparse.Namespace) -> None:
     result = evaluate_formula(formula, wrt=options.wrt, mode=options.mode)
     working = record(formula, options.wrt, options.mode)
     if options.format == "json":
-        nodes = _nodes(result, record(formula, options.wrt) if working.is_forward else working)
+        nodes = _nodes(record(formula, options.wrt) if working.is_forward else working)
         for node in working.chain.nodes if working.is_forward else ():
             nodes[node.number]["tangent"] = {
                 sweep.subject: sweep.totals[node] for sweep in working.sweeps if node in sweep.totals
@@ -67,12 +67,9 @@ def show(formula: Formula, options: argparse.Namespace) -> None:
         console.note(*note)
 
 
-def _nodes(result: Result, working: Working) -> list[dict[str, Any]]:
+def _nodes(working: Working) -> list[dict[str, Any]]:
     """An adjoint is shaped as a partial is. A node that no varied parameter leads to has none."""
-    chain, varying = working.chain, {node for node in working.chain.parameters if node.name in result.grad}
-    for node in chain.nodes:
-        if not varying.isdisjoint(node.args):
-            varying.add(node)
+    chain = working.chain
 
     def adjoint(node: Node) -> Value:
         rows = [sweep.totals.get(node, 0.0) for sweep in working.sweeps]
@@ -89,7 +86,7 @@ def _nodes(result: Result, working: Working) -> list[dict[str, Any]]:
             "args": [arg.number for arg in node.args],
             "name": node.name or None,
             "value": working.values[node.number],
-            "adjoint": adjoint(node) if node in varying else None,
+            "adjoint": adjoint(node) if node in working.dependent else None,
         }
         for node in chain.nodes
     ]

@@ -19,9 +19,8 @@ from revdiff.cli.repl_commands import Session
 from revdiff.cli.repl_editing import STYLE, FormulaCompleter, FormulaLexer, is_unfinished
 from revdiff.cli.reporter import Reporter
 
-_GREETING = (
-    f"revdiff {__version__}. Try f(x=3, y=5): x^2 + 2*sin(y), then :explain. :help lists more; Ctrl-D leaves."
-)
+_GREETING = f"""revdiff {__version__}. Try f(x=3, y=5): x^2 + 2*sin(y), and then :explain.
+:help lists the commands, and Ctrl-D leaves."""
 
 
 def _history() -> History:

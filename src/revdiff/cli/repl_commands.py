@@ -11,7 +11,7 @@ from importlib import import_module
 
 from revdiff.chain.op import BUILTINS
 from revdiff.cli import console
-from revdiff.cli.options import parse_arguments
+from revdiff.cli.options import parse_arguments, subject
 from revdiff.cli.output import write_file
 from revdiff.cli.reporter import Reporter
 from revdiff.engine.exporting import sources_of
@@ -35,6 +35,7 @@ COMMANDS = {
     "help": ("[NAME]", "this page, or what a function is"),
     "quit": ("", "leave; so does Ctrl-D"),
 }
+_SHORTHANDS = {"": "help", "?": "help", "h": "help", "q": "quit", "exit": "quit"}
 _INTRODUCTION = """\
   f(x=3, y=5): x^2 + 2*sin(y)   define f, and show its value and partials
   f(x=4)                        f at another point
@@ -45,7 +46,7 @@ F is a formula or a defined name; without it, the last formula. Options follow,
 as on the command line: :explain f --mode forward. Tab completes. An unfinished
 line continues on the next, and Alt-Enter continues any line.
 """
-_OPTIONS = re.compile(r"(?:^|\s)(?=--[a-z]{2,}|-o\s+\S+\.\w|-h$)")
+_OPTIONS = re.compile(r"(?:^|\s)(?=--[a-z]{2,}|-[fo]\s+\S+\.\w|-h$)")
 
 
 class Session:
@@ -54,6 +55,8 @@ class Session:
         self.functions = reporter.workspace.functions
         self.is_running = True
         self._statements: list[Source] = []
+        self._loaded: set[str] = set()
+        self._saved: set[str] = set()
 
     def enter(self, entry: str) -> None:
         """Pasted text may hold several formulas and commands."""
@@ -71,12 +74,8 @@ class Session:
             return
         first, *rest = re.split(r"\n(?=\S)", text.strip(), maxsplit=1)
         word, argument = [*first[1:].split(maxsplit=1), "", ""][:2]
-        word = {"exit": "quit", "?": "help", "": "help"}.get(word, word)
-        matches = [name for name in COMMANDS if name.startswith(word)]
-        name = (
-            "help" if word == "h" else "explain" if word == "e" else matches[0] if len(matches) == 1 else ""
-        )
-        if not name:
+        name = _SHORTHANDS.get(word, word)
+        if name not in COMMANDS:
             raise ArgumentError(f"there is no command ':{word}'{suggestion(word, COMMANDS) or '; try :help'}")
         if name in ("explain", "derive", "graph", "export"):
             self._show_work(name, argument)
@@ -102,6 +101,8 @@ class Session:
         reporter = self._reporter
         if text in self.functions:
             reporter.last = Formula(self.functions[text])
+        elif text.isidentifier():
+            raise ArgumentError(f"'{text}' is not defined{suggestion(text, self.functions) or '; see :list'}")
         elif text:
             self._statements.append(source := Source(text))
             reporter.last = reporter.workspace.read(source)
@@ -121,7 +122,10 @@ class Session:
             for setting in ("digits", "mode", "wrt"):  # As the REPL was started.
                 if getattr(parsed, setting, "") is None:
                     setattr(parsed, setting, getattr(self._reporter.settings, setting))
-            command.show(self._subject(text.strip() or parsed.formula or ""), parsed)
+            command.show(
+                subject(parsed) if parsed.file else self._subject(text.strip() or parsed.formula or ""),
+                parsed,
+            )
 
     def _definitions(self) -> list[str]:
         """In the order entered, with any older definition that a current one still calls."""
@@ -140,12 +144,15 @@ class Session:
     def _load(self, argument: str) -> None:
         path = self._path("load", argument)
         self._run(read_text(path), path)
+        self._loaded.add(path)
 
     def _save(self, argument: str) -> None:
         path, definitions = self._path("save", argument), self._definitions()
         if not definitions:
             raise ArgumentError("nothing is defined yet, so there is nothing to save")
-        write_file(path, "\n".join(definitions))
+        # Saving over someone's batch file would lose its comments and its other lines.
+        write_file(path, "\n".join(definitions), inputs=self._loaded - self._saved)
+        self._saved.add(path)
         console.note(f"saved {len(definitions)} definition{'s' * (len(definitions) > 1)} to {path}")
 
     def _help(self, argument: str) -> None:
@@ -159,7 +166,7 @@ class Session:
             raise ArgumentError(f"there is no function or command '{name}'{suggestion(name, known)}")
         else:
             usages = [
-                f"  {f':{key} {takes}':30}{does}"
+                f"  {f':{key} {takes}':24}{does}"
                 for key, (takes, does) in COMMANDS.items()
                 if name in ("", key)
             ]

@@ -55,23 +55,24 @@ def check_sweeps(chain: Chain, sweeps: int) -> None:
         raise LimitError(f"{sweeps:,} sweeps of this formula are over the limit of {MAX_NODES:,} nodes")
 
 
-def derive(formula: Formula, wrt: Wrt = None) -> Derivation:
-    """Tidy formulas, unless tidying changes a number at the formula's own point."""
+def derive(formula: Formula, wrt: Wrt = None, guarded: bool = False) -> Derivation:
+    """Tidy formulas, unless tidying changes a number at the formula's own point. Guarded ones are the
+    sweep as an engine runs it, with its masks as `where`.
+    """
     positions = wrt_positions(wrt, formula.parameters, formula.name)
     names, written = [formula.parameters[position] for position in positions], chain_of(formula)
-    tidy = partials(written, positions, TidyChain())
     try:
         expected = None if formula.only_defines else list(evaluate_formula(formula, wrt=names).grad.values())
     except DomainError:
         expected = None
-    if expected is None or _reproduces(tidy, formula.inputs(), expected):
-        return Derivation(names, tidy, [])
-    guarded = partials(written, positions, SayableChain())
-    if _reproduces(guarded, formula.inputs(), expected):
-        note = "the tidy formulas fail at this point, so these are left as the sweep wrote them"
-        return Derivation(names, guarded, [note])
+    notes: list[str] = []
+    for form in [SayableChain] if guarded else [TidyChain, SayableChain]:
+        chain = partials(written, positions, form())
+        if expected is None or _reproduces(chain, formula.inputs(), expected):
+            return Derivation(names, chain, notes)
+        notes = ["the tidy formulas fail at this point, so these are the guarded ones"]
     return Derivation(
-        names, tidy, ["these formulas are not exact at this point; use export for code that is"]
+        names, chain, ["these formulas are not exact at this point; export writes code that is"]
     )
 
 

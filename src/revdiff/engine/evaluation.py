@@ -37,6 +37,11 @@ class Result:
     def notes(self) -> list[str]:
         return [note.message for note in self.located_notes]
 
+    def _repr_latex_(self) -> str | None:
+        from revdiff.engine.notebook import result_latex
+
+        return result_latex(self)
+
     def __repr__(self) -> str:
         fields = {name: getattr(self, name) for name in ("value", "grad", "hessian", "sigma")}
         shown = [f"{name}={value!r}" for name, value in fields.items() if value is not None]

@@ -1,13 +1,13 @@
-"""Results and compiled functions as typeset maths, for `_repr_latex_`. None means "too large to show"."""
+"""Results and compiled functions as typeset maths, for `_repr_latex_`. None leaves the plain repr."""
 
 from __future__ import annotations
 
 import math
 from typing import TYPE_CHECKING
 
-from revdiff.chain.nodes import Chain
-from revdiff.chain.op import Value
-from revdiff.chain.shapes import shape_of
+from revdiff.chain.nodes import Chain, Node
+from revdiff.chain.op import OPS, Value
+from revdiff.chain.shapes import Shape, shape_of
 from revdiff.engine.derivation import partials
 from revdiff.writers.latex import Latex, aligned
 from revdiff.writers.phrases import Phrase
@@ -54,22 +54,40 @@ def result_latex(result: Result) -> str | None:
 
 
 def function_latex(function: CompiledFunction) -> str | None:
-    model, name, latex = function.model, function.name or "f", Latex(function.parameters)
+    """With its partials, if its parameters are scalars or have values; else the definition alone."""
+    name = function.name if function.name.isidentifier() else "f"
+    written = _small_chain(function, ())
+    if written is not None and not any(node.op.name == "reduced_scalar" for node in written.nodes):
+        latex = Latex(function.parameters)
+        equations = _definition(name, written, latex)
+        wrt = [function.parameters.index(parameter) for parameter in function.wrt]
+        if all(OPS.get(node.op.name) is node.op for node in written.nodes):  # A user's own op has no formula.
+            listing = latex.listing(partials(written, wrt, TidyChain()))
+            equations += [(local.name, local.text) for local in listing.locals]
+            equations += zip([latex.partial(name, x) for x in function.wrt], listing.results, strict=True)
+        return _displayed(equations)
+    # Shapes are not known until a call. What reads the same for two lengths does not depend on them.
+    trials = [_small_chain(function, (length,)) for length in (_MOST_NUMBERS - 1, _MOST_NUMBERS)]
+    texts = {
+        None if trial is None else _displayed(_definition(name, trial, _AnyLength(function.parameters)))
+        for trial in trials
+    }
+    return texts.pop() if len(texts) == 1 else None
+
+
+class _AnyLength(Latex):
+    def _length(self, node: Node) -> Phrase:
+        return Phrase(self.name("length"))
+
+
+def _small_chain(function: CompiledFunction, shape: Shape) -> Chain | None:
+    """The chain for arguments of this shape, where they have no default."""
+    defaults = function.model.defaults
     try:
-        written = model.chain([shape_of(model.defaults.get(parameter)) for parameter in model.parameters])
-    except Exception:  # It needs arrays, and their shapes are not known until it is called.
+        chain = function.model.chain(
+            [shape_of(defaults[x]) if x in defaults else shape for x in function.parameters]
+        )
+    except Exception:  # Whatever a Python function raises on arguments that it was not meant for.
         return None
-    if len(written.nodes) > _MOST_NODES or any(
-        math.prod(node.shape) > _MOST_NUMBERS for node in written.nodes
-    ):
-        return None
-    for node, parameter in zip(written.parameters, model.parameters, strict=True):
-        node.name = parameter
-    if any(node.op.name == "reduced_scalar" for node in written.nodes):  # These scalars stand for arrays.
-        return _displayed(_definition(name, written, latex))
-    wrt = [function.parameters.index(parameter) for parameter in function.wrt]
-    equations = _definition(name, written, latex)
-    listing = latex.listing(partials(written, wrt, TidyChain()))
-    equations += [(local.name, local.text) for local in listing.locals]
-    lefts = [latex.partial(name, parameter) for parameter in function.wrt]
-    return _displayed(equations + list(zip(lefts, listing.results, strict=True)))
+    sizes = [math.prod(node.shape) for node in chain.nodes]
+    return chain if len(sizes) <= _MOST_NODES and max(sizes) <= _MOST_NUMBERS else None

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
-from revdiff.calculus.derivatives import Mode, element_keys, linearize, size, unit_seed
+from revdiff.calculus.derivatives import Mode, element_keys, size, unit_seed
 from revdiff.calculus.linearization import Linearization
 from revdiff.calculus.sweeps import forward_sweep, reverse_sweep
 from revdiff.calculus.totals import Totals
 from revdiff.chain.masks import filled
-from revdiff.chain.nodes import Node
-from revdiff.chain.op import Elementwise, Value
+from revdiff.chain.nodes import Node, forward_pass
+from revdiff.chain.op import Elementwise, Mask, Value
 from revdiff.chain.steps import Flow, Path, Scale, settled
 from revdiff.engine.derivation import check_sweeps
 from revdiff.engine.formula import Formula, Wrt, wrt_positions
-from revdiff.interpret.run import interpreter
+from revdiff.interpret.run import all_finite, interpreter
 from revdiff.writers.text import Text
 from revdiff.writers.tidy import TidyChain
 from revdiff.writers.working import Link, Sweep, Working, label
@@ -24,23 +24,52 @@ from revdiff.writers.working import Link, Sweep, Working, label
 _LONGEST_RULE = 32
 
 
+class _Unpinned(Linearization):
+    """Keeps the masks of selection, but sweeps through a part that is constant at this point, as a
+    student would.
+    """
+
+    def _where_varying(self, node: Node) -> Mask:
+        return True
+
+
 def record(formula: Formula, wrt: Wrt = None, mode: Mode | None = None) -> Working:
     """One sweep for each element of the result or, in forward mode, of the parameters."""
     inputs, is_forward = formula.inputs(), mode == "forward"
     chain = formula.chain(inputs)
+    varied = [chain.parameters[i] for i in wrt_positions(wrt, formula.parameters, formula.name)]
+    starts, ends = (varied, chain.outputs) if is_forward else (chain.outputs * bool(varied), varied)
+    check_sweeps(chain, size(starts))
+    dependent = set(varied)
+    for node in chain.nodes:
+        if not dependent.isdisjoint(node.args):
+            dependent.add(node)
+    # The sweep should arrive at a node with no slope, such as floor, though it goes no further.
+    flat = [node for node in chain.nodes if node in dependent and _is_flat(node, dependent)]
     with interpreter(chain) as m:
-        at = linearize(chain, m, inputs, wrt_positions(wrt, formula.parameters, formula.name), careful=True)
-        seeded = at.wrt if is_forward else chain.outputs if at.wrt else []
-        check_sweeps(chain, size(seeded))
-        sweeps = [_sweep(at, node, key, is_forward) for node in seeded for key in element_keys(node.shape)]
-    return Working(chain, at.values, is_forward, sweeps)
+        values = forward_pass(chain, m, inputs)
+        for kind in (_Unpinned, Linearization):
+            at = kind(chain, m, values, varied + flat, careful=True)
+            sweeps = [
+                _sweep(at, node, key, ends, is_forward) for node in starts for key in element_keys(node.shape)
+            ]
+            if all_finite(sweep.totals[node] for sweep in sweeps for node in ends):
+                break
+    return Working(chain, values, dependent, is_forward, sweeps)
 
 
-def _sweep(at: Linearization, seed: Node, key: Any, is_forward: bool) -> Sweep:
+def _is_flat(node: Node, dependent: set[Node]) -> bool:
+    return bool(node.args) and not any(
+        arg in dependent and node.op.has_slope(i) for i, arg in enumerate(node.args)
+    )
+
+
+def _sweep(at: Linearization, seed: Node, key: Any, ends: Sequence[Node], is_forward: bool) -> Sweep:
     seeds = [unit_seed(seed, key)]
     flows = forward_sweep(at, seeds) if is_forward else dict(reverse_sweep(at, seeds))
     links = [link for node in flows for link in _links(at, node, flows, is_forward)]
-    return Sweep(seed, key, {node: _numbers(at, node, flow) for node, flow in flows.items()}, links)
+    totals = dict.fromkeys(ends, (0.0, True)) | flows
+    return Sweep(seed, key, {node: _numbers(at, node, flow) for node, flow in totals.items()}, links)
 
 
 def _numbers(at: Linearization, node: Node, flow: Flow) -> Value:

@@ -37,7 +37,7 @@ def _boxes(working: Working, show: Show) -> Iterator[_Box]:
         if kind == "constant" and node not in used:  # An axis or a slice's bound.
             continue
         slopes = [
-            _cut(f"{word}{f' for {sweep.subject}' * (len(sweeps) > 1)} {show(sweep.totals[node])}")
+            _cut(f"{word}{f' for {sweep.subject}:' * (len(sweeps) > 1)} {show(sweep.totals[node])}")
             for sweep in sweeps
             if node in sweep.totals
         ]
@@ -66,7 +66,9 @@ def _edges(working: Working, show: Show) -> Iterator[tuple[str, str, str]]:
 
 def _as_text(text: str, entity: str) -> str:
     """Nothing in a label may be taken for markup: neither HTML's nor, in Mermaid, Markdown's."""
-    return re.sub(r"""[<>&"#`*\\]|(?<!\w)_|_(?!\w)""", lambda found: entity.format(ord(found[0])), text)
+    return re.sub(
+        r"""[<>&"#`\\]|\*(?=.*\*)|(?<!\w)_|_(?!\w)""", lambda found: entity.format(ord(found[0])), text
+    )
 
 
 def dot(working: Working, show: Show) -> str:

@@ -29,13 +29,17 @@ _ROW_BREAK = r" \\ "
 _COLUMN = re.compile(r"\\begin\{bmatrix\}((?:(?!\\begin|&).)*)\\end\{bmatrix\}")
 
 
+def _escaped(word: str) -> str:
+    return "".join(c if c.isalnum() or not c.isascii() else r"\_" for c in word)
+
+
 def _word(word: str) -> str:
     word = GREEK.get(word, word)
     if word in GREEK.values():
         return rf"\{word}"
     if word.isascii() and (word.isdigit() or (len(word) == 1 and word.isalpha())):
         return word
-    escaped = "".join(c if c.isalnum() or not c.isascii() else r"\_" for c in word)
+    escaped = _escaped(word)
     return rf"\mathrm{{{escaped}}}" if word.isascii() else rf"\text{{{escaped}}}"
 
 
@@ -97,7 +101,7 @@ class Latex(Text):
             return self.power(args[0], Phrase(r"\top"))
         if len(args) == 1 and name in _ENCLOSING:
             return Phrase(_ENCLOSING[name] % args[0].text)
-        function = _FUNCTIONS.get(name) or r"\operatorname{%s}" % name.replace("_", r"\_")  # noqa: UP031
+        function = _FUNCTIONS.get(name) or rf"\operatorname{{{_escaped(name)}}}"
         return Phrase(function + self.brackets.format(", ".join(arg.text for arg in args)))
 
     def array(self, items: Sequence[Phrase]) -> Phrase:

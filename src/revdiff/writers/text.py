@@ -146,7 +146,10 @@ class Text:
     def _constant(self, node: Node) -> Phrase:
         return self.number(node.settings[0])
 
-    _named = _length = _constant
+    _named = _constant
+
+    def _length(self, node: Node) -> Phrase:
+        return self._constant(node)
 
     def _root(self, node: Node, x: Phrase) -> Phrase:
         return x
@@ -168,8 +171,9 @@ class Text:
 
     def _terms(self, node: Node, total: Phrase, *terms: Phrase) -> Phrase:
         for term in terms:
-            is_negative = term.text[0] == "-" and term.binding >= PRODUCT
-            size = Phrase(term.text[is_negative:], term.binding)
+            is_negative = term.text[0] == "-" and term.binding >= SUM
+            # A very long sum comes as sums of sums, which need no brackets.
+            size = Phrase(term.text[is_negative:], PRODUCT if term.binding == SUM else term.binding)
             total = self.operator("-" if is_negative else "+", total, size, SUM)
         return total
 

@@ -63,6 +63,12 @@ def _branch(x: Value) -> list[Value]:
     return chosen[:2] if (chosen := parts(x, "where")) and is_zero(chosen[2]) else []
 
 
+def _conditions_of_terms(x: Value) -> list[Value]:
+    """Their conditions, if x is a sum of nothing but such branches."""
+    branches = [_branch(term) for term in parts(x, "terms")]
+    return [branch[0] for branch in branches] if all(branches) and len(branches) <= _MOST_TERMS else []
+
+
 class TidyChain(SayableChain):
     def __init__(self) -> None:
         super().__init__()
@@ -121,6 +127,8 @@ class TidyChain(SayableChain):
         conditions = []
         if branch := _branch(x):
             conditions, x = branch[:1], branch[1]
+        elif self.is_sweeping_back and isinstance(y, Node) and (alternatives := _conditions_of_terms(x)):
+            conditions = [reduce(self.mask_or, alternatives)]
         if exponent == 1 and (branch := _branch(y)):
             conditions, y = conditions + branch[:1], branch[1]
         (coefficient, powers), other = _term(self.named(x)), _term(self.named(y))

@@ -38,6 +38,7 @@ class Sweep(NamedTuple):
 class Working(NamedTuple):
     chain: Chain
     values: Sequence[Value]
+    dependent: set[Node]  # The varied parameters, and every node computed from one.
     is_forward: bool
     sweeps: list[Sweep]
 

@@ -1,0 +1,34 @@
+import pytest
+
+from revdiff.cli.main import main
+from tests.writers.corpus import output
+
+
+def test_the_subject_of_a_file_is_its_last_definition(tmp_path):
+    path = tmp_path / "batch.txt"
+    path.write_text("sq(u): u*u\nf(x, y): y*sq(x)\n1 + 1\n")
+    assert output("derive", "-f", str(path), "--wrt", "x") == "df/dx = 2*x*y\n"
+
+
+def test_a_point_where_tidying_fails_gets_guards_and_a_note(capsys):
+    assert main(["derive", "f(x=[0, 0]): norm(x)"]) == 0
+    captured = capsys.readouterr()
+    assert captured.out == "df/dx = where(x == 0, 0, x/norm(x))\n"
+    assert "guarded" in captured.err
+
+
+def test_a_point_outside_the_domain_does_not_matter():
+    assert output("derive", "f(x=-1): ln(x)") == "df/dx = 1/x\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["1 + 2"], "no parameter to differentiate in"),
+        (["f(A, x): A @ x"], "unless its value is an array"),
+        (["f(x): x", "--wrt", "y"], "no parameter 'y'"),
+    ],
+)
+def test_errors(arguments, message, capsys):
+    assert main(["derive", *arguments]) == 1
+    assert message in capsys.readouterr().err
