@@ -111,7 +111,7 @@ class DataError(Error):
 
 
 class GradientError(Error, AssertionError):
-    """A gradient disagrees with finite differences. `operation` names the primitive to blame, if any is."""
+    """A gradient disagrees with finite differences. `operation` names the operation to blame, if any is."""
 
     def __init__(self, message: str, operation: str | None = None) -> None:
         super().__init__(message)

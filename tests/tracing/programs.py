@@ -77,6 +77,9 @@ np.correlate(A.ravel(), x) + np.convolve(x, A.ravel(), "valid")
 np.einsum("ii", S) + np.einsum("ii->i", S) + np.einsum("ji", S)
 np.einsum("ij,j", A, x[:1], optimize=True)[0]
 np.einsum("bij,bjk->bki", A.reshape(3, 2, 2), A.reshape(3, 2, 2)) + np.einsum("iji->j", S.reshape(2, 4, 2))[0]
+np.corrcoef(x, x**2) + np.cov(x, A[0]) + np.cov(A[:, :2], rowvar=False) + special.loggamma(x[:2] ** 2)
+np.insert(A, 1, x, axis=0) + np.insert(x[:3], 2, x[0]) + A.flat[5]
+np.apply_along_axis(lambda v: np.outer(v, v), 0, A) + np.apply_along_axis(np.sum, 1, S)
 np.vdot(A, A) + np.vecdot(A, x) + np.linalg.multi_dot([A, S, x]) + A.mT.T.dot(x)
 np.linalg.norm(x, 1) + np.linalg.norm(x, np.inf) + np.linalg.norm(A, 1) + np.linalg.norm(A, np.inf)
 np.linalg.matrix_power(S, 3) + np.linalg.matrix_power(S, -2) + np.linalg.matrix_power(S, 0)
@@ -94,6 +97,7 @@ np.array([[x[0], 1], [2, x[1] ** 2]], like=x) @ x[:2] + np.dot([x[0], x[1]], x[2
 UNCOMPILABLE = """
 A[A > 0].sum() + x[np.where(x > 0)].sum() + A[np.nonzero(A < 0)].prod()
 np.sort(A) + np.sort(A, axis=0) + x[np.argsort(x)] + np.median(A) + np.median(A, axis=0)
+np.percentile(A, [10, 50], axis=1) + np.quantile(x, 0.3)
 np.bincount((x > 0).astype(int), weights=x)
 max(x) * min(x[0], x[1]) + sorted(x)[1] + (x[0] if x[1] > 0 else x[2])
 """

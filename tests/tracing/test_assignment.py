@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -46,6 +48,70 @@ def test_assignment_is_as_in_numpy(statements):
     )
     compiled = CompiledFunction(revdiff.compile(function).model, native=False)
     assert_allclose(compiled.jvp(POINT, DIRECTION), (value, tangent), rtol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_writes_through_random_views(seed):
+    views = [
+        np.transpose,
+        np.ravel,
+        np.flip,
+        np.copy,
+        np.sin,
+        lambda x: x[::2],
+        lambda x: x[1:],
+        lambda x: x[[0]],
+    ]
+
+    def function(A):
+        random, arrays = np.random.default_rng(seed), [A.copy()]
+        for _ in range(14):
+            x, y = (arrays[i] for i in random.integers(len(arrays), size=2))
+            element = y[tuple(random.integers(y.shape))]
+            match random.integers(5):
+                case 0 | 1 if len(x) > 1:
+                    view = views[random.integers(len(views))]
+                    arrays.append(view(x.copy() if view in (np.copy, np.sin) else x))
+                case 2:
+                    x[random.integers(len(x))] = np.sin(element)
+                case 3:
+                    x[tuple(random.integers(x.shape))] *= element
+                case _:
+                    x += element
+        return np.concatenate(arrays, axis=None)
+
+    value, tangent = revdiff.jvp(function)(POINT, DIRECTION)
+    assert_allclose(value, function(POINT), rtol=1e-12)
+    assert_allclose(tangent, slope_along(function, POINT, DIRECTION, 1e-6), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("row", [(), (2,)])
+def test_filling_an_array_takes_linear_memory(row):
+    steps = 2000
+
+    def decay(rate):
+        y = np.ones((steps + 1, *row), like=rate)
+        for i in range(steps):
+            y[i + 1] = y[i] * rate
+        return y.sum()
+
+    tracemalloc.start()
+    slope = revdiff.grad(decay)(1.0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert slope == np.prod(row) * steps * (steps + 1) / 2
+    assert peak < 5000 * steps
+
+
+def test_a_variable_can_be_filled_in():
+    w = revdiff.Variable([1.0, 2.0])
+    y = np.zeros_like(w)
+    y[0] = w[1] ** 2
+    assert_array_equal(y.data, [4, 0])
+    y.data[1] = 7
+    y[0] += w[0]
+    (y @ y).backward()
+    assert_array_equal([y.data, y.grad, w.grad], [[5, 7], [10, 14], [10, 40]])
 
 
 def test_the_callers_array_is_left_alone():

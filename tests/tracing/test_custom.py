@@ -96,6 +96,11 @@ def test_check_grad_of_a_gradient_by_hand():
         check_grad(np.sqrt, -1.0)
 
 
+def test_check_grad_names_a_jump():
+    with pytest.raises(revdiff.GradientError, match="'floor' is at a kink or a jump"):
+        check_grad(lambda x: x * np.floor(x), 1.0)
+
+
 def test_the_spiral_is_learnt():
     assert spiral.train() > 0.95
 

@@ -88,6 +88,10 @@ def test_math_agrees_with_the_language(name):
         assert_allclose(partial, expected.grad[n], rtol=1e-12)
 
 
+def test_the_determinant_of_a_singular_matrix():
+    assert_allclose(revdiff.grad(np.linalg.det)(np.diag([0.0, 1, 2, 3])), np.diag([6.0, 0, 0, 0]))
+
+
 def test_math_takes_axes_and_lists():
     from scipy import special
 

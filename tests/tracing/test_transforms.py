@@ -70,6 +70,10 @@ def test_containers():
     found, by_scale = grad(f, (0, 1))(point, 2.0)
     assert (found["pair"].a, found["ordered"], found["unused"], by_scale) == (6, {"k": 16}, (0, None), 25)
     assert grad(lambda x: np.sum(np.sin(x)) + X[:2] @ x)([0, 0]) == [1.5, 0]
+    assert grad(lambda x: np.sum(x[0] ** 2 - 0.5 * x[1]) + sum(x[0] + x[1]))([[1, 2], [3, 4]]) == [
+        [3, 5],
+        [0.5, 0.5],
+    ]
     assert jvp(lambda p: p["a"] * p["b"])({"a": 2, "b": 3}, {"b": 1, "a": 0}) == (6, 2)
     assert vjp(lambda x, k: {"y": k * x, "z": x * x})(3.0, {"y": 1, "z": 10}, 2) == ({"y": 6, "z": 9}, 62)
 
@@ -245,6 +249,16 @@ def loop(rate, steps):
 def test_a_long_loop_needs_no_recursion():
     assert grad(loop)(0.5, 200_000) == 200_000
     assert grad(grad(lambda rate: loop(rate, 5000) ** 2))(0.5) == 2 * 5000**2
+
+
+def test_a_long_line_of_views_needs_no_recursion():
+    def f(x):
+        for _ in range(20_000):
+            x = x[::-1].T
+        x[0] = 0
+        return x.sum()
+
+    assert_array_equal(grad(f)(X), [0, 1, 1])
 
 
 def test_memory_is_linear_when_a_loop_reads_a_large_array():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from inspect import Parameter
 from itertools import compress
@@ -47,7 +47,7 @@ class Form(NamedTuple):
 
 def _is_array(x: Any) -> bool:
     """A list of numbers, or of such lists, is one array."""
-    if type(x) is not list or not x:
+    if not isinstance(x, list) or not x:
         return False
     return all(map(_is_scalar, x)) or all(_is_array(row) and len(row) == len(x[0]) for row in x)
 
@@ -63,13 +63,13 @@ def _role(leaf: Any, fixes_ints: bool) -> Any:
         return _BOOLEANS if getattr(leaf, "dtype", None) == np.bool_ else _NUMBERS
     if (
         isinstance(leaf, bool | np.bool_ | str)
-        or callable(leaf)
+        or (callable(leaf) and isinstance(leaf, Hashable))
         or (fixes_ints and isinstance(leaf, int | np.integer))
     ):
         return Fixed(leaf, type(leaf))
-    if type(leaf) is list and holds_traced(leaf):
+    if isinstance(leaf, list) and holds_traced(leaf):
         return _NUMBERS
-    dtype = np.asarray(leaf).dtype if type(leaf) is list else getattr(leaf, "dtype", "")
+    dtype = np.asarray(leaf).dtype if isinstance(leaf, list) else getattr(leaf, "dtype", "")
     return _BOOLEANS if str(dtype).lower().startswith("bool") else _NUMBERS
 
 
@@ -138,7 +138,7 @@ class CompiledPython(CompiledFunction):
                 )
                 roles.append(role)
                 if type(role) is not Fixed:
-                    inputs.append(operand(leaf) if type(leaf) is list and holds_traced(leaf) else leaf)
+                    inputs.append(operand(leaf) if isinstance(leaf, list) and holds_traced(leaf) else leaf)
         form = Form(tuple(layouts), tuple(roles))
         if form == self._plain:
             return super()._call(kind, args if vectors else inputs, keywords if vectors else {})

@@ -11,10 +11,10 @@ import numpy as np
 
 from revdiff.chain.masks import filled, is_nonzero
 from revdiff.chain.op import PARAMETER, Value
-from revdiff.chain.ops.layout import concat
 from revdiff.chain.shapes import Shape, broadcast_shapes, describe, shape_of
 from revdiff.chain.steps import reshaped
 from revdiff.errors import ShapeError, TracingError
+from revdiff.tracing.drafts import Draft
 from revdiff.tracing.indexing import elements, get_item, items_of, numbering, picked
 from revdiff.tracing.recorder import TRACED, VARIABLES, is_boolean, is_unknown, operand, traced_constant
 from revdiff.tracing.records import Handle
@@ -35,7 +35,7 @@ def _shared_view(view: Handle, places: np.ndarray) -> np.ndarray | None:
     base, derive = view.source
     derived: np.ndarray = derive(places)
     is_shared = np.may_share_memory(derived, places)
-    value = base.record.value
+    value = base.latest.value
     # A reshape shares or copies according to the layout in memory, which NumPy need not choose as we do.
     if (
         base.source is None
@@ -49,39 +49,39 @@ def _shared_view(view: Handle, places: np.ndarray) -> np.ndarray | None:
     return derived if is_shared else None
 
 
+def _numbering(x: Handle) -> np.ndarray:
+    return numbering(x.shape) if x.draft is None else x.draft.numbering
+
+
 def _owner(x: Handle) -> tuple[Handle, np.ndarray]:
     """The array that owns x's memory, and the places of x's elements in it."""
     line = [x]
     while line[-1].source is not None:
         line.append(line[-1].source[0])
     owner = line.pop()
-    places = numbering(owner.shape)
+    places = _numbering(owner)
     for view in reversed(line):
         shared = _shared_view(view, places)
-        owner, places = (view, numbering(view.shape)) if shared is None else (owner, shared)
+        owner, places = (view, _numbering(view)) if shared is None else (owner, shared)
     if not places.flags.writeable:
         raise TracingError("a broadcast array or a diagonal is read-only, as in NumPy; assign into x.copy()")
     return owner, places
 
 
-def _repoint(owner: Handle, value: Value) -> None:
+def _views(owner: Handle) -> list[tuple[Handle, np.ndarray]]:
+    """The views that an assignment into the owner will change, each with the places of its elements."""
     if owner.latest.op is PARAMETER and owner.latest.trace is VARIABLES:
         raise TracingError(
             "a leaf Variable cannot be changed in place; change x.data, or assign into x.copy()"
         )
-    views = []
-    pending = [(owner, numbering(owner.shape))] if owner.views else []
-    while pending:
-        base, places = pending.pop()
-        for reference in list(base.views or ()):
-            if (view := reference()) is not None and (shared := _shared_view(view, places)) is not None:
-                views.append((view, shared))
-                pending.append((view, shared))
     if not owner.latest.trace.is_open:
         raise TracingError("this array is left over from a finished call of grad; assign into np.array(x)")
-    owner.point_at((value if isinstance(value, Handle) else traced_constant(value, owner)).record)
-    for view, places in views:
-        view.point_at(elements(owner, places).record)
+    found = [(owner, _numbering(owner))] if owner.views else []
+    for base, places in found:
+        for reference in list(base.views or ()):
+            if (view := reference()) is not None and (shared := _shared_view(view, places)) is not None:
+                found.append((view, shared))
+    return found[1:]
 
 
 def _fitted(value: Any, shape: Shape) -> Value:
@@ -96,10 +96,13 @@ def _fitted(value: Any, shape: Shape) -> Value:
 
 def overwrite(x: Handle, value: Any) -> None:
     """`x[...] = value`."""
-    if x.source is None:
-        _repoint(x, _fitted(value, x.shape))
-    else:
+    if x.source is not None:
         set_item(x, ..., value)
+        return
+    views, value = _views(x), _fitted(value, x.shape)
+    x.point_at((value if isinstance(value, Handle) else traced_constant(value, x)).record)
+    for view, places in views:
+        view.point_at(elements(x, places).record)
 
 
 def set_item(x: Handle, key: Any, value: Any) -> None:
@@ -113,12 +116,13 @@ def set_item(x: Handle, key: Any, value: Any) -> None:
         return
     owner, places = _owner(x)
     places = picked(places, items)
-    shape, size = owner.shape, prod(owner.shape)
-    # With the new elements after the old, the result is a choice among them. The last write to a place wins.
-    new = reshaped(TRACED, _fitted(value, places.shape), (places.size,))
-    choice = np.arange(size)
-    choice[places.ravel()] = size + np.arange(places.size)
-    _repoint(owner, TRACED.take(concat(TRACED, reshaped(TRACED, owner, (size,)), new), choice.reshape(shape)))
+    views, value = _views(owner), _fitted(value, places.shape)
+    if owner.draft is None:
+        owner.point_at(owner.record)
+        owner.draft = Draft(owner.latest)
+    owner.draft.write(places, value)
+    for view, shared in views:
+        view.point_at(owner.draft.read(shared).latest)
 
 
 def _set_unknown_places(x: Handle, items: tuple[Any, ...], value: Any) -> None:

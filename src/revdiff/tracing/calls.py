@@ -68,10 +68,12 @@ class Call:
         self.layout = flatten(args[positions[0]] if is_bare else tuple(args[i] for i in positions), leaves)
         self.trace = trace = Trace(Traced)
         self.inputs = [_identity(leaf, trace) for leaf in leaves]
-        traced = rebuild(self.layout, iter([record.trace.handle(record) for record in self.inputs]))
+        traced = rebuild(
+            self.layout, iter([record.trace.handle(record) for record in self.inputs]), TracedList
+        )
         args = list(args)
         for position, arg in zip(positions, [traced] if is_bare else traced, strict=True):
-            args[position] = TracedList(arg) if type(arg) is list else arg
+            args[position] = arg
         self.result_layout, self.outputs = _run(trace, lambda: function(*args, **keywords), None)
 
     def result(self) -> Any:

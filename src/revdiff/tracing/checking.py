@@ -43,6 +43,13 @@ class Comparison(NamedTuple):
         )
 
 
+def _estimate(function: Callable[[float], float], x: float) -> tuple[float, float]:
+    """A slope and its uncertainty. That is held small, or else any gradient would pass at a jump."""
+    slope, error = finite_difference(function, x)
+    most = 1e-4 * abs(slope) + 1e-9 * (1 + abs(function(x)))
+    return slope, min(error, most) if math.isfinite(error) else error
+
+
 def _comparisons(
     function: Function, point: Sequence[Value], gradients: Sequence[Value], names: Sequence[str]
 ) -> Iterator[Comparison]:
@@ -61,14 +68,15 @@ def _comparisons(
         x, gradient = np.asarray(x), np.asarray(gradient)
         for element in sorted(random.permutation(x.size)[:_MOST_ELEMENTS]):
             key = tuple(map(int, np.unravel_index(element, x.shape)))
-            estimate = finite_difference(partial(with_element, key=key), float(x[key]))
+            estimate = _estimate(partial(with_element, key=key), float(x[key]))
             yield Comparison(f"{name}{list(key) if key else ''}", float(gradient[key]), *estimate)
         if x.size > _MOST_ELEMENTS:
             direction = random.uniform(0.5, 1, x.shape) * random.choice([-1, 1], x.shape)
-            estimate = finite_difference(lambda step: at(x + step * direction), 0.0)  # noqa: B023
-            yield Comparison(
-                f"{name} along a random direction", float(np.vdot(gradient, direction)), *estimate
-            )
+            estimate = _estimate(lambda step: at(x + step * direction), 0.0)  # noqa: B023
+            if math.isfinite(estimate[1]):
+                yield Comparison(
+                    f"{name} along a random direction", float(np.vdot(gradient, direction)), *estimate
+                )
 
 
 def _as_scalar(function: Function) -> Function:
@@ -92,18 +100,32 @@ def _traced_comparisons(
     return _comparisons(function, point, gradient_of(function, range(len(point)))(*point), names)
 
 
+def _fault(record: Record, tolerance: float) -> Comparison | None:
+    """Checks one use of an operation by itself, at the values that it met."""
+    traced = {place: arg.value for place, arg in enumerate(record.args) if isinstance(arg, Record)}
+
+    @_as_scalar
+    def alone(*values: Value) -> Value:
+        moved = dict(zip(traced, values, strict=True))
+        return apply(record.op, [moved.get(i, arg) for i, arg in enumerate(record.args)], record.settings)
+
+    places = record.op.places if isinstance(record.op, CustomOp) else traced
+    comparisons = _traced_comparisons(alone, list(traced.values()), [f"input{place}" for place in places])
+    return next((comparison for comparison in comparisons if not comparison.agrees(tolerance)), None)
+
+
 def _blame(function: Function, point: Sequence[Value], tolerance: float) -> tuple[str | None, str]:
-    """Checks each of the user's own operations by itself, at the values that it met."""
+    """The operation at fault, and the reason. A user's own operations are tried first."""
     call = Call(function, range(len(point)), point, {})
-    for record in ancestors(call.outputs, call.trace.start):
-        if isinstance(op := record.op, CustomOp):
-            values = [arg.value if isinstance(arg, Record) else arg for arg in record.args]
-            alone = _as_scalar(lambda *inputs, op=op: apply(op, inputs))
-            for comparison in _traced_comparisons(alone, values, op.input_names):
-                if not comparison.agrees(tolerance):
-                    return op.symbol, f"the backward of '{op.symbol}' is wrong: by itself, {comparison}"
+    records = ancestors(call.outputs, call.trace.start)
+    for record in records:
+        if isinstance(record.op, CustomOp) and (fault := _fault(record, tolerance)):
+            return record.op.symbol, f"the backward of '{record.op.symbol}' is wrong: by itself, {fault}"
+    for record in records:
+        if record.op.kink is not None and (fault := _fault(record, tolerance)):
+            return record.op.symbol, f"'{record.op.symbol}' is at a kink or a jump: by itself, {fault}"
     return None, (
-        "no primitive is wrong by itself; the function may be at a kink or a jump, "
+        "no operation is wrong by itself; the function may be at the edge of a branch, "
         "draw random numbers, or read a Variable's .data"
     )
 

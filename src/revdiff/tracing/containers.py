@@ -25,11 +25,13 @@ def flatten(tree: Any, leaves: list[Any], is_leaf: Callable[[Any], bool] | None 
     return type(tree), keys, tuple([flatten(item, leaves, is_leaf) for item in items])
 
 
-def rebuild(layout: Layout, leaves: Iterator[Any]) -> Any:
+def rebuild(layout: Layout, leaves: Iterator[Any], as_list: type = list) -> Any:
     if layout is None:
         return next(leaves)
     kind, keys, parts = layout
-    items = [rebuild(part, leaves) for part in parts] if any(parts) else list(islice(leaves, len(parts)))
+    items = (
+        [rebuild(part, leaves, as_list) for part in parts] if any(parts) else list(islice(leaves, len(parts)))
+    )
     if keys is not None:
         pairs = dict(zip(keys, items, strict=True))
         return pairs if kind is dict or hasattr(kind, "default_factory") else kind(pairs)
@@ -37,7 +39,7 @@ def rebuild(layout: Layout, leaves: Iterator[Any]) -> Any:
         return None
     if hasattr(kind, "_fields"):
         return kind(*items)
-    return items if issubclass(kind, list) else tuple(items)
+    return as_list(items) if issubclass(kind, list) else tuple(items)
 
 
 def leaves_like(layout: Layout, tree: Any, name: str) -> list[Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from pathlib import Path as FilePath
 from typing import Any
 
 import numpy as np
@@ -47,19 +48,15 @@ class CustomOp(ArrayOp):
             symbol=primitive.__name__,
         )
         self._primitive = primitive
-        self._places = [place for place, x in enumerate(inputs) if isinstance(x, Handle)]
+        self.places = [place for place, x in enumerate(inputs) if isinstance(x, Handle)]
         self._inputs = [
             None if isinstance(x, Handle) else x.copy() if type(x) is np.ndarray else x for x in inputs
         ]
         self._keywords = keywords
 
-    @property
-    def input_names(self) -> list[str]:
-        return [f"input{place}" for place in self._places]
-
     def _all_inputs(self, values: Sequence[Value]) -> list[Any]:
         inputs = list(self._inputs)
-        for place, value in zip(self._places, values, strict=True):
+        for place, value in zip(self.places, values, strict=True):
             inputs[place] = _lent(value)
         return inputs
 
@@ -91,7 +88,7 @@ class CustomOp(ArrayOp):
             )
         return [
             self._fitted(found[i], shape_of(x), shape_of(out))
-            for i, x in zip(self._places, values, strict=True)
+            for i, x in zip(self.places, values, strict=True)
         ]
 
     def _fitted(self, gradient: Any, shape: Shape, result: Shape) -> Value:
@@ -164,6 +161,8 @@ class Primitive:
     def __init__(self, forward: Function, backward: Function, name: str | None) -> None:
         self.forward, self.backward = forward, backward
         self.__name__ = name or getattr(forward, "__name__", "primitive")
+        if self.__name__ == "<lambda>" and (code := getattr(forward, "__code__", None)):
+            self.__name__ = f"<lambda> at {FilePath(code.co_filename).name}:{code.co_firstlineno}"
         self.__doc__ = forward.__doc__
 
     def __repr__(self) -> str:

@@ -9,9 +9,18 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from revdiff.chain.op import Rule, Value
+from revdiff.chain.shapes import with_rank
 from revdiff.errors import TracingError
 from revdiff.tracing.assignment import as_view, overwrite
-from revdiff.tracing.recorder import IDENTITY, apply, is_unknown, operand, traced_constant, value_of
+from revdiff.tracing.recorder import (
+    IDENTITY,
+    apply,
+    holds_traced,
+    is_unknown,
+    operand,
+    traced_constant,
+    value_of,
+)
 from revdiff.tracing.records import Handle
 
 Function = TypeVar("Function", bound=Rule)
@@ -34,6 +43,7 @@ CREATORS = (np.array, np.asarray, np.zeros, np.ones, np.empty, np.full, np.eye, 
 _REPLACEMENTS = {
     "copyto": "assign into a traced array, as in a[...] = x",
     "linalg.lstsq": "np.linalg.solve on the normal equations, or revdiff.primitive",
+    "piecewise": "np.where or np.select",
     "put": "assign into a traced array, as in a[indices] = x",
 }
 
@@ -100,14 +110,16 @@ def _call(called: Any, function: Rule, args: Sequence[Any], options: Mapping[str
 
 
 def _values(x: Any, use: str) -> Any:
-    return type(x)(_values(item, use) for item in x) if type(x) in (list, tuple) else value_of(x, use)
+    return value_of(operand(x) if holds_traced(x) else x, use)
 
 
 def call_function(function: Any, args: Sequence[Any], options: Mapping[str, Any]) -> Value:
     meaning = FUNCTIONS.get(function)
     if function in DISCRETE and not (meaning and any(map(is_unknown, args))):
         name = name_of(function)
-        return function(*_values(args, name), **{key: _values(x, name) for key, x in options.items()})
+        return function(
+            *(_values(x, name) for x in args), **{key: _values(x, name) for key, x in options.items()}
+        )
     if meaning is None:
         raise _unsupported(name_of(function))
     out = None
@@ -130,7 +142,8 @@ def create(function: Any, args: Sequence[Any], options: Mapping[str, Any], like:
     """A new array that is traced, so that traced values can be stored into it."""
     options = _without_defaults(name_of(function), options)
     if function in (np.array, np.asarray):
-        return traced_constant(args[0], like)
+        array = traced_constant(args[0], like)
+        return array.reshape(with_rank(array.shape, options.get("ndmin", 0))).copy()
     if function is np.full:
         return traced_constant(np.ones(args[0]) * operand(options.get("fill_value", args[-1])), like)
     return traced_constant((np.zeros if function is np.empty else function)(*args, **options), like)

@@ -38,7 +38,7 @@ def _sigmoid_slope(x: Value) -> Value:
     return np.divide(0.5, result, result)
 
 
-_ones = lru_cache(16)(np.ones)
+_ones, _rows = lru_cache(16)(np.ones), lru_cache(4)(np.arange)
 
 
 def _sum(x: Value, axes: Axes) -> Value:
@@ -59,21 +59,17 @@ def _softmax(x: Value, axes: Axes) -> Value:
     return terms
 
 
-def _position(indices: Value, length: int) -> Value:
+def _integers(indices: Value, length: int) -> Value:
+    """Checked, and counted from the front."""
     if type(indices) is float:
         if 0 <= indices < length and indices.is_integer():
-            return indices
-    elif shape_of(indices):
-        # As unsigned, a negative index is out of range too.
-        whole = indices.astype(np.intp)
-        if not np.count_nonzero((whole != indices) | (whole.view(np.uintp) >= length)):
-            return indices
-    return ARRAYS.position(indices, length)
-
-
-def _integers(indices: Value, length: int) -> Value:
-    positions = _position(indices, length)
-    return positions.astype(np.intp) if shape_of(positions) else int(positions)
+            return int(indices)
+    elif shape_of(indices) and indices.size:
+        # Unsigned, a negative index is out of range or comes back as another number.
+        whole = indices.astype(np.uintp)
+        if whole.astype(float).tobytes() == indices.tobytes() and whole.flat[whole.argmax()] < length:
+            return whole.view(np.intp)
+    return ARRAYS.position(indices, length).astype(np.intp)[()]
 
 
 def _put(rows: Value, indices: Value, shape: Shape) -> Value:
@@ -92,13 +88,15 @@ def _cross_entropy(logits: Value, index: Value) -> Value:
         return ARRAYS.cross_entropy(logits, index)
     target = _integers(index, logits.shape[-1])
     if logits.ndim == 2:
-        target = target, np.arange(len(logits))
+        target = target, _rows(len(logits))
     columns = np.ascontiguousarray(logits.T)
     terms = columns - columns[target]
     np.exp(terms, terms)
     terms[target] *= 0.0
     loss = np.log1p(np.add.reduce(terms))
-    return loss if math.isfinite(loss.sum() if loss.shape else loss) else ARRAYS.cross_entropy(logits, index)
+    return (
+        loss if math.isfinite(loss.dot(loss) if loss.shape else loss) else ARRAYS.cross_entropy(logits, index)
+    )
 
 
 def _matmul(a: Value, b: Value) -> Value:
@@ -135,7 +133,7 @@ _KERNELS: dict[str, Rule] = {
     "is_equal": _is_equal,
     "cross_entropy": _cross_entropy,
     "matmul": _matmul,
-    "position": _position,
+    "position": lambda indices, length: _integers(indices, length) + 0.0,
     "put": _put,
     "relu": lambda x: np.maximum(x, 0.0),
     "transpose": np.ndarray.transpose,

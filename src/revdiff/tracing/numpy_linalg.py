@@ -115,14 +115,15 @@ def _one_matrix(a: Value) -> int:
 
 
 def _pivots(a: Value) -> tuple[Value, Value]:
-    """Gaussian elimination with partial pivoting: the pivots, and the sign of the rows' permutation."""
+    """Gaussian elimination with complete pivoting: the pivots, and the sign of the permutations."""
     pivots, sign = [], 1.0
-    for rows in range(_one_matrix(a), 0, -1):
-        best = np.argmax(abs(a[:, 0]))
-        row, others = m.take(a, best), m.take(a, np.arange(rows - 1) + (np.arange(rows - 1) >= best))
-        pivots.append(row[0])
-        sign = sign * (1 - 2 * (best % 2))
-        a = others[:, 1:] - others[:, :1] / row[0] * row[1:]
+    for side in range(_one_matrix(a), 0, -1):
+        rest = np.arange(side - 1)
+        for best in divmod(np.argmax(abs(a)), side):
+            order = concatenate([best, rest + (rest >= best)])
+            a, sign = m.take(a, order).T, sign * (1 - 2 * (best % 2))
+        pivots.append(a[0, 0])
+        a = a[1:, 1:] - a[1:, :1] / a[0, 0] * a[0, 1:]
     return stack(pivots), sign
 
 

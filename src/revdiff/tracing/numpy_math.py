@@ -9,7 +9,7 @@ import numpy as np
 
 from revdiff.chain.op import BUILTINS, Rule, Value
 from revdiff.chain.shapes import checked_axes, shape_of
-from revdiff.errors import ShapeError, TracingError
+from revdiff.errors import ArgumentError, ShapeError, TracingError
 from revdiff.tracing.dispatch import covers
 from revdiff.tracing.numpy_shapes import along, broadcast_to, concatenate, ravel, sort
 from revdiff.tracing.recorder import TRACED, operand, value_of
@@ -122,12 +122,20 @@ def std(a: Value, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) 
 
 
 @covers(np.cov)
-def cov(x: Value, *, rowvar: bool = True, bias: bool = False, ddof: int | None = None) -> Value:
-    rows = np.atleast_2d(x if rowvar else x.T)
+def cov(x: Value, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None) -> Value:
+    given = [x] if y is None else [x, operand(y)]
+    rows = np.vstack([part if rowvar else part.T for part in given])
     deviations = rows - _mean(rows, 1, keepdims=True)
     return np.squeeze(
         deviations @ deviations.T / _degrees_of_freedom(rows, 1, 1 - bias if ddof is None else ddof)
     )
+
+
+@covers(np.corrcoef)
+def corrcoef(x: Value, y: Any = None, rowvar: bool = True) -> Value:
+    covariance = cov(x, y, rowvar)
+    spreads = np.sqrt(np.diag(np.atleast_2d(covariance)))
+    return np.squeeze(covariance / spreads / spreads[:, None])
 
 
 @covers(np.average)
@@ -143,13 +151,21 @@ def average(a: Value, axis: Any = None, weights: Any = None, *, keepdims: bool =
     return m.div(_sum(a * weights, axis, keepdims=keepdims), _sum(weights, axis, keepdims=keepdims))
 
 
-@covers(np.median)
-def median(a: Value, axis: int | None = None) -> Value:
-    ordered = sort(a, axis)
-    axis = axis or 0
-    count = ordered.shape[axis]
-    middle = _mean(along(ordered, axis, slice((count - 1) // 2, count // 2 + 1)), axis)
-    return where(np.isnan(along(ordered, axis, -1)), math.nan, middle)
+@covers(np.quantile)
+def quantile(a: Value, q: Any, axis: int | None = None) -> Value:
+    if np.ndim(q):
+        return np.stack([quantile(a, one, axis) for one in q])
+    if not 0 <= q <= 1:
+        raise ArgumentError(f"a quantile is between 0 and 1, not {q}")
+    ordered, axis = sort(a, axis), axis or 0
+    place = q * (ordered.shape[axis] - 1)
+    below, above = (along(ordered, axis, rounded(place)) for rounded in (math.floor, math.ceil))
+    between = below + place % 1 * (above - below) if place % 1 else below
+    return where(np.isnan(along(ordered, axis, -1)), math.nan, between)
+
+
+covers(np.percentile)(lambda a, q, axis=None: quantile(a, np.divide(q, 100), axis))
+covers(np.median)(lambda a, axis=None: quantile(a, 0.5, axis))
 
 
 @covers(np.cumprod)

@@ -231,6 +231,22 @@ covers(np.dstack, arrays=0)(lambda tup: concatenate([np.atleast_3d(operand(x)) f
 covers(np.append, arrays=0)(lambda arr, values, axis=None: concatenate([arr, values], axis))
 
 
+@covers(np.insert)
+def insert(arr: Value, obj: Any, values: Any, axis: int | None = None) -> Value:
+    values, old = operand(values), numbering(shape_of(arr))
+    places = _checked(np.insert, old, obj, old.size + numbering(shape_of(values)), axis)
+    return elements(concatenate([arr, values], None), places)
+
+
+@covers(np.apply_along_axis, arrays=0)
+def apply_along_axis(func1d: Any, axis: int, arr: Value, *args: Any, **options: Any) -> Value:
+    (axis,) = checked_axes(axis, shape_of(arr))
+    lines = np.moveaxis(arr, axis, -1)
+    results = stack([func1d(lines[key], *args, **options) for key in np.ndindex(lines.shape[:-1])])
+    results, rank = reshape(results, lines.shape[:-1] + results.shape[1:]), results.ndim - 1
+    return np.moveaxis(results, range(-rank, 0), range(axis, axis + rank))
+
+
 def _split(function: Any, ary: Value, indices_or_sections: Any, axis: int = 0) -> list[Value]:
     (axis,) = checked_axes(axis, shape_of(ary))
     pieces = _checked(function, np.arange(shape_of(ary)[axis]), indices_or_sections)

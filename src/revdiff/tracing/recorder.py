@@ -57,19 +57,19 @@ def operand(x: Any, name: str = "operand") -> Value:
 
 def is_unknown(x: Any) -> bool:
     """Whether it is traced by `compile`, and so has no value yet."""
-    return isinstance(x, Handle) and x.latest.value is None
+    return isinstance(x, Handle) and x.record.value is None
 
 
 def value_of(x: Any, use: str = "this") -> Value:
     """The numbers alone, for a `use` that has no derivative to lose."""
     if not isinstance(x, Handle):
         return x
-    if x.latest.value is None:
+    if (value := x.record.value) is None:
         raise TracingError(
             f"{use} needs a value, and compile traces with shapes alone; use np.where(condition, a, b), "
-            "make the argument keyword-only so that it is fixed, or use revdiff.grad uncompiled"
+            "or use revdiff.grad uncompiled"
         )
-    return x.record.value
+    return value
 
 
 def is_boolean(x: Any) -> bool:

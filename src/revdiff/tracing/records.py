@@ -76,19 +76,24 @@ class Length(float):
 class Handle(Operators):
     """A user's reference to a record. Assignment into an array points its handle at a new record."""
 
-    __slots__ = ("__weakref__", "latest", "shape", "source", "views")
+    __slots__ = ("__weakref__", "draft", "latest", "shape", "source", "views")
 
     def __init__(self, record: Record) -> None:
         self.latest = record
         self.shape = record.shape
+        self.draft: Any = None  # Assignments into parts of it.
         self.source: Any = None  # For a view: the handle it is a view of, and how it was taken.
         self.views: Any = None  # Weak references to the views of this one.
 
-    # What an operation takes. A Variable first looks whether its data was written to.
-    record = property(attrgetter("latest"))
+    @property
+    def record(self) -> Record:
+        """What an operation takes: `latest`, with any assignments since."""
+        if self.draft is not None:
+            self.point_at(self.draft.whole())
+        return self.latest
 
     def point_at(self, record: Record) -> None:
-        self.latest = record
+        self.latest, self.draft = record, None
 
 
 def operation(record: Record, as_written: bool) -> tuple[Op, Sequence[Value], tuple[Any, ...]]:

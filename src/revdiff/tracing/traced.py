@@ -13,8 +13,8 @@ from revdiff.chain.shapes import describe
 from revdiff.errors import ShapeError, TracingError
 from revdiff.tracing.assignment import as_view, overwrite, set_item
 from revdiff.tracing.dispatch import CREATORS, UFUNCS, call_function, call_ufunc, create
-from revdiff.tracing.indexing import get_item, is_basic, items_of
-from revdiff.tracing.recorder import IDENTITY, apply, is_boolean, is_unknown, value_of
+from revdiff.tracing.indexing import get_item, is_basic, items_of, picked
+from revdiff.tracing.recorder import IDENTITY, apply, is_boolean, is_unknown, operand, value_of
 from revdiff.tracing.records import Handle
 
 
@@ -70,7 +70,7 @@ def _conversion(convert: Rule, refusal: str) -> Rule:
 
 _FOR_INDICES = (
     ". Under compile every argument is traced: index a plain array with revdiff.math.take(array, indices), "
-    "and make a count keyword-only, as in def f(x, *, steps)"
+    "and leave a count out of wrt"
 )
 
 
@@ -128,6 +128,7 @@ class Traced(Handle):
     take, repeat, copy = map(_method, (np.take, np.repeat, np.copy))
     reshape, transpose = map(_packed_method, (np.reshape, np.transpose))
     T, mT, real = map(property, map(_method, (np.transpose, np.matrix_transpose, np.real)))
+    flat = property(lambda self: np.broadcast_to(self.ravel(), self.size))  # Which makes it read-only.
     conj = __copy__ = copy
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Value:
@@ -160,7 +161,10 @@ class Traced(Handle):
 
     def __getitem__(self, key: Any) -> Value:
         items = (key,) if type(key) is int else items_of(key)
-        result = get_item(self, items)
+        if self.draft is None or any(map(is_unknown, items)):
+            result = get_item(self, items)
+        else:
+            result = self.draft.read(picked(self.draft.numbering, items))
         if result is self:
             result = apply(IDENTITY, [self])
         if type(result) is float or not result.shape or not is_basic(items):
@@ -227,10 +231,27 @@ class Traced(Handle):
         return [item.tolist() for item in self] if self.shape else self
 
 
+def _on_array(name: str, of_list: Rule | None = None, when: type = int) -> Rule:
+    """An operator for a list of traced values. Where it has a meaning for Python's lists, it keeps that."""
+
+    def method(self: TracedList, *others: Any) -> Value:
+        if of_list is not None and isinstance(others[0], when):
+            return of_list(self, *others)
+        return getattr(operand(self), name)(*others)
+
+    return method
+
+
 class TracedList(list[Value]):
-    """A list argument, which NumPy's functions take as an array as they would the list of numbers."""
+    """A list in an argument. NumPy's functions and array arithmetic take it as an array."""
 
     __array_ufunc__ = Traced.__array_ufunc__
+    __add__ = _on_array("__add__", list.__add__, list)
+    __radd__ = _on_array("__radd__", lambda self, other: [*other, *self], list)
+    __mul__, __rmul__ = _on_array("__mul__", list.__mul__), _on_array("__rmul__", list.__mul__)
+    __sub__, __rsub__, __neg__, __abs__ = map(_on_array, ("__sub__", "__rsub__", "__neg__", "__abs__"))
+    __truediv__, __rtruediv__, __matmul__ = map(_on_array, ("__truediv__", "__rtruediv__", "__matmul__"))
+    __pow__, __rpow__ = map(_on_array, ("__pow__", "__rpow__"))
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Value:
         return call_function(function, args, options)

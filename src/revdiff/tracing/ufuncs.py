@@ -128,6 +128,7 @@ UFUNCS.update(
         "multiply.accumulate": lambda x, axis=0: np.cumprod(x, axis),
         "add.at": _add_at,
         # The rest are SciPy's.
+        "loggamma": lambda x: m.select(m.is_less(x, 0.0), math.nan, m.lgamma(x)),
         "logit": lambda p: m.ln(m.div(p, m.sub(1.0, p))),
         "log_expit": lambda x: -m.softplus(m.neg(x)),
         "ndtr": lambda x: 0.5 * m.erfc(m.mul(x, -math.sqrt(0.5))),

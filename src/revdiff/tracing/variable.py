@@ -60,7 +60,7 @@ class Variable(Traced):
     @property
     def record(self) -> Record:
         """The record of the data as it is now. Earlier uses keep the record of what it was then."""
-        record, data = self.latest, self._data
+        record, data = super().record, self._data
         if data is not None and not same_bits(data, np.asarray(record.value)):
             op, args = (PARAMETER, ()) if record.op is PARAMETER else (IDENTITY, (record,))
             self.latest = Record(op, args, (), as_value(data.copy(), "data"), record.shape, VARIABLES)
@@ -69,7 +69,8 @@ class Variable(Traced):
         return self.latest
 
     def point_at(self, record: Record) -> None:
-        self.latest, self._data = record, None
+        super().point_at(record)
+        self._data = None
 
     @property
     def data(self) -> np.ndarray:
@@ -83,7 +84,7 @@ class Variable(Traced):
 
     @property
     def grad(self) -> np.ndarray:
-        record = self.latest
+        record = super().record
         if not hasattr(record, "grad"):
             record.grad = np.zeros(record.shape)
         gradient: np.ndarray = record.grad
@@ -102,6 +103,9 @@ class Variable(Traced):
                     f"{name} has {describe(array.shape)}, and cannot take {describe(value.shape)}"
                 )
             array[...] = value
+
+    def item(self) -> Value:
+        raise TracingError("x.item() would lose the derivative; for the number alone, use x.data.item()")
 
     def zero_grad(self) -> None:
         self.grad = 0.0
