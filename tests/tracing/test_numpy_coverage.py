@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import revdiff
 from revdiff.chain.op import BUILTINS, OPS
+from revdiff.chain.ops.reductions import cross_entropy_slopes
 from revdiff.interpret.arrays import ARRAYS
 from revdiff.tracing.dispatch import DISCRETE, FUNCTIONS, UFUNCS
 from revdiff.tracing.kernels import KERNELS
@@ -117,6 +118,8 @@ def test_kernels_agree_with_definitions(shape):
         for name in ("sigmoid", "sigmoid_slope", "sech_squared", "relu", *calls):
             ours, theirs = (m[OPS[name]](x, *calls.get(name, ())) for m in (KERNELS, ARRAYS))
             assert_allclose(ours, theirs, rtol=1e-12, atol=1e-307, err_msg=name)
+        ours, theirs = (m.call(cross_entropy_slopes, x, index) for m in (KERNELS, ARRAYS))
+        assert_allclose(ours, theirs, rtol=1e-12, atol=1e-307)
 
 
 def test_the_manual_lists_all_that_is_covered():

@@ -15,12 +15,19 @@ from revdiff.chain.op import OPS, Op, Rule, Value
 class Algebra(dict[Op, Rule]):
     """`m[op]` and `m.name` are the function that applies an operation."""
 
+    def __bool__(self) -> bool:
+        return True  # It is a dict only so that looking up an operation is quick.
+
     def bind(self, op: Op) -> Rule:
         raise NotImplementedError
 
     def composed(self, op: Op) -> Rule:
         assert op.definition is not None, op
         return partial(op.definition, self)
+
+    def call(self, function: Rule, *arguments: Value) -> Value:
+        """Applies a function that is written for any algebra. One that knows a quicker way may take it."""
+        return function(self, *arguments)
 
     def __missing__(self, op: Op) -> Rule:
         function = self.bind(op)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -17,7 +18,8 @@ _REFUSED = {"c": "complex numbers", "U": "text", "S": "text", "T": "text", "M": 
 
 def real_array(value: Any, name: str) -> np.ndarray:
     """An array of any real dtype, sharing the argument's memory where it can."""
-    if isinstance(value, np.ma.MaskedArray):
+    # Asking for `np.ma` would import it, which takes longer than many a whole job.
+    if "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray):
         raise ArgumentError(
             f"'{name}' is a masked array, whose mask would be lost; use .filled() or .compressed()"
         )

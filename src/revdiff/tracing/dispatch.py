@@ -38,7 +38,7 @@ UFUNCS: dict[str, Rule] = {}
 # Their results are whole numbers or booleans, so there is no derivative to lose.
 DISCRETE: set[Any] = set()
 # These reach a traced value only through `like=`.
-CREATORS = (np.array, np.asarray, np.zeros, np.ones, np.empty, np.full, np.eye, np.identity, np.arange)
+CREATORS = {np.array, np.asarray, np.zeros, np.ones, np.empty, np.full, np.eye, np.identity, np.arange}
 
 _REPLACEMENTS = {
     "copyto": "assign into a traced array, as in a[...] = x",

@@ -1,17 +1,18 @@
 """Quicker NumPy forms of the composed operations that neural networks spend their time in.
 
-Each gives what the operation's definition does, to rounding, in fewer passes over memory.
+Each gives what the definition does, to rounding, in fewer passes; a subnormal result may come out as 0.
 """
 
 from __future__ import annotations
 
 import math
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from revdiff.chain.op import OPS, Op, Rule, Value
+from revdiff.chain.ops.reductions import cross_entropy_slopes
 from revdiff.chain.shapes import Axes, Shape, shape_of
 from revdiff.interpret.arrays import ARRAYS, Arrays
 
@@ -82,21 +83,38 @@ def _put(rows: Value, indices: Value, shape: Shape) -> Value:
     )
 
 
-def _cross_entropy(logits: Value, index: Value) -> Value:
-    """ln(1 + Σ exp(other - target)), unless that overflows."""
+def _odds(logits: Value, index: Value) -> tuple[Value, Value, Any] | None:
+    """exp(other - target) with the classes down each column, the columns' sums, and the targets' key.
+
+    It gives None where this will not do: if something is not finite, or the logits have more than two axes.
+    """
     if logits.ndim > 2:
-        return ARRAYS.cross_entropy(logits, index)
+        return None
     target = _integers(index, logits.shape[-1])
     if logits.ndim == 2:
         target = target, _rows(len(logits))
-    columns = np.ascontiguousarray(logits.T)
-    terms = columns - columns[target]
+    terms = logits.T.copy()
+    picked = terms[target]
+    terms -= picked
     np.exp(terms, terms)
-    terms[target] *= 0.0
-    loss = np.log1p(np.add.reduce(terms))
-    return (
-        loss if math.isfinite(loss.dot(loss) if loss.shape else loss) else ARRAYS.cross_entropy(logits, index)
-    )
+    terms[target] = 0.0
+    total = np.add.reduce(terms)
+    is_finite = math.isfinite(total.dot(picked) if total.shape else total * picked)
+    return (terms, total, target) if is_finite else None
+
+
+def _cross_entropy(logits: Value, index: Value) -> Value:
+    odds = _odds(logits, index)
+    return ARRAYS.cross_entropy(logits, index) if odds is None else np.log1p(odds[1])
+
+
+def _cross_entropy_slopes(logits: Value, index: Value) -> Value:
+    if (odds := _odds(logits, index)) is None:
+        return cross_entropy_slopes(ARRAYS, logits, index)
+    terms, total, target = odds
+    terms[target] = -total
+    terms /= 1.0 + total
+    return terms.T
 
 
 def _matmul(a: Value, b: Value) -> Value:
@@ -116,12 +134,6 @@ def _broadcast(x: Value, shape: Shape) -> Value:
     return whole
 
 
-def _is_equal(x: Value, y: Value) -> Value:
-    """A short row against a column is how a class's mask is made."""
-    is_outer = len(shape_of(x)) == 1 and shape_of(y)[1:] == (1,)
-    return np.equal(x, y, order=_order((len(y), len(x))) if is_outer else "K")
-
-
 def _for_arrays(name: str, kernel: Rule) -> Rule:
     """A kernel that works in place needs an array to work in."""
     general = ARRAYS[OPS[name]]
@@ -130,7 +142,6 @@ def _for_arrays(name: str, kernel: Rule) -> Rule:
 
 _KERNELS: dict[str, Rule] = {
     "broadcast": _broadcast,
-    "is_equal": _is_equal,
     "cross_entropy": _cross_entropy,
     "matmul": _matmul,
     "position": lambda indices, length: _integers(indices, length) + 0.0,
@@ -149,6 +160,11 @@ _KERNELS: dict[str, Rule] = {
 class _Kernels(Arrays):
     def bind(self, op: Op) -> Rule:
         return _KERNELS.get(op.name) or super().bind(op)
+
+    def call(self, function: Rule, *arguments: Value) -> Value:
+        if function is cross_entropy_slopes:
+            return _cross_entropy_slopes(*arguments)
+        return super().call(function, *arguments)
 
 
 KERNELS = _Kernels()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,13 @@ from revdiff.tracing.recorder import TRACED, operand
 
 m = TRACED
 
-dot = covers(np.dot, arrays=2)(partial(BUILTINS["dot"].build, m))
+
+@covers(np.dot, arrays=2)
+def dot(a: Value, b: Value) -> Value:
+    are_matrices = 0 < len(shape_of(a)) < 3 and 0 < len(shape_of(b)) < 3
+    return m.matmul(a, b) if are_matrices else BUILTINS["dot"].build(m, a, b)
+
+
 covers(np.vdot, arrays=2)(lambda a, b: dot(ravel(a), ravel(b)))
 covers(np.outer, arrays=2)(lambda a, b: BUILTINS["outer"].build(m, a, b))
 covers(np.linalg.multi_dot, arrays=0)(lambda arrays: reduce(dot, map(operand, arrays)))

@@ -23,6 +23,7 @@ IDENTITY = OPS["root"]
 # Marks ones and zeros that NumPy would hold as booleans, under `compile`. Indexing must tell them apart.
 BOOLEAN = Elementwise("boolean", [None])
 _REARRANGEMENTS = {"broadcast", "index", "join", "reshape", "take", "transpose"}
+_FLOAT = np.dtype(float)
 _LARGEST = 2**1023
 _TAKE_MASKS = {"select": 1, "mask_and": 2, "mask_or": 2, "mask_not": 1}
 
@@ -49,7 +50,7 @@ def operand(x: Any, name: str = "operand") -> Value:
     if isinstance(x, Handle):
         return x if x.latest.trace.is_open else value_of(x)
     if type(x) is np.ndarray and x.ndim and x.dtype.char in "dl?":
-        return x.astype(float, copy=False)
+        return x if x.dtype is _FLOAT else x.astype(float)
     if holds_traced(x):
         return stack(TRACED, [operand(item, name) for item in x])
     return float(x) if type(x) is np.int64 else as_value(x, name)
@@ -107,14 +108,17 @@ def _argument(x: Any, is_mask: bool) -> Value:
     """What a record holds in place of a plain operand."""
     if is_mask:
         return np.asarray(x, bool) if shape_of(x) else bool(x)
-    if isinstance(x, (Record, Length)):
+    if isinstance(x, (Record, Length)) or (type(x) is np.ndarray and x.dtype is _FLOAT and x.ndim):
         return x
     x = operand(x)
     return x.record if isinstance(x, Handle) else x
 
 
 def apply(op: Op, operands: Sequence[Any], settings: tuple[Any, ...] = ()) -> Value:
-    """The operation's result, which is traced if an operand is."""
+    """The operation's result, which is traced if an operand is.
+
+    Every traced operation passes through here, so the operands are sorted out in one loop.
+    """
     args: list[Value] = []
     values: list[Value] = []
     trace: Trace | None = None
@@ -133,7 +137,7 @@ def apply(op: Op, operands: Sequence[Any], settings: tuple[Any, ...] = ()) -> Va
             value = x.value
             if trace is None or x.trace.start < trace.start:
                 trace = x.trace
-        else:
+        else:  # Left over from a call that has finished.
             x = value = value_of(Handle(x))
         if type(value) is not float:
             is_scalar = is_scalar and type(value) is not np.ndarray
@@ -153,9 +157,8 @@ def apply(op: Op, operands: Sequence[Any], settings: tuple[Any, ...] = ()) -> Va
     if is_scalar:
         value = SCALARS[op](*values)
     else:
-        value = (_quietly_evaluated if trace is None or trace is VARIABLES else _evaluated)(
-            op, values, settings
-        )
+        evaluated = _quietly_evaluated if trace is None or trace is VARIABLES else _evaluated
+        value = evaluated(op, values, settings)
     if trace is None or op.gives_mask:
         return value
     return trace.handle(Record(op, args, settings, value, getattr(value, "shape", ()), trace))

@@ -162,13 +162,17 @@ def _cross_entropy(m: Algebra, logits: Value, index: Value) -> Value:
     return m.select(m.is_nan(position), position, loss)
 
 
-def _cross_entropy_paths(site: Site, position: int) -> list[Path]:
-    m, (logits, index), last = site.m, site.args, (len(site.shape()) - 1,)
+def cross_entropy_slopes(m: Algebra, logits: Value, index: Value) -> Value:
+    last = (len(shape_of(logits)) - 1,)
     is_target, _ = _is_target(m, logits, index)
     # The target's slope is p - 1, which loses every digit as p nears 1; the others' sum does not.
     others = m.select(is_target, 0.0, m.softmax(logits, last))
-    slopes = m.select(is_target, -_aligned(m, m.sum(others, last), logits, last), others)
-    return [[Scale(slopes), summing(site.shape(), last)]]
+    return m.select(is_target, -_aligned(m, m.sum(others, last), logits, last), others)
+
+
+def _cross_entropy_paths(site: Site, position: int) -> list[Path]:
+    slopes, shape = site.m.call(cross_entropy_slopes, *site.args), site.shape()
+    return [[Scale(slopes), summing(shape, (len(shape) - 1,))]]
 
 
 def _cross_entropy_shape(logits: Shape, index: Shape) -> Shape:
