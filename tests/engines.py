@@ -2,6 +2,7 @@
 
 from functools import cache
 from math import prod
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import revdiff
 from revdiff.engine.compiled import CompiledFunction
 from revdiff.engine.formula import Workspace
+from revdiff.engine.requests import Request
 from revdiff.native.processor import Cpu
 from tests import accuracy
 
@@ -68,6 +70,18 @@ class Engine:
         blocks = self.call(function.hessian, *formula.inputs())
         rows = zip(blocks, sizes, strict=True)
         return value, partials, np.block([[np.reshape(b, (n, -1)) for b in row] for row, n in rows])
+
+
+class Careful(Engine):
+    """The host, with masks from the start: the code that otherwise runs only after a NaN, and on a GPU."""
+
+    def call(self, method, *arguments):
+        with mock.patch.object(Request, "chain", _careful_chain):
+            return method(*arguments)
+
+
+def _careful_chain(request, careful, chain=Request.chain):
+    return chain(request, True)
 
 
 class Mapped(Engine):

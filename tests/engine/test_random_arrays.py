@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from autograd.scipy.special import logsumexp
 
-from tests.engines import COMPILED, MODES, assert_matches
+from tests.engines import COMPILED, MODES, Careful, assert_matches
 
 pytestmark = pytest.mark.filterwarnings("ignore:Output seems independent")
 LENGTHS = [1, 2, 3, 5, 8, 17, 33]
@@ -176,7 +176,7 @@ def check_gradient(engine, seed, **options):
 
 
 @pytest.mark.parametrize("seed", range(20))
-@pytest.mark.parametrize("engine", COMPILED)
+@pytest.mark.parametrize("engine", [*COMPILED, pytest.param(Careful("careful"), id="careful")])
 def test_gradient_and_products(engine, seed):
     f, text, arguments, oracle, vectors = check_gradient(engine, seed + 100 * len(engine.name))
 

@@ -36,15 +36,15 @@ class SimplifiedChain(Chain):
         shape = op.shape([shape_of(argument) for argument in arguments], settings)
         if isinstance(op, Elementwise):
             if shape and any(_is(argument, "broadcast") for argument in arguments):
-                # Work on the small array, and broadcast afterwards. A mask need not have the full shape.
+                # Work on the small array, and broadcast afterwards.
                 small = self.apply(op, [x.args[0] if _is(x, "broadcast") else x for x in arguments], settings)
-                return small if op.gives_mask else filled(self, small, shape)
+                return filled(self, small, shape)
             arguments = [_plain(argument) for argument in arguments]
             if not shape and (op.floats or op.definition) and not any(isinstance(x, Node) for x in arguments):
                 return FLOATS[op](*arguments, *settings)
         rewrite = _REWRITES.get(op.name)
         if rewrite and (simpler := rewrite(self, *arguments, *settings)) is not None:
-            return simpler if op.gives_mask else filled(self, _plain(simpler), shape)
+            return filled(self, _plain(simpler), shape)
         args = tuple(map(self.node_for, arguments))
         key = (op, frozenset(args) if op.name in _COMMUTATIVE else args, settings)
         if key not in self._known:
