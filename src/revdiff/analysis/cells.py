@@ -6,6 +6,7 @@ Polars splits a regular block. The csv module, which is slower, forgives and pla
 from __future__ import annotations
 
 import csv
+import re
 from collections import deque
 from collections.abc import Iterator
 from itertools import zip_longest
@@ -17,6 +18,7 @@ from revdiff.errors import DataError
 
 ROW = "row"  # Beside it, the cells are in columns named by position: "0", "1", …
 _EXTRA = "extra"
+_COMMENT_IN_SPACES = r'^\s*#.*|\s#(\s[^"]*)?$'
 # What a spreadsheet shows for a failed formula is a cell, although it starts as a comment does.
 _SPREADSHEET_ERROR = r"^#(N/A|NV|[A-Z/0]+[!?])$"
 
@@ -49,7 +51,7 @@ class Splitter:
         )
 
     def _on_spaces(self, text: str) -> pl.DataFrame:
-        found = pl.col("line").str.replace(r"(^|\s)#(\s.*|[^\s\"]*[^\"]*)$", "").str.extract_all(SPACED_CELL)
+        found = pl.col("line").str.replace(_COMMENT_IN_SPACES, "").str.extract_all(SPACED_CELL)
         rows = self._numbered(pl.read_lines(text.encode(), name="line").select(cells=found))
         count, width = pl.col("cells").list.len(), len(self._names)
         if (short := rows.filter(count > 0, count < width)).height:
@@ -98,6 +100,7 @@ class Splitter:
     def _irregular(self, text: str) -> pl.DataFrame:
         lines = deque(text.split("\n")[:-1])
         width, rows, numbers = len(self._names), [], []
+        padded_quote = re.compile(f'(?<!")" +(?={self._separator}|$)')
 
         def feed() -> Iterator[str]:
             while True:
@@ -106,9 +109,9 @@ class Splitter:
                 if not lines:
                     raise csv.Error
                 self._lines_read += 1
-                yield lines.popleft() + "\n"
+                yield padded_quote.sub('"', lines.popleft()) + "\n"
 
-        reader = csv.reader(feed(), delimiter=self._separator, skipinitialspace=True)
+        reader = csv.reader(feed(), delimiter=self._separator, skipinitialspace=True, strict=True)
         while lines:
             if self._is_comment(lines[0]):
                 lines.popleft()
@@ -119,7 +122,7 @@ class Splitter:
                 cells = next(reader)
             except csv.Error:
                 raise DataError(
-                    f"{self._source}, row {numbers[-1]}: a quotation mark is never closed"
+                    f"{self._source}, row {numbers[-1]}: a quotation mark opens a cell, and none ends it"
                 ) from None
             rows.append(cells if len(cells) <= width else [*cells[:width], " ".join(cells[width:])])
         columns = [column[1:] for column in zip_longest(self._schema, *rows)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from unicodedata import normalize
 
@@ -32,6 +32,7 @@ class Wanted:
     required: Sequence[str]
     optional: Sequence[str] = ()
     chosen: Mapping[str, str | int] = field(default_factory=dict)
+    may_have_value: Collection[str] = ()  # Parameters, which a value in the header would spare a column.
 
     def __post_init__(self) -> None:
         for name in self.chosen:
@@ -93,7 +94,9 @@ class Wanted:
         )
         return DataError(
             f"{source} has no column '{self._title(name)}'; {found}. "
-            f"Choose one by name or position, as in --column {name}=1"
+            f"Choose one by its name or position, as in --column {name}=1"
+            + f", or give '{name}' a value in the formula"
+            * (name in self.may_have_value)
         )
 
 

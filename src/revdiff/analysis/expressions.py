@@ -6,6 +6,7 @@ import numpy as np
 
 from revdiff.analysis.rows import Array, Rows
 from revdiff.analysis.rowwise import Rowwise, blame
+from revdiff.chain.op import BUILTINS
 from revdiff.engine.formula import Formula
 from revdiff.errors import ArgumentError, DataError, FormulaError, Source
 from revdiff.syntax.definition import Parameter
@@ -16,11 +17,13 @@ from revdiff.syntax.resolver import CONSTANTS, Resolver
 class Expression:
     """`names` are all that it uses as values, constants included: a column may hide one."""
 
-    def __init__(self, text: str, role: str, may_have_label: bool = False) -> None:
+    def __init__(self, text: object, role: str, may_have_label: bool = False) -> None:
         if not isinstance(text, str):
             raise ArgumentError(f"{role} is an expression as text, not {type(text).__name__}")
         self.role, self._source = role, Source(text)
         self.label = " ".join(text.split())
+        if not self.label:
+            raise ArgumentError(f"{role} is empty")
         clause, *others = parse(self._source)
         if may_have_label and len(clause) == 3 and clause[0].kind == "name":
             self.label, clause = clause[0].text, clause[2:]
@@ -28,6 +31,12 @@ class Expression:
             hint = "; write == to compare" * (clause[1:2] == ["="])
             raise FormulaError(f"{role} takes one expression{hint}", (self._source, 0, len(text)))
         (self._tree,) = clause
+        if self._tree.kind == "call" and self._tree.text.lower() not in BUILTINS and not may_have_label:
+            raise FormulaError(
+                f"unknown function '{self._tree.text}'; "
+                f'if this is a column, write v here and add --column v="{self.label}"',
+                (self._source, 0, len(text)),
+            )
         names, pending = [], [self._tree]
         while pending:
             tree = pending.pop()

@@ -28,7 +28,7 @@ class Layout(NamedTuple):
 
 def _split(line: str, separator: str, spaced: str = SPACED_CELL) -> list[str]:
     if separator == SPACES:
-        return [cell.strip('"') for cell in re.findall(spaced, re.sub(r"\s#.*", "", line))]
+        return [cell.strip('"') for cell in re.findall(spaced, re.sub(r"\s#(\s.*|$)", "", line))]
     cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
     while cells and not cells[-1]:
         cells.pop()
@@ -89,10 +89,14 @@ def _layout_of_numbers(lines: Sequence[str]) -> Layout:
     above = None
     for row, cells in rows.items():
         filled = [cells[i] for i in numeric if i < len(cells) and cells[i]]
-        if filled and all(map(_is_number, filled)):
-            if above and len(titles := _titles(content[above], separator)) >= max(width, len(cells)) - 1:
+        numbers = sum(map(_is_number, filled))
+        # A row with a stray word must be refused as data, and not pass for the header.
+        if numbers and (numbers == len(filled) or len(cells) == width):
+            width = max(width, len(cells))
+            titles = _titles(content[above], separator) if above else []
+            if above and (len(titles) == width or (separator != SPACES and len(titles) > 1)):
                 return Layout(separator, titles, above)
-            return Layout(separator, [""] * max(width, len(cells)), row - 1)
+            return Layout(separator, [""] * width, row - 1)
         above = row
     first = min(rows)
     return Layout(separator, _titles(content[first], separator), first)
@@ -107,4 +111,8 @@ def find_layout(lines: Sequence[str], wanted: Wanted) -> Layout:
     if best is None or (is_prose and merit[1] < len(wanted.required)):
         return _layout_of_numbers(lines)
     # Where the header comes again, the rows between must not pass for a title.
-    return next(layout for _, layout in candidates if layout[:2] == best[:2])
+    return next(
+        layout
+        for _, layout in candidates
+        if layout[:2] == best[:2] and (layout is best or _has_content(lines[layout.start - 1]))
+    )

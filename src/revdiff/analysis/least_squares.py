@@ -1,7 +1,7 @@
 """Least squares: SciPy's solver on a small problem that is equivalent to the tall one.
 
 If [J r] = Q [R c] with orthonormal Q, then |J step + r| = |R step + c| for every step. So the solver
-sees n + 1 rows however many the data has, and no digits are lost as they are in the normal equations.
+sees n + 1 rows, however many the data has.
 """
 
 from __future__ import annotations
@@ -11,33 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize
-from scipy.linalg import lapack
 
 from revdiff.analysis.rows import Array
 from revdiff.analysis.unknowns import Unknowns
 
 # With J's columns scaled to length 1, a singular value this small is rounding.
 _RANK_TOLERANCE = 1e-12
-_CACHED_NUMBERS = 8000  # Also small enough that BLAS starts no threads.
 _MOST_EVALUATIONS, _MOST_CLOSING_STEPS = 3000, 100
 
 
-def triangle(columns: Array) -> Array:
-    """The square factor R of the tall matrix that has these columns, a cache-sized block at a time."""
-    count, length = columns.shape
-    step = max(4 * count, _CACHED_NUMBERS // count)
-    if length > step:
-        blocks = [
-            lapack.dgeqrf(columns[:, i : i + step].T)[0][:count] for i in range(0, length - step + 1, step)
-        ]
-        rest = columns[:, len(blocks) * step :]
-        return triangle(np.hstack([np.triu(blocks).reshape(-1, count).T, rest]))
-    padded = np.hstack([columns, np.zeros((count, count))])
-    return np.triu(lapack.dgeqrf(padded.T)[0][:count])
-
-
-def _length(vector: Array) -> float:
-    return float(np.hypot.reduce(vector, initial=0.0))
+def lengths(vectors: Array) -> Array:
+    """Along the last axis, with no square to overflow."""
+    return np.asarray(np.hypot.reduce(vectors, axis=-1, initial=0.0))
 
 
 class Linearized:
@@ -46,10 +31,10 @@ class Linearized:
     def __init__(self, x: Array, factor: Array) -> None:
         self.x = x
         self.jacobian, self.residuals = factor[:, :-1], factor[:, -1]
-        self.misfit = _length(self.residuals)
-        lengths = np.hypot.reduce(self.jacobian, axis=0)
-        self.is_idle = lengths < np.finfo(float).tiny
-        self._scales = np.where(self.is_idle, 1.0, lengths)
+        self.misfit = float(lengths(self.residuals))
+        scales = lengths(self.jacobian.T)
+        self.is_idle = scales < np.finfo(float).tiny
+        self._scales = np.where(self.is_idle, 1.0, scales)
         left, values, right = np.linalg.svd(self.jacobian / self._scales, full_matrices=False)
         self.rank = rank = int((values > _RANK_TOLERANCE).sum())
         self._left, self._values, self._right, self._null = (
@@ -70,7 +55,7 @@ class Linearized:
         step = optimize.lsq_linear(matrix, target, limits, method="bvls")
         sides = [step.active_mask < 0, step.active_mask > 0]
         moved = np.select(sides, [unknowns.lower, unknowns.upper], unknowns.clipped(self.x + step.x / scales))
-        return moved, size * _length(matrix @ step.x)
+        return moved, size * float(lengths(matrix @ step.x))
 
     def spread(self, gradients: Array) -> Array:
         """S S' is the covariance of quantities with these gradients, if the residuals have variance 1."""
@@ -80,8 +65,7 @@ class Linearized:
     def is_determined(self, gradients: Array) -> np.ndarray:
         """Whether each quantity stays put as the parameters move in ways that the data cannot see."""
         scaled = gradients / self._scales
-        unseen = np.hypot.reduce(scaled @ self._null.T, axis=-1, initial=0.0)
-        return np.asarray(~(unseen > 1e-7 * np.hypot.reduce(scaled, axis=-1)))
+        return ~(lengths(scaled @ self._null.T) > 1e-7 * lengths(scaled))
 
 
 class Solution(NamedTuple):
@@ -114,11 +98,14 @@ def _close_in(
     """The rss goes flat at half the digits. Gauss-Newton steps, while they shrink, win the rest."""
     x, remaining = at.gauss_newton(unknowns)
     for _ in range(_MOST_CLOSING_STEPS):
-        if (abs(x - at.x) <= 1e-12 * abs(x)).all() or not np.isfinite(factor := factor_at(x)).all():
+        meets_bound = (unknowns.is_at_bound(x) & (x != at.x)).any()
+        is_negligible = (abs(x - at.x) <= 1e-12 * abs(x)).all()
+        if (is_negligible and not meets_bound) or not np.isfinite(factor := factor_at(x)).all():
             break
         there = Linearized(x, factor)
         further, left = there.gauss_newton(unknowns)
-        if left >= remaining or there.misfit > at.misfit * (1 + 1e-12) + noise or there.rank < at.rank:
+        is_worse = there.misfit > at.misfit * (1 + 1e-12) + noise or there.rank < at.rank
+        if is_worse or (left >= remaining and not meets_bound):
             break
         at, x, remaining = there, further, left
     return Solution(at, remaining)

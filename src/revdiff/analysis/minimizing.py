@@ -16,7 +16,7 @@ from revdiff.analysis.unknowns import Bounds, Unknowns
 from revdiff.chain.op import Value
 from revdiff.engine.compiled import CompiledFunction, formula_model
 from revdiff.engine.evaluation import evaluate_formula
-from revdiff.engine.formula import Formula, Workspace, Wrt, wrt_positions
+from revdiff.engine.formula import Formula, Workspace, Wrt
 from revdiff.errors import FormulaError
 
 _MOST_ROUNDS, _MOST_ITERATIONS, _MOST_CLOSING_STEPS = 8, 2000, 100
@@ -67,8 +67,10 @@ class _Landscape:
         return self.unknowns.vector(self._function.value_and_grad(**self.unknowns.point(x))[1])
 
     def hessian(self, x: Array) -> Array:
-        rows = zip(self._function.hessian(**self.unknowns.point(x)), self.unknowns.sizes, strict=True)
-        return np.block([[np.reshape(block, (height, -1)) for block in row] for row, height in rows])
+        rows, sizes = self._function.hessian(**self.unknowns.point(x)), self.unknowns.sizes
+        return np.block(
+            [[np.reshape(rows[i][j], (m, n)) for j, n in enumerate(sizes)] for i, m in enumerate(sizes)]
+        )
 
     def free(self, x: Array) -> np.ndarray:
         """The unknowns that are not pressed against a bound."""
@@ -192,7 +194,9 @@ def _directions(land: _Landscape, x: Array) -> Array:
     soft = axes[:, curvatures <= max(curvatures[0], 1e-8 * curvatures[-1])]
     blends = np.random.default_rng(0).standard_normal((16, soft.shape[1])) @ soft.T
     blends /= np.linalg.norm(blends, axis=1, keepdims=True)
-    return np.vstack([axes.T[:_FEW_UNKNOWNS], np.eye(len(x)), blends[: 16 * (soft.shape[1] > 1)]]) * units
+    return np.asarray(
+        np.vstack([axes.T[:_FEW_UNKNOWNS], np.eye(len(x)), blends[: 16 * (soft.shape[1] > 1)]]) * units
+    )
 
 
 def _walk(land: _Landscape, x: Array, direction: Array, noise: float) -> tuple[int, Array]:
@@ -242,15 +246,14 @@ def _search(land: _Landscape) -> tuple[Array, bool, list[str]]:
 
 
 def minimize_formula(formula: Formula, wrt: Wrt = None, bounds: Bounds | None = None) -> Minimum:
-    names = [formula.parameters[i] for i in wrt_positions(wrt, formula.parameters, formula.name)]
     formula.inputs()
-    land = _Landscape(formula, unknowns := Unknowns(formula, names, bounds))
+    land = _Landscape(formula, unknowns := Unknowns(formula, wrt, bounds))
     evaluate_formula(formula, wrt=[])  # A start with no value is an error that names the operation.
     with np.errstate(all="ignore"):
         x, converged, notes = _search(land)
         point, value = formula.point | unknowns.point(x), land.value(x)
     if converged:
-        notes += unknowns.at_bounds(x) + evaluate_formula(at_point(formula, point), wrt=names).notes
+        notes += unknowns.at_bounds(x) + evaluate_formula(at_point(formula, point), wrt=unknowns.names).notes
     return Minimum(point, value, converged, notes)
 
 

@@ -11,6 +11,7 @@ from revdiff.errors import DataError
 _OTHER = {".": ",", ",": "."}
 _WORDS = {".": "point", ",": "comma"}
 _SIGN, _FIRST_GROUP = "^[-+−]?", "[1-9][0-9]{0,2}"
+_LOOK_ALIKES = dict(zip("−－０１２３４５６７８９", "--0123456789", strict=True)) | {"．": "."}
 _SAMPLED_ROWS = 1000
 
 
@@ -57,7 +58,7 @@ class NumberReader:
             if numbers.count() == cells.count():
                 return numbers
         cells = cells.str.strip_chars()
-        cells = cells.set(cells.is_in(["", *self._missing]), None)  # type: ignore[arg-type]
+        cells = cells.set(cells.is_in(["", *self._missing]), None)
         numbers = self._plain(cells, mark).cast(pl.Float64, strict=False)
         if numbers.count() < cells.count():
             index = (numbers.is_null() & cells.is_not_null()).arg_true()[0]
@@ -72,7 +73,7 @@ class NumberReader:
         is_grouped |= cells.str.contains(f"{_SIGN}{_FIRST_GROUP}([\\s'][0-9]{{3}})+[{mark}][0-9]+$")
         if is_grouped.any():
             cells = cells.str.replace_all(f"[{other}\\s']", "").zip_with(is_grouped.fill_null(False), cells)
-        return cells.str.replace_many({other: "?", mark: ".", "−": "-"})
+        return cells.str.replace_many({other: "?", mark: ".", **_LOOK_ALIKES})
 
 
 def _complaint(cell: pl.Series, mark: str) -> str:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import chain
+from queue import SimpleQueue
 from typing import IO, Any
 
 import polars as pl
@@ -13,6 +15,7 @@ from polars.io.plugins import register_io_source
 
 from revdiff.errors import DataError
 
+_BLOCKS_AHEAD = 2
 # A spreadsheet runs a cell that starts like this, unless it is a number.
 _FORMULA_START = r"^\s*[=@+\-]."
 
@@ -46,19 +49,27 @@ def write_text(
 
 
 def write_parquet(blocks: Iterator[pl.DataFrame], titles: Sequence[str], path: str) -> None:
+    """Polars pulls its input, so it writes on a thread of its own. Errors and Ctrl-C stay on this one."""
     names = {str(i): title or f"column {i + 1}" for i, title in enumerate(titles)}
     first = next(blocks)
-    failures: list[BaseException] = []
+    waiting: SimpleQueue[pl.DataFrame | None] = SimpleQueue()
 
     def source(*_: Any) -> Iterator[pl.DataFrame]:
-        try:
-            yield from chain([first], blocks)
-        except Exception as error:  # Polars would turn it into one of its own.
-            failures.append(error)
+        while (block := waiting.get()) is not None:
+            yield block
 
-    try:
-        register_io_source(source, schema=first.schema).rename(names).sink_parquet(path)
-    except pl.exceptions.PolarsError as error:
-        raise DataError(f"cannot write Parquet: {str(error).splitlines()[0]}") from None
-    if failures:
-        raise failures[0]
+    with ThreadPoolExecutor(1) as thread:
+        writing = thread.submit(
+            register_io_source(source, schema=first.schema).rename(names).sink_parquet, path
+        )
+        try:
+            for block in chain([first], blocks):
+                waiting.put(block)
+                while waiting.qsize() > _BLOCKS_AHEAD and not writing.done():
+                    wait([writing], timeout=0.005)
+                if writing.done():
+                    break
+        finally:
+            waiting.put(None)
+    if error := writing.exception():
+        raise DataError(f"cannot write Parquet: {str(error).splitlines()[0]}")

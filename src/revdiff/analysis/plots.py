@@ -17,7 +17,8 @@ from revdiff.errors import ArgumentError, DomainError, Error
 from revdiff.files import whole_file
 
 if TYPE_CHECKING:
-    from revdiff.analysis.fitting import Fit, Problem
+    from revdiff.analysis.fit_problem import Problem
+    from revdiff.analysis.fitting import Fit
 
 _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "eps")
 _SAMPLES = 2001
@@ -72,10 +73,10 @@ def _frame(axes: Any, curves: Array) -> None:
     """Fixes the vertical range, so that neither a pole nor the tangent flattens the curve."""
     if not (finite := curves[np.isfinite(curves)]).size:
         return
-    low, high = np.percentile(finite, [3, 97])
+    low, high = np.percentile(finite, [8, 92])
     span, near = high - low, np.subtract(*np.percentile(finite, [99.7, 0.3]))
     has_pole = np.ptp(finite) > max(10 * span, 1.5 * near) and span > 1e-6 * near
-    axes.set_ylim((low - span / 4, high + span / 4) if has_pole else axes.get_ylim())
+    axes.set_ylim((low - span / 2, high + span / 2) if has_pole else axes.get_ylim())
 
 
 def _legend(axes: Any) -> None:
@@ -121,19 +122,32 @@ def draw_function(figure: Any, formula: Formula, name: str, low: float, high: fl
     return notes
 
 
+def _spanning(axes: Any, x: Array) -> Array:
+    """Where to sample a curve. Data that crowds into the lowest decades, as doses do, gets a log axis."""
+    if not x.size:
+        raise DomainError("there is no finite value to draw")
+    low, high = x[x > 0].min(initial=np.inf), x.max()
+    if x.min() < 0 or not (high >= 1000 * low and np.median(x) < high / 20):
+        return np.linspace(x.min(), high, _SAMPLES)
+    grid = np.geomspace(low, high, _SAMPLES)
+    if x.min() == 0:
+        axes.set_xscale("symlog", linthresh=low)
+        axes.set_xlim(-low / 4, 2 * high)
+        grid = np.concatenate([np.linspace(0, low, _SAMPLES // 10, endpoint=False), grid])
+    else:
+        axes.set_xscale("log")
+    axes.xaxis.set_major_formatter("{x:g}")  # The usual labels for powers of ten are TeX.
+    return grid
+
+
 def draw_fit(figure: Any, problem: Problem, fit: Fit) -> None:
     """The data and the curve, above the residuals. With several predictors, x is the model's value."""
     top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 1])
     if len(problem.predictors) == 1:
         (name,) = problem.predictors
         x, x_label = problem.rows.columns[name], problem.titles[name]
-        finite = x[np.isfinite(x)]
-        is_wide = finite.min() > 0 and finite.max() > 1000 * finite.min() and np.median(x) < finite.max() / 20
-        grid = (np.geomspace if is_wide else np.linspace)(finite.min(), finite.max(), _SAMPLES)
+        grid = _spanning(bottom, x[np.isfinite(x)])
         curve = problem.model({name: grid}, fit.params)[0, 0]
-        bottom.set_xscale("log" if is_wide else "linear")
-        if is_wide:  # The usual labels for powers of ten are TeX.
-            bottom.xaxis.set_major_formatter("{x:g}")
     else:
         x, x_label = problem.observed - fit.residuals, "fitted value"
         grid = curve = np.linspace(x.min(), x.max(), 2)

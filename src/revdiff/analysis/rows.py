@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from revdiff.analysis.columns import Wanted, check_distinct
-from revdiff.engine.arguments import as_value
 from revdiff.errors import ArgumentError, DataError
+from revdiff.interpret.values import as_value
 
 Array: TypeAlias = NDArray[np.float64]
 

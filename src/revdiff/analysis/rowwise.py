@@ -15,7 +15,7 @@ from revdiff.chain.shapes import shape_of
 from revdiff.chain.unroll import unrolled
 from revdiff.engine.compiled import CompiledFunction, Model
 from revdiff.engine.evaluation import evaluate_formula
-from revdiff.engine.formula import Formula
+from revdiff.engine.formula import Formula, Wrt, wrt_positions
 from revdiff.engine.notes import Note
 from revdiff.errors import DomainError, FormulaError
 from revdiff.syntax.builder import build
@@ -26,6 +26,10 @@ _NATIVE_WORK = 10_000_000
 
 def element_names(name: str, shape: Sequence[int]) -> list[str]:
     return [name + "".join(f"[{i}]" for i in key) for key in element_keys(tuple(shape))]
+
+
+def wrt_names(formula: Formula, wrt: Wrt) -> list[str]:
+    return [formula.parameters[i] for i in wrt_positions(wrt, formula.parameters, formula.name)]
 
 
 def at_point(formula: Formula, point: Mapping[str, Value]) -> Formula:
@@ -73,6 +77,8 @@ class Rowwise:
                 )
         self.elements = {name: element_names(name, shape) for name, shape in shapes.items()}
         self.outputs = element_names(formula.name, written.outputs[0].shape)
+        if not self.outputs:
+            raise FormulaError("the result is an empty array", formula.definition.span)
         self.varied = [element for name in wrt for element in self.elements[name]]
         self.has_kinks = has_kinks(written)
         self._point = formula.point

@@ -10,9 +10,9 @@ import polars as pl
 
 from revdiff.analysis.data import Block, DataFile
 from revdiff.analysis.rows import Array, Rows, counted
-from revdiff.analysis.rowwise import Rowwise, blame, element_names
+from revdiff.analysis.rowwise import Rowwise, blame, element_names, wrt_names
 from revdiff.calculus.derivatives import Mode
-from revdiff.engine.formula import Formula, Wrt, wrt_positions
+from revdiff.engine.formula import Formula, Wrt
 from revdiff.engine.notes import Note
 from revdiff.errors import DataError
 
@@ -27,7 +27,7 @@ class Table:
 
     def __init__(self, formula: Formula, data: DataFile, wrt: Wrt = None, mode: Mode | None = None) -> None:
         self._formula, self._data, self._mode = formula, data, mode
-        self._wrt = [formula.parameters[i] for i in wrt_positions(wrt, formula.parameters, formula.name)]
+        self._wrt = wrt_names(formula, wrt)
         self._troubles: dict[str, _Trouble] = {}
         self.rows_written = 0
         self.titles: list[str] = []  # Known once the first block is.
@@ -65,7 +65,8 @@ class Table:
             yield self._joined(block, results)
 
     def _sigma(self, function: Rowwise, rows: Array) -> Array:
-        partials, total = dict(zip(function.varied, rows[1:], strict=True)), np.zeros_like(rows[0])
+        partials = dict(zip(function.varied, rows[1:], strict=True))
+        total: Array = np.zeros_like(rows[0])
         for name, sigma in self._formula.sigmas.items():
             shape = () if name in self._data.positions else np.shape(self._formula.point[name])
             for element, size in zip(

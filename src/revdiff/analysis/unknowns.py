@@ -9,9 +9,9 @@ from typing import TypeAlias
 import numpy as np
 
 from revdiff.analysis.rows import Array
-from revdiff.analysis.rowwise import element_names
+from revdiff.analysis.rowwise import element_names, wrt_names
 from revdiff.chain.op import Value
-from revdiff.engine.formula import Formula
+from revdiff.engine.formula import Formula, Wrt
 from revdiff.errors import ArgumentError, LimitError, suggestion
 
 # For a parameter's name, its lowest and highest value. None is no limit.
@@ -21,8 +21,12 @@ MOST_UNKNOWNS = 2000  # The solvers hold a dense square matrix of this size.
 
 
 class Unknowns:
-    def __init__(self, formula: Formula, names: Sequence[str], bounds: Bounds | None) -> None:
-        self.names = list(names)
+    def __init__(self, formula: Formula, wrt: Wrt, bounds: Bounds | None) -> None:
+        """Without `wrt`, they are all the parameters that have a value."""
+        self.names = names = list(formula.point) if wrt is None else wrt_names(formula, wrt)
+        for name in names:
+            if name not in formula.point:
+                raise ArgumentError(f"to vary '{name}', give it a starting value, as in {name}=1")
         self._shapes = {name: np.shape(formula.point[name]) for name in names}
         self.sizes = [math.prod(shape) for shape in self._shapes.values()]
         if not sum(self.sizes):
@@ -80,6 +84,9 @@ class Unknowns:
 
     def clipped(self, vector: Array) -> Array:
         return np.clip(vector, self.lower, self.upper)
+
+    def is_at_bound(self, vector: Array) -> np.ndarray:
+        return np.asarray((vector == self.lower) | (vector == self.upper))
 
     def at_bounds(self, vector: Array) -> list[str]:
         return [

@@ -113,7 +113,8 @@ def _as_json(fit: Fit, digits: int | None) -> str:
 def run(options: argparse.Namespace) -> int:
     formula, path = lab_options.formula_and_data(options)
 
-    from revdiff.analysis.fitting import Problem
+    from revdiff.analysis.fit_problem import Problem
+    from revdiff.analysis.fitting import fit_problem
     from revdiff.analysis.plots import draw_fit, picture
 
     with picture(options.plot, lab_options.input_files(options)) if options.plot else nullcontext() as figure:
@@ -128,7 +129,7 @@ def run(options: argparse.Namespace) -> int:
             columns=dict(options.column),
             spelling=lab_options.spelling(options),
         )
-        fit = problem.solve(options.report)
+        fit = fit_problem(problem, options.report)
         if figure:
             draw_fit(figure, problem, fit)
     print({"text": _as_text, "json": _as_json, "csv": _as_csv}[options.format](fit, options.digits))

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
+import signal
 import sys
+from importlib import import_module
 from typing import TYPE_CHECKING
 
+from revdiff.cli import console
 from revdiff.cli.options import add_formula, subject
 from revdiff.engine.evaluation import evaluate
 from revdiff.engine.formula import Formula
@@ -54,7 +58,13 @@ def formula_and_data(options: argparse.Namespace) -> tuple[Formula, str]:
         options.formula, options.data = None, options.formula
     if options.data is None and sys.stdin.isatty():
         options.usage_error("give a formula and a data file, or pipe the data in")
-    return subject(options), options.data or "-"
+    if options.formula and os.path.isfile(options.formula):
+        options.usage_error(f"the formula comes first; if {options.formula} holds it, write -f before it")
+    formula = subject(options)
+    # Polars takes over Ctrl-C as it loads, and may answer it with a panic message.
+    import_module("polars")
+    signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
+    return formula, options.data or "-"
 
 
 def input_files(options: argparse.Namespace) -> list[str]:
@@ -99,8 +109,6 @@ def add_bounds(parser: argparse.ArgumentParser) -> None:
 
 def finish(notes: list[str], converged: bool) -> int:
     """Prints a solver's notes, and gives its exit status."""
-    from revdiff.cli import console
-
     for note in notes:
         console.note(note)
     if not converged:

@@ -73,7 +73,7 @@ def run(options: argparse.Namespace) -> int:
     from revdiff.analysis.table import Table
 
     required = [name for name in formula.parameters if name not in formula.point]
-    wanted = Wanted(required, list(formula.point), dict(options.column))
+    wanted = Wanted(required, list(formula.point), dict(options.column), required)
     with ExitStack() as stack:
         draft = output and stack.enter_context(whole_file(output, lab_options.input_files(options)))
         data = stack.enter_context(open_data(path, wanted, lab_options.spelling(options)))

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+
+from revdiff.analysis.plots import draw_function
+from revdiff.engine.formula import Workspace
+from tests.analysis.commands import run
+
+
+def panels(text, low, high):
+    figure = Figure()
+    draw_function(figure, Workspace().read_all(text), "x", low, high)
+    return figure.axes
+
+
+def test_it_draws_the_function_the_tangent_and_the_derivative():
+    top, bottom = panels("f(x=2, k=3): k*x^2", 0, 5)
+    x, y = top.lines[0].get_data()
+    assert_allclose(
+        [y, top.lines[1].get_ydata(), bottom.lines[0].get_ydata()], [3 * x**2, 12 * x - 12, 6 * x]
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "gaps"), [("tan(x)", [np.pi / 2]), ("floor(x)", [1, 2]), ("abs(x - 1)", [])]
+)
+def test_the_line_breaks_at_poles_and_jumps_only(body, gaps):
+    top, _ = panels(f"f(x): {body}", 0.1, 2.9)
+    x, y = top.lines[0].get_data()
+    assert_allclose(x[np.isnan(y)], gaps, atol=0.01)
+    assert max(map(abs, top.get_ylim())) < 50
+
+
+@pytest.mark.parametrize(("name", "start"), [("p.png", b"\x89PNG"), ("p.SVG", b"<?xml")])
+def test_the_name_gives_the_format(tmp_path, name, start):
+    status, _, err = run("plot", "_g(x=0): [sqrt(x), x]", "--over", "x=-1:2*pi", "-o", tmp_path / name)
+    assert status == 0 and "no tangent" in err
+    assert (tmp_path / name).read_bytes().startswith(start)
+
+
+@pytest.mark.parametrize(
+    ("formula", "over", "name", "status", "message"),
+    [
+        ("f(x=1): ln(-x)", "x=1:3", "p.png", 1, "ln(-2)"),
+        ("f(x=1): x", "t=0:1", "p.png", 1, "no parameter 't'"),
+        ("f(x, k): k*x", "x=0:1", "p.png", 1, "'k' has no value"),
+        ("f(x=[1, 2]): sum(x)", "x=0:1", "p.png", 1, "is an array"),
+        ("f(x=1): x", "x=0:1", "p.txt", 1, "end its name with .png"),
+        ("f(x=1): x", "x=1:0", "p.png", 2, "the lower first"),
+    ],
+)
+def test_refusals_leave_no_file(tmp_path, formula, over, name, status, message):
+    outcome = run("plot", formula, "--over", over, "-o", tmp_path / name)
+    assert outcome.status == status and message in outcome.err and not list(tmp_path.iterdir())
