@@ -103,6 +103,15 @@ def test_a_bad_line_costs_no_other(tmp_path, how, encoding):
     assert ("line 7: " if how == "pipe" else "batch.txt:7: ") in errors
 
 
+def test_a_long_batch_prints_the_same_from_one_process_or_several(tmp_path, monkeypatch):
+    lines = [f"f(x={i % 50}): 1e0g(x)/abs(x - 7) + abs(x)" for i in range(700)]
+    (tmp_path / "long.txt").write_text("\n".join(["g(u): u", *lines, "g(u): 2u", *lines, "g(u): +", *lines]))
+    several = revdiff(tmp_path / "long.txt", "--format", "csv")
+    monkeypatch.setenv("REVDIFF_THREADS", "1")
+    assert several == revdiff(tmp_path / "long.txt", "--format", "csv")
+    assert several[1].count("\n") == 1 + 2 * 2 * (700 - 14)
+
+
 def test_a_failed_definition_leaves_its_name_undefined():
     output = revdiff("--format", "json", piped=b"f(x): x\nf(x): x +\ng(x=1): f(x)")[1]
     assert "unknown function 'f'" in records(output)[1]["error"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from revdiff.cli.reporter import Reporter, Settings
@@ -15,6 +15,7 @@ from revdiff.syntax.lines import split_text
 if TYPE_CHECKING:
     import argparse
 
+_LONG_BATCH = 1000
 _DESCRIPTION = """The value and every partial derivative of a formula:
 
   revdiff "f(x=3, y=5): x^2 + 2*sin(y)"
@@ -52,12 +53,12 @@ def main(arguments: Sequence[str], commands: Mapping[str, str]) -> int:
         from revdiff.cli.repl import run_repl
 
         return run_repl(reporter)
-    for position, item in enumerate([*files, *inputs] or ["-"]):
+    items = [*files, *inputs] or ["-"]
+    for position, item in enumerate(items):
         try:
-            for source in _statements(item, position < len(files), commands):
-                reporter.run(source)
+            _run(reporter, _statements(item, position < len(files), commands), position == len(items) - 1)
         except Error as error:
-            reporter.fail(error)
+            reporter.emit(reporter.failure(error))
     if not reporter.printed and not reporter.failures:
         if reporter.last:
             reporter.last.inputs()  # Raises, and says which value to add.
@@ -65,7 +66,20 @@ def main(arguments: Sequence[str], commands: Mapping[str, str]) -> int:
     return int(reporter.failures > 0)
 
 
-def _statements(item: str, is_file: bool, commands: Mapping[str, str]) -> Iterator[Source]:
+def _run(reporter: Reporter, sources: Iterable[Source], is_last: bool) -> None:
+    """Other processes cannot hand definitions back, so only the last input may go to them."""
+    if is_last and isinstance(sources, list) and len(sources) > _LONG_BATCH and sys.platform == "linux":
+        from revdiff.cli.parallel import run_in_parallel
+        from revdiff.native.cores import thread_limit
+
+        if thread_limit() > 1:
+            run_in_parallel(reporter, sources, thread_limit())
+            return
+    for source in sources:
+        reporter.run(source)
+
+
+def _statements(item: str, is_file: bool, commands: Mapping[str, str]) -> Iterable[Source]:
     if item == "-":
         from revdiff.cli.streaming import piped_statements
 
@@ -73,7 +87,7 @@ def _statements(item: str, is_file: bool, commands: Mapping[str, str]) -> Iterat
     if is_file or (os.path.exists(item) and item.strip(". ")):
         from revdiff.files import read_text
 
-        return split_text(read_text(item), item)
+        return list(split_text(read_text(item), item))
     if re.fullmatch(r"[\w\-./\\~ ]*[\w-]\.[A-Za-z]{2,}\w*", item):
         raise DataError(f"cannot read {item}: there is no such file")
     if item.isalpha() and len(item) > 3 and (hint := suggestion(item, commands)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -40,6 +41,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     console.prepare_streams()
+    gc.set_threshold(20_000)  # A chain is many small objects that all live on; looking often finds nothing.
     try:
         try:
             return _dispatch(sys.argv[1:] if arguments is None else arguments)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from revdiff.cli import console, formats
 from revdiff.engine.evaluation import Result, evaluate_formula
 from revdiff.engine.formula import Formula, Workspace
-from revdiff.errors import Error, Source
+from revdiff.errors import Error, LimitError, Source, located
 
 _WRITERS = {"text": formats.as_text, "csv": formats.as_csv, "classic": formats.as_classic}
 
@@ -24,6 +25,14 @@ class Settings:
     check = False
 
 
+class Outcome(NamedTuple):
+    """What a statement prints: a result or a failure's record, then notes and errors."""
+
+    output: str = ""
+    notes: Sequence[str] = ()
+    error: str = ""
+
+
 class Reporter:
     def __init__(self, settings: Any) -> None:
         self.settings: Settings = settings
@@ -33,41 +42,52 @@ class Reporter:
         self.failures = 0
 
     def run(self, source: Source) -> None:
-        try:
-            formula = self.last = self.workspace.read(source)
-            if not formula.only_defines:
-                self.show(formula, self.settings.hessian, self.settings.check)
-        except Error as error:
-            self.fail(error, source)
-
-    def fail(self, error: Error, source: Source | None = None) -> None:
-        self.failures += 1
-        if source and error.span is None:
-            error.span = (source, 0, len(source.text))
-        if self.settings.format == "json":
-            print(formats.json_line({"line": source.line if source else None, "error": error.message}))
-        console.error(error)
+        self.emit(self.outcome(source))
 
     def show(self, formula: Formula, hessian: bool = False, check: bool = False) -> None:
+        self.emit(self._result(formula, hessian, check))
+
+    def emit(self, outcome: Outcome) -> None:
+        if outcome.output:
+            if self.settings.format == "csv" and not self.printed:
+                print(formats.CSV_HEADER)
+            sys.stdout.write(outcome.output + "\n")
+            self.printed += 1
+        for note in outcome.notes:
+            console.note(note)
+        if outcome.error:
+            console.error(outcome.error)
+            self.failures += 1
+
+    def outcome(self, source: Source) -> Outcome:
+        try:
+            formula = self.last = self.workspace.read(source)
+            return Outcome() if formula.only_defines else self._result(formula, self.settings.hessian, self.settings.check)
+        except Error as error:
+            return self.failure(error, source)
+        except MemoryError:
+            return self.failure(LimitError("there is not enough memory for this"), source)
+
+    def failure(self, error: Error, source: Source | None = None) -> Outcome:
+        if source and error.span is None:
+            error.span = (source, 0, len(source.text))
+        record = {"line": source.line if source else None, "error": error.message}
+        return Outcome(formats.json_line(record) if self.settings.format == "json" else "", (), str(error))
+
+    def _result(self, formula: Formula, hessian: bool, check: bool) -> Outcome:
         settings = self.settings
         wrt = settings.wrt if formula.name else None
         result = evaluate_formula(formula, wrt=wrt, mode=settings.mode, hessian=hessian)
+        notes = [located(*note) for note in result.located_notes]
         verdict = _checked(result) if check else None
         if settings.format == "json":
-            text = formats.json_line(
-                formats.as_record(result) | ({"check": verdict} if verdict else {}), settings.digits
-            )
+            record = formats.as_record(result) | ({"check": verdict} if verdict else {})
+            output = formats.json_line(record, settings.digits)
         else:
-            text = _WRITERS[settings.format](result, settings.digits)
-        if settings.format == "csv" and not self.printed:
-            print(formats.CSV_HEADER)
-        sys.stdout.write(text + "\n")
-        self.printed += 1
-        for note in result.located_notes:
-            console.note(*note)
-        if verdict:
-            self.failures += not verdict["passed"]
-            (console.note if verdict["passed"] else console.error)(verdict["summary"])
+            output = _WRITERS[settings.format](result, settings.digits)
+        if verdict and not verdict["passed"]:
+            return Outcome(output, notes, verdict["summary"])
+        return Outcome(output, [*notes, verdict["summary"]] if verdict else notes)
 
 
 def _checked(result: Result) -> dict[str, Any]:

@@ -10,11 +10,11 @@ import numpy as np
 
 from revdiff.chain.structure import Runner, Structure
 from revdiff.native import recycling
+from revdiff.native.cores import thread_limit
 from revdiff.native.entry import ANY_STRIDE, Do, native_function
 from revdiff.native.kernel import Word
 from revdiff.native.loops import NUMBER, Buffer, Plan, Role
 from revdiff.native.python_api import ALIGNED, WRITEABLE
-from revdiff.native.threads import thread_limit
 from revdiff.native.tiling import Tiled
 
 # Rough costs in nanoseconds. They decide only who does the work, and never the result.

@@ -9,12 +9,11 @@ from __future__ import annotations
 import ctypes
 import os
 
-from revdiff.errors import ArgumentError
+from revdiff.native.cores import MOST_THREADS
 from revdiff.native.ir import Function, Module
 from revdiff.native.python_api import as_pointer, call_c, call_python
 from revdiff.native.values import INT, INT32, POINTER, VOID, Value
 
-_MOST_THREADS = 256
 _SPINS = 4000
 _LINE = 16  # Words; what different threads write is kept in different cache lines.
 
@@ -24,19 +23,11 @@ _INSIDE, _SPOILED = _LINE, _LINE + 1
 _TAKEN, _JOBS, _WORKERS = 2 * _LINE, 2 * _LINE + 1, 2 * _LINE + 2
 # Then a line for each thread, with the next tile of its share.
 _NEXT, _ASLEEP, _LOCK = range(3)
-_POOL = (ctypes.c_int64 * ((3 + _MOST_THREADS) * _LINE))()
+_POOL = (ctypes.c_int64 * ((3 + MOST_THREADS) * _LINE))()
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(_POOL))  # Workers read it until the process ends.
 
 if hasattr(os, "register_at_fork"):  # A child has none of the threads, and starts its own.
     os.register_at_fork(after_in_child=lambda: ctypes.memset(_POOL, 0, ctypes.sizeof(_POOL)))
-
-
-def thread_limit() -> int:
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    setting = os.environ.get("REVDIFF_THREADS", "").strip() or str(available)
-    if not (setting.isascii() and setting.isdigit() and int(setting) > 0):
-        raise ArgumentError(f"REVDIFF_THREADS must be a whole number from 1 up, not {setting!r}")
-    return min(int(setting), available, _MOST_THREADS)
 
 
 def _pool(function: Function) -> Value:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from revdiff.errors import Source
 from revdiff.syntax.characters import plain
 
+_NAME = re.compile(r"[^\W\d²³¹⁰-⁹](?:[^\W²³¹⁰-⁹]|[\u0300-\u036f\u0900-\u0eff])*")
 _ENDS_OPEN = re.compile(r"(?:[-+*/@^,:=<>≤≥≠±]|\b(?:and|or|not))$")
 _STARTS_WITH_OPERATOR = re.compile(r"[-+*/@^<>≤≥≠±]|[=!]=|(?:and|or)\b")
-_CALL = re.compile(r"\s*(?!(?:and|or|not)\b)([^\W\d]\w*)\s*\(")
+_CALL = re.compile(rf"\s*(?!(?:and|or|not)\b)({_NAME.pattern})\s*\(")
+_NUMBER_WITH_EXPONENT = re.compile(r"[\d.][eE][+-]?\d+")
 _BRACKET = re.compile(r"[][()]")
 _SEPARATOR = re.compile(r"\s*(?::|=(?!=))")
-_LOCAL = re.compile(r"\s*[^\W\d]\w*\s*=(?!=)")
+_LOCAL = re.compile(rf"\s*{_NAME.pattern}\s*=(?!=)")
 
 
 def _code(line: str) -> str:
@@ -38,6 +40,14 @@ def defined_name(text: str) -> str | None:
     if call and (_header_end(code) or ":" in re.sub(r"\[[^][]*\]", "", code)):
         return call[1]
     return None
+
+
+def are_mentioned(sources: Sequence[Source]) -> list[bool]:
+    """For each statement, whether it defines a name that some statement may use."""
+    names = [defined_name(source.text) for source in sources]
+    rest = "\n".join(plain(source.text).replace(name or "", "", 1) for source, name in zip(sources, names, strict=True))
+    mentioned = set(_NAME.findall(rest)) | set(_NAME.findall(_NUMBER_WITH_EXPONENT.sub(" ", rest)))  # As in 1e3g(x).
+    return [name in mentioned for name in names]
 
 
 class Splitter:
