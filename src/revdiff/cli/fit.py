@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
@@ -67,7 +68,8 @@ def _as_text(fit: Fit, digits: int | None) -> str:
             for name, value, error in _estimates(fit)
         ]
     )
-    if 1 < len(fit.labels) <= _WIDEST_CORRELATIONS:
+    is_complete = all(map(math.isfinite, fit.correlation.flat))
+    if is_complete and 1 < len(fit.labels) <= _WIDEST_CORRELATIONS:
         rows = [
             [label, *(f"{round(r, 3) + 0.0: .3f}" for r in fit.correlation[row, :row])]
             for row, label in enumerate(fit.labels)
