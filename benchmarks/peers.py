@@ -30,7 +30,7 @@ def jax_map(equation):
     return jax.jit(value_and_partials)
 
 
-def heyoka_function(equation, order=1):
+def heyoka_function(equation, order=1, compact_mode=False):
     import heyoka
 
     heyoka.llvm_state.set_diskcache_enabled(False)
@@ -47,4 +47,4 @@ def heyoka_function(equation, order=1):
     expression = python_function(equation, functions)(*variables)
     tensors = heyoka.diff_tensors([expression], diff_args=variables, diff_order=order)
     outputs = [expression, *tensors.gradient] if order == 1 else list(tensors.hessian(0).flat)
-    return heyoka.cfunc(outputs, variables, batch_size=8)
+    return heyoka.cfunc(outputs, variables, batch_size=8, compact_mode=compact_mode)

@@ -20,4 +20,4 @@ def positions_in(structure: Structure) -> list[int]:
 def arranged(structure: Structure, outputs: Sequence[Any] | Mapping[int, Any]) -> Any:
     if isinstance(structure, int):
         return outputs[structure]
-    return tuple([arranged(part, outputs) for part in structure])
+    return tuple([outputs[part] if isinstance(part, int) else arranged(part, outputs) for part in structure])

@@ -44,6 +44,7 @@ class Mapper:
                 )
         self.structure = request.structure
         self._count = len(request.written.parameters)
+        self._is_short = request.is_short
         self._rows = 1 + len(request.wrt)
         self._each = request.written.outputs[0].shape
         self._body = cache(lambda careful: unrolled(request.whole_chain(careful)))
@@ -72,7 +73,9 @@ class Mapper:
 
             native = partial(map_program, processor, list(map(layout_of, arguments)), *sizes, self._lowered)
         structure = () if arguments[self._count :] else self.structure
-        return fast_then_careful(self._body, structure, native, partial(_interpreted, *sizes), on_gpu)
+        return fast_then_careful(
+            self._body, structure, native, partial(_interpreted, *sizes), on_gpu, self._is_short
+        )
 
 
 def _check_out(out: Any, shape: Shape, arrays: Any) -> None:
@@ -108,7 +111,7 @@ def _interpreted(
     count = len(body.parameters)
 
     def run(*arguments: Value) -> Any:
-        out = arguments[count] if len(arguments) > count else np.empty((rows, *points, *each))
+        out: Any = arguments[count] if len(arguments) > count else np.empty((rows, *points, *each))
         columns = [out[(row, ..., *key)] for row in range(rows) for key in product(*map(range, each))]
         size = max(16, min(16_384, _INTERPRETED_ELEMENTS // len(body.nodes)))
         flat = [np.broadcast_to(value, points).flat for value in arguments[:count]]

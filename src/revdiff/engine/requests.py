@@ -27,6 +27,7 @@ Kind: TypeAlias = Literal["value", "jacobian", "value_and_grad", "hessian", "jvp
 
 # A Jacobian is one chain with every sweep written out while that stays small; else it is a sweep at a time.
 _MOST_ARRAY_SWEEPS = 16
+_SHORT_CHAIN = 300
 _MOST_SWEPT_NODES = 30_000
 
 
@@ -88,6 +89,10 @@ class Request:
             return self._mode or "forward"
         cheaper = cheaper_mode(self.written.outputs, self.varied)
         return self._mode or cheaper
+
+    @property
+    def is_short(self) -> bool:
+        return len(self.written.nodes) < _SHORT_CHAIN and self.written.is_scalar
 
     @property
     def is_piecemeal(self) -> bool:

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 # Takes a chain, its structure, and what to call instead if an output is not finite.
 Backend: TypeAlias = Callable[[Chain, Structure, Runner | None], Runner]
 
-# Masks that add no more than this to a short chain on scalars are always kept.
-_CHEAP_MASKS, _SHORT_CHAIN = 1.25, 1000
+# In a short chain on scalars, masks are always kept if they are at most this share of it.
+_CHEAP_MASKS = 0.1
 _MOST_REMEMBERED = 128
 
 
@@ -69,6 +69,7 @@ def fast_then_careful(
     native: Backend | None,
     interpreted: Backend,
     on_gpu: bool,
+    is_short: bool,
 ) -> tuple[Runner, bool]:
     """Runs `chain_of(careful=False)`, and the careful chain only after a result that is not finite.
 
@@ -88,13 +89,13 @@ def fast_then_careful(
 
     if on_gpu:
         return make(chain_of(True), None)
-    fast = chain_of(False)
-    if len(fast.nodes) < _SHORT_CHAIN and fast.is_scalar:
+    if is_short:
         careful = chain_of(True)
-        if len(careful.nodes) <= _CHEAP_MASKS * len(fast.nodes) + 2 * len(fast.outputs) + 2:
+        masks = sum(node.op.gives_mask for node in careful.nodes)
+        if masks <= 1 + _CHEAP_MASKS * len(careful.nodes):
             return make(careful, None)
     second = cache(lambda: make(chain_of(True), None)[0])
-    return make(fast, lambda *inputs: second()(*inputs))
+    return make(chain_of(False), lambda *inputs: second()(*inputs))
 
 
 def _interpreted(chain: Chain, structure: Structure, redo: Runner | None) -> Runner:
@@ -127,7 +128,9 @@ def runner_for(
         from revdiff.native.program import array_program
 
         native = partial(array_program, processor, layouts)
-    runner, is_native = fast_then_careful(request.chain, structure, native, _interpreted, on_gpu)
+    runner, is_native = fast_then_careful(
+        request.chain, structure, native, _interpreted, on_gpu, request.is_short
+    )
     if not request.is_piecemeal:
         return runner, is_native
     arrays = processor.arrays if processor else np

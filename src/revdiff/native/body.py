@@ -70,7 +70,7 @@ def _emit(function: Function, node: Node, operands: Sequence[Value], is_inlined:
         return _ON_MASKS[name](*map(_as_mask, operands))
     if name == "select":
         return select(_as_mask(operands[0]), operands[1], operands[2])
-    literal = last.settings[0] if last.op is CONSTANT else None
+    literal: float | None = last.settings[0] if last.op is CONSTANT else None
     if name == "div" and literal and abs(frexp(literal)[0]) == 0.5 and 1e-300 < abs(literal) < 1e300:
         return operands[0] * (1 / literal)  # Exact, for a power of two.
     if name in _ON_NUMBERS:

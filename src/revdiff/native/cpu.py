@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from math import prod
 from operator import or_
 
 from revdiff.native.body import elementary_count
@@ -12,10 +13,10 @@ from revdiff.native.kernel import KernelWriter
 from revdiff.native.loops import Access, Loop
 from revdiff.native.python_api import as_pointer, call_python
 from revdiff.native.tiling import Grain, Tiled
-from revdiff.native.transfers import Row
+from revdiff.native.transfers import Cursor
 from revdiff.native.values import INT, POINTER, VOID, Type, Value
 
-GRAIN = Grain(elements=2048, most_partials=256, rows_down=32, partials_combined=2048)
+GRAIN = Grain(elements=2048, reduced_elements=2048, most_partials=256, rows_down=32, partials_combined=2048)
 
 # A loop that moves more bytes than a cache holds is faster if its results bypass the cache.
 _STREAMED_BYTES = 28 * 2**20
@@ -23,9 +24,8 @@ _STREAMED_BYTES = 28 * 2**20
 OUT_OF_MEMORY = 2
 
 
-def _is_large(tiled: Tiled) -> int:
-    loop = tiled.loop
-    return 8 * loop.extents[0] * sum(access.strides[0] != 0 for access in loop.accesses) > _STREAMED_BYTES
+def is_large(loop: Loop) -> bool:
+    return 8 * prod(loop.extents) * sum(any(access.strides) for access in loop.accesses) > _STREAMED_BYTES
 
 
 class CpuKernel(KernelWriter):
@@ -37,6 +37,7 @@ class CpuKernel(KernelWriter):
         # A polynomial is one long chain of steps; two registers' worth keeps the processor busy meanwhile.
         lanes = module.target.register_lanes * (2 if 0 < elementary_count(loop.body) <= 8 else 1)
         super().__init__(function, loop, lanes, lanes)
+        self.masks_are_free = loop.is_short and module.target.has("avx512f")
         self._streaming: Value | None = None
         memory = None
         if self.body.slots:
@@ -45,7 +46,8 @@ class CpuKernel(KernelWriter):
             )
             with function.when(memory.equals(0), rare=True):
                 function.give(function.constant(INT, OUT_OF_MEMORY))
-        self.write_tile(tile, None if memory is None else as_pointer((memory + 63) & -64))
+            self.scratch = as_pointer((memory + 63) & -64)
+        self.write_tile(tile)
         if memory is not None:
             call_python(function, "PyMem_RawFree", VOID, memory)
         if self._streaming is not None:
@@ -59,19 +61,16 @@ class CpuKernel(KernelWriter):
     def buffer_start(self, access: Callable[[Tiled], Access], element: str) -> Value:
         return self._bases.at(self.word(lambda t: access(t).buffer or 0)).load(POINTER)
 
-    def own_offset(self) -> int:
-        return 0
-
-    def finish_row(self, row: Row, lanes: Value, combine: Callable[[Value, Value], Value]) -> Value:
+    def finish_row(self, target: Cursor, lanes: Value, combine: Callable[[Value, Value], Value]) -> Value:
         while lanes.type.lanes > 1:
             lanes = combine(*_halves(lanes))
-        row.store(None, lanes)
+        target.store(None, lanes)
         return lanes
 
-    def is_streaming(self, rows: Sequence[Row]) -> Value | None:
-        if rows and self.rank == 1 and self.function.module.target.is_x86:
-            is_aligned = reduce(or_, [row.misalignment() for row in rows]).equals(0)
-            self._streaming = is_aligned & self.word(_is_large).differs(0)
+    def is_streaming(self, targets: Sequence[Cursor]) -> Value | None:
+        if targets and self.rank == 1 and not self.loop.is_short and self.function.module.target.is_x86:
+            is_aligned = reduce(or_, [target.misalignment() for target in targets]).equals(0)
+            self._streaming = is_aligned & self.word(lambda t: is_large(t.loop)).differs(0)
         return self._streaming
 
 

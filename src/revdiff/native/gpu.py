@@ -8,12 +8,18 @@ from revdiff.native.ir import Function, Module
 from revdiff.native.kernel import KernelWriter
 from revdiff.native.loops import NUMBER, Access, Loop
 from revdiff.native.tiling import Grain, Tiled
-from revdiff.native.transfers import Row
+from revdiff.native.transfers import Cursor
 from revdiff.native.values import DOUBLE, INT32, POINTER, VOID, Type, Value
 
 WARP = 32
 BLOCK = 256
-GRAIN = Grain(elements=4 * WARP, most_partials=16_384, rows_down=32, partials_combined=4 * WARP)
+GRAIN = Grain(
+    elements=2 * WARP,
+    reduced_elements=16 * WARP,
+    most_partials=2**22,
+    rows_down=32,
+    partials_combined=8 * WARP,
+)
 
 
 def _register(function: Function, name: str) -> Value:
@@ -43,8 +49,12 @@ class GpuKernel(KernelWriter):
         (self._table,) = function.parameters
         thread = _register(function, "ctaid") * BLOCK + _register(function, "tid")
         self._lane, tile = thread % WARP, thread // WARP
+        # A thread adds few terms, and compensation would take registers; only partial sums get it.
+        self.is_compensated = len(loop.body.nodes) == len(loop.body.parameters)
+        if self.body.slots:
+            self.scratch = function.stack(DOUBLE, len(self.body.slots))
         with function.when(tile < self.word(lambda t: t.tiles)):
-            self.write_tile(tile, function.stack(DOUBLE, len(self.body.slots)) if self.body.slots else None)
+            self.write_tile(tile)
         function.parameters[0] = Value(
             function, Type(f"ptr byval([{len(self.words)} x i64]) align 8"), self._table.name
         )
@@ -64,11 +74,11 @@ class GpuKernel(KernelWriter):
             else function.parameters[-1]
         )
 
-    def own_offset(self) -> Value:
-        return self._lane
+    def first_index(self, start: Value) -> Value:
+        return start + self._lane
 
-    def finish_row(self, row: Row, lanes: Value, combine: Callable[[Value, Value], Value]) -> Value:
+    def finish_row(self, target: Cursor, lanes: Value, combine: Callable[[Value, Value], Value]) -> Value:
         for flip in (16, 8, 4, 2, 1):
             lanes = combine(lanes, _from_other_lane(lanes, flip))
-        row.store(None, lanes, self._lane.equals(0))
+        target.store(None, lanes, self._lane.equals(0))
         return lanes

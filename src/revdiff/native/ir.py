@@ -10,11 +10,15 @@ from revdiff.native.target import Target
 from revdiff.native.values import BOOL, INT, POINTER, VOID, Operand, Type, Value
 
 T = TypeVar("T")
+Library = Callable[[Target, Callable[..., Value], tuple[Type, ...]], tuple[int, Type]]
 
 
 class Module:
-    def __init__(self, target: Target) -> None:
+    """`library` gives the address and result type of an outlined function that is compiled elsewhere."""
+
+    def __init__(self, target: Target, library: Library | None = None) -> None:
         self.target = target
+        self.library = library
         self.functions: dict[str, Function] = {}
         self.declarations: dict[str, str] = {}
 
@@ -22,6 +26,16 @@ class Module:
         """Starts a function. `prefix` is its linkage or calling convention."""
         self.functions[name] = Function(self, name, result, parameters, prefix)
         return self.functions[name]
+
+    def define(
+        self, name: str, build: Callable[..., Value], parameters: Sequence[Type], prefix: str = ""
+    ) -> Type:
+        """Adds the function that returns `build` of its parameters, and gives its result's type."""
+        function = self.function(name, VOID, parameters, prefix)
+        result = build(*function.parameters)
+        function.result = result.type
+        function.give(result)
+        return result.type
 
     def __str__(self) -> str:
         parts = [*self.declarations.values(), *map(str, self.functions.values())]
@@ -105,14 +119,15 @@ class Function:
         return self.pure(result, instruction) if pure else self.emit(result, instruction)
 
     def outlined(self, build: Callable[..., Value], *arguments: Value) -> Value:
-        """Calls `build` as a function of its own, which the module holds once however often it is used."""
-        name = ".".join([build.__name__, *(argument.type.suffix for argument in arguments)])
-        if name not in self.module.functions:
-            callee = self.module.function(name, VOID, [argument.type for argument in arguments], "internal")
-            result = build(*callee.parameters)
-            callee.result = result.type
-            callee.give(result)
-        return self.call(name, self.module.functions[name].result, *arguments, pure=True)
+        """Calls `build` as a function of its own, which is compiled once however often it is used."""
+        module, types = self.module, tuple(argument.type for argument in arguments)
+        if module.library:
+            address, result = module.library(module.target, build, types)
+            return self.call(self.constant(POINTER, address), result, *arguments, pure=True)
+        name = ".".join([build.__name__, *(type_.suffix for type_ in types)])
+        if name not in module.functions:
+            module.define(name, build, types, "internal")
+        return self.call(name, module.functions[name].result, *arguments, pure=True)
 
     def table(self, name: str, type_: Type, entries: Sequence[float]) -> Value:
         """The address of a constant array of 8-byte numbers."""
@@ -167,6 +182,8 @@ class Function:
         rare: bool = False,
     ) -> list[Value]:
         """Runs one of two branches, and gives the values of the one that ran."""
+        if condition.name in ("0", "1"):
+            return list(then() if condition.name == "1" else otherwise())
         labels, after = (self._fresh(), self._fresh()), self._fresh()
         self._branch(condition, *labels, rare)
         sides = []

@@ -5,11 +5,14 @@ from __future__ import annotations
 import os
 import threading
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding as llvm
 
 from revdiff.native.ir import Module
+from revdiff.native.target import Target
+from revdiff.native.values import Type, Value
 
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
@@ -31,11 +34,9 @@ def _prepared(module: Module, context: Any) -> tuple[Any, Any]:
         cpu=target.cpu, features=target.features, opt=2, jit=not target.is_gpu
     )
     parsed = llvm.parse_assembly(str(module), context)
-    parsed.verify()
     # The IR is already vectorised and free of repeats, so the full pipeline would only cost time.
     with llvm.create_new_module_pass_manager() as passes, llvm.PipelineTuningOptions() as options:
         passes.add_sroa_pass()
-        passes.add_simplify_cfg_pass()
         with llvm.create_pass_builder(machine, options) as builder:
             passes.run(parsed, builder)
     return parsed, machine
@@ -46,6 +47,7 @@ def assembly(module: Module) -> str:
     with _in_llvm, llvm.create_context() as context:
         parsed, machine = _prepared(module, context)
         with parsed, machine:
+            parsed.verify()
             return str(machine.emit_assembly(parsed))
 
 
@@ -67,3 +69,18 @@ class MachineCode:
                 name: engine.get_function_address(name) for name in module.functions
             }
         weakref.finalize(self, _close, engine, context).atexit = False
+
+
+_shared: dict[object, tuple[MachineCode, Type]] = {}
+
+
+def shared_function(target: Target, build: Callable[..., Value], types: tuple[Type, ...]) -> tuple[int, Type]:
+    """A library for modules: it compiles each outlined function once, and keeps it for the process's life."""
+    key = target, build, types
+    with _in_llvm:
+        if key not in _shared:
+            module = Module(target)
+            result = module.define("shared", build, types)
+            _shared[key] = MachineCode(module), result
+    code, result = _shared[key]
+    return code.addresses["shared"], result

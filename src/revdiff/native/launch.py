@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import Any, NamedTuple
 
 import cupy
@@ -19,6 +20,8 @@ from revdiff.native.target import GPU
 from revdiff.native.tiling import Tiled
 
 _MOST_PARAMETER_WORDS = 512
+_ALIGNMENT = 256
+_FLOAT64 = np.dtype(np.float64)
 
 
 class _Kernel(NamedTuple):
@@ -56,22 +59,35 @@ def _by_value(words: list[int]) -> Any:
 
 class _Launcher:
     def __init__(self, plan: Plan, steps: list[tuple[Tiled, _Kernel]], structure: Structure) -> None:
-        self._structure, self._outputs = structure, plan.outputs
+        self._structure = structure
         self._device = cupy.cuda.runtime.getDevice()
         self._expected: list[Any] = []
-        self._makers: list[tuple[Any, Any]] = []
+        self._constants: list[Any] = []
+        # A run takes two blocks of memory, for scratch and for results. Each of the plan's own buffers
+        # lies at an offset in one of those, or (a constant) at a fixed address.
+        sizes = dict.fromkeys((Role.SCRATCH, Role.RESULT), 0)
+        self._places: list[tuple[int, int]] = []
         for role, (shape, strides, element), contents in plan.buffers:
-            if role is not Role.ARGUMENT:
-                self._makers.append((shape, None if contents is None else cupy.asarray(contents)))
-            elif element == NUMBER:
+            if element == NUMBER:
                 self._expected.append(None)
-            else:
+            elif role is Role.ARGUMENT:
                 dtype = np.dtype(element)
                 self._expected.append(
                     (shape, tuple(stride * dtype.itemsize for stride in strides), dtype, self._device)
                 )
-        if any(constant is not None for _, constant in self._makers):
+            elif role is Role.CONSTANT:
+                self._constants.append(cupy.asarray(contents))
+                self._places.append((2, self._constants[-1].data.ptr))
+            else:
+                self._places.append((role is Role.RESULT, sizes[role]))
+                sizes[role] += -(-8 * prod(shape) // _ALIGNMENT) * _ALIGNMENT
+        if self._constants:
             cupy.cuda.get_current_stream().synchronize()  # A later call may be on another stream.
+        self._scratch_size, self._results_size = sizes.values()
+        self._results = [
+            (position, plan.buffers[base].layout.shape, self._places[base - len(self._expected)][1])
+            for position, base in plan.outputs.items()
+        ]
         self._launches = [
             (
                 kernel.function,
@@ -83,26 +99,39 @@ class _Launcher:
             for tiled, kernel in steps
         ]
 
-    def __call__(self, *arguments: Any) -> Any:
+    def _addresses(self, arguments: Sequence[Any]) -> list[float] | None:
+        """Each array's address, and each float itself; None if they are not as this plan expects."""
         if len(arguments) != len(self._expected) or cupy.cuda.runtime.getDevice() != self._device:
             return None
+        addresses = []
         for x, expected in zip(arguments, self._expected, strict=True):
-            if expected is None:
-                if type(x) is not float:
-                    return None
-            elif type(x) is not cupy.ndarray or (
-                (x.shape, x.strides, x.dtype, x.data.device_id) != expected and not _is_alike(x, *expected)
+            wanted: Any = float if expected is None else cupy.ndarray
+            if type(x) is not wanted:
+                return None
+            if (
+                expected
+                and (x.shape, x.strides, x.dtype, x.data.device_id) != expected
+                and not _is_alike(x, *expected)
             ):
                 return None
-        buffers = [
-            *arguments,
-            *[cupy.ndarray(shape) if constant is None else constant for shape, constant in self._makers],
-        ]
+            addresses.append(x.data.ptr if expected else x)
+        return addresses
+
+    def __call__(self, *arguments: Any) -> Any:
+        addresses = self._addresses(arguments)
+        if addresses is None:
+            return None
+        scratch, results = cupy.cuda.alloc(self._scratch_size), cupy.cuda.alloc(self._results_size)
+        starts = scratch.ptr, results.ptr, 0
+        addresses += [starts[block] + offset for block, offset in self._places]
         for function, grid, block, table, bases in self._launches:
-            function(grid, block, (table, *[buffers[base] for base in bases]))
-        return arranged(
-            self._structure, {position: buffers[base] for position, base in self._outputs.items()}
-        )
+            function(grid, block, (table, *[addresses[base] for base in bases]))
+        # The device is already at work while the results get their Python objects.
+        arrays = {
+            position: cupy.ndarray(shape, _FLOAT64, results + offset)
+            for position, shape, offset in self._results
+        }
+        return arranged(self._structure, arrays)
 
 
 def _is_alike(x: Any, shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any, device: int) -> bool:

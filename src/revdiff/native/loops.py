@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from itertools import accumulate
@@ -10,7 +10,6 @@ from operator import mul
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from revdiff.chain.nodes import Chain
-from revdiff.chain.op import CONSTANT
 from revdiff.chain.shapes import Shape
 
 # The part of a loop where an access is valid: a range of each axis.
@@ -93,23 +92,11 @@ class Loop(NamedTuple):
     body: Chain
     reads: Sequence[Access]
     writes: Sequence[Write]
+    is_short: bool = False  # A promise that it fits in a cache, which allows code that compiles sooner.
 
     @property
     def accesses(self) -> list[Access]:
         return [*self.reads, *(write.access for write in self.writes)]
-
-
-def body_key(body: Chain) -> Hashable:
-    """Equal for bodies that compute the same."""
-    nodes = tuple(
-        (
-            node.op,
-            float(node.settings[0]).hex() if node.op is CONSTANT else node.settings,
-            *(a.number for a in node.args),
-        )
-        for node in body.nodes
-    )
-    return nodes, tuple(output.number for output in body.outputs)
 
 
 @dataclass

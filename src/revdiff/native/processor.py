@@ -14,10 +14,10 @@ from revdiff.chain.structure import Runner, Structure
 from revdiff.native import cpu, recycling
 from revdiff.native.body import PIECE, weight
 from revdiff.native.ir import Module
-from revdiff.native.jit import MachineCode
-from revdiff.native.kernel import signature
+from revdiff.native.jit import MachineCode, shared_function
 from revdiff.native.loops import NUMBER, Layout, Loop, Plan, TooLargeError, dense_strides
 from revdiff.native.script import Kernel, scripted
+from revdiff.native.signature import signature
 from revdiff.native.target import Target, host
 from revdiff.native.tiling import Grain, Tiled, tiled
 
@@ -84,7 +84,7 @@ class Cpu(Processor[Kernel]):
         self._target = target or host()
 
     def compile(self, loops: Sequence[Loop]) -> list[Kernel]:
-        module = Module(self._target)
+        module = Module(self._target, shared_function)
         writers = [cpu.CpuKernel(module, f"loop{count}", loop) for count, loop in enumerate(loops)]
         code = MachineCode(module)
         return [Kernel(code.addresses[w.function.name], w.words, weight(w.loop.body), code) for w in writers]

@@ -11,6 +11,7 @@ from revdiff.chain.lowering import replayed
 from revdiff.chain.nodes import Chain
 from revdiff.chain.shapes import Shape
 from revdiff.chain.structure import Runner, Structure, positions_in
+from revdiff.native.cpu import is_large
 from revdiff.native.fusion import fuse
 from revdiff.native.indexing import Coordinate, access_at, broadcast_index, own_index
 from revdiff.native.loops import Layout, Loop, Plan, Role, TooLargeError, Write
@@ -74,12 +75,13 @@ def map_program(
     writes = []
     for row in range(rows):
         if arguments[count:]:
-            memory, first = arguments[count], (Coordinate(row),)
+            memory, first = arguments[count], [Coordinate(row)]
         else:
-            memory, first = plan.add_buffer(Role.RESULT, points + each), ()
+            memory, first = plan.add_buffer(Role.RESULT, points + each), []
             plan.outputs[row] = len(plan.buffers) - 1
         for key in product(*map(range, each)):
             place = (*first, *index, *map(Coordinate, key))
             writes.append(Write(access_at(memory, place, len(extents)), redo is not None))
-    plan.loops = [Loop(extents, body, reads, writes)] if prod(points + each) else []
+    loop = Loop(extents, body, reads, writes)
+    plan.loops = [loop._replace(is_short=not is_large(loop))] if prod(points + each) else []
     return processor.runner(plan, structure, redo)

@@ -23,9 +23,9 @@ STRIP = 8
 class Accumulator:
     """A reduction along a row, with a separate result in each lane."""
 
-    def __init__(self, function: Function, type_: Type, reducer: Reducer) -> None:
+    def __init__(self, function: Function, type_: Type, reducer: Reducer, is_compensated: bool) -> None:
         self.combine = COMBINE[reducer]
-        self._is_sum = reducer == "sum"
+        self._is_compensated = is_compensated and reducer == "sum"
         self._identity = IDENTITIES[reducer]
         start = function.constant(type_, self._identity)
         self._strip, self._total, self._error = (function.variable(start) for _ in range(3))
@@ -36,7 +36,7 @@ class Accumulator:
         )
 
     def end_strip(self) -> None:
-        if self._is_sum:
+        if self._is_compensated:
             # Knuth's two-sum finds exactly what the addition rounded away.
             before, strip = self._total.get(), self._strip.get()
             total = before + strip
@@ -46,7 +46,7 @@ class Accumulator:
             self._strip.set(0.0)
 
     def lanes(self) -> Value:
-        if not self._is_sum:
+        if not self._is_compensated:
             return self._strip.get()
         total = self._total.get()
         return select(abs(total) < inf, total + self._error.get(), total)

@@ -21,6 +21,7 @@ class Grain(NamedTuple):
     """What suits a kind of processor."""
 
     elements: int  # In a tile.
+    reduced_elements: int  # In a tile that reduces along its rows.
     most_partials: int  # Of a reduction; beyond this, tiles grow.
     rows_down: int  # The fewest rows in a tile that reduces down its rows.
     partials_combined: int  # By one tile of the loop that combines them.
@@ -67,7 +68,7 @@ def _with_axes(loop: Loop, extents: Shape, axes: Sequence[int]) -> Loop:
         Write(moved(w.access), w.is_checked, w.reducer, axes.index(w.axis) if w.reducer else 0)
         for w in loop.writes
     ]
-    return Loop(extents, loop.body, [moved(read) for read in loop.reads], writes)
+    return Loop(extents, loop.body, [moved(read) for read in loop.reads], writes, loop.is_short)
 
 
 def _merged(loop: Loop) -> Loop:
@@ -104,7 +105,10 @@ def _cut(loop: Loop, grain: Grain, elements: int) -> Tiled:
         return Tiled(loop, 1, 1)
     rank, length = len(loop.extents), max(loop.extents[-1], 1)
     reduced = {write.axis for write in loop.writes if write.reducer}
-    segment = elements * (_parts(length, elements * grain.most_partials) if rank - 1 in reduced else 1)
+    segment = elements or grain.elements
+    if rank - 1 in reduced:
+        segment = elements or grain.reduced_elements
+        segment *= _parts(length, segment * grain.most_partials)
     rows = max(1, segment // length)
     if rank - 2 in reduced:
         rows = max(rows, grain.rows_down, _parts(loop.extents[-2], grain.most_partials))
@@ -113,7 +117,7 @@ def _cut(loop: Loop, grain: Grain, elements: int) -> Tiled:
 
 def tiled(plan: Plan, loop: Loop, grain: Grain, elements: int = 0) -> Iterator[Tiled]:
     """The loop, and then any that combine its partial results. Buffers for those are added to the plan."""
-    first = _cut(_ordered(_merged(loop)), grain, elements or grain.elements)
+    first = _cut(_ordered(_merged(loop)), grain, elements)
     loop, rank = first.loop, len(first.loop.extents)
     writes, combiners = list(loop.writes), []
     for axis, count in ((rank - 1, first.segments), (rank - 2, first.row_groups)):

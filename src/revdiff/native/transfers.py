@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, TypeAlias
 
-from revdiff.native.loops import ELEMENTS
+from revdiff.native.loops import ELEMENTS, NUMBER
 from revdiff.native.values import INT, INT32, VOID, Type, Value
 
 # How an access moves along a vector: not at all, to the next element, or by some other stride.
@@ -16,16 +16,28 @@ def lane_numbers(model: Value, lanes: int) -> Value:
     return Value(model.function, Type("i64", lanes), numbers)
 
 
-class Row:
-    """The elements of one access along the innermost axis."""
+class Cursor:
+    """Where one access starts in a row, and how it moves along it."""
 
     def __init__(self, start: Value, element: str, pace: Pace, stride: Value | None, lanes: int) -> None:
         self.start = start
         self.pace = pace
         self._stride = stride
+        self._element = element
         name, self._size, self._conversion = ELEMENTS[element]
         self._type = Type(name, 1 if pace == "fixed" else lanes)
         self._function = start.function
+
+    def moved(self, elements: Value) -> Cursor:
+        if self._element == NUMBER:
+            return self
+        return Cursor(
+            self.start.at(elements, self._type.element),
+            self._element,
+            self.pace,
+            self._stride,
+            self._type.lanes,
+        )
 
     def _address(self, index: Value | None) -> Value:
         if index is None or self.pace == "fixed":

@@ -7,12 +7,12 @@ import re
 import sys
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 from lark import Lark, UnexpectedCharacters, UnexpectedToken
 from platformdirs import user_cache_dir
 
-from revdiff import grammar
 from revdiff.errors import FormulaError, Source
 from revdiff.syntax.characters import plain
 from revdiff.syntax.tree import Callbacks
@@ -44,7 +44,7 @@ def _lark() -> Lark:
     with suppress(OSError):
         folder = user_cache_dir("revdiff", ensure_exists=True)
         cache_file = os.path.join(folder, f"parser-{sys.implementation.cache_tag}")
-    with open(os.path.join(grammar.__path__[0], "revdiff.lark"), encoding="utf-8") as file:
+    with open(os.path.join(import_module("revdiff.grammar").__path__[0], "revdiff.lark"), encoding="utf-8") as file:
         text = file.read()
     callbacks: Any = Callbacks()
     return Lark(
