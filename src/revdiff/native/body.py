@@ -39,14 +39,14 @@ _MOST_INLINED = 24
 _FUNCTION_WEIGHT = 30
 
 
-def _is_elementary(node: Node) -> bool:
+def is_elementary(node: Node) -> bool:
     if node.op.name == "pow" and node.args[1].op is CONSTANT:
         return node.args[1].settings[0] not in (-1, 2, 3, 4)
     return node.op.name in FUNCTIONS
 
 
 def elementary_count(body: Chain) -> int:
-    return sum(map(_is_elementary, body.nodes))
+    return sum(map(is_elementary, body.nodes))
 
 
 def weight(body: Chain) -> int:
@@ -75,7 +75,7 @@ def _emit(function: Function, node: Node, operands: Sequence[Value], is_inlined:
         return operands[0] * (1 / literal)  # Exact, for a power of two.
     if name in _ON_NUMBERS:
         return _ON_NUMBERS[name](*operands)
-    if name == "pow" and literal is not None and (is_inlined or not _is_elementary(node)):
+    if name == "pow" and literal is not None and (is_inlined or not is_elementary(node)):
         return constant_power(operands[0], literal)
     return FUNCTIONS[name](*operands) if is_inlined else function.outlined(FUNCTIONS[name], *operands)
 

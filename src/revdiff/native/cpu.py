@@ -19,7 +19,7 @@ from revdiff.native.values import INT, POINTER, VOID, Type, Value
 GRAIN = Grain(elements=2048, reduced_elements=2048, most_partials=256, rows_down=32, partials_combined=2048)
 
 # A loop that moves more bytes than a cache holds is faster if its results bypass the cache.
-_STREAMED_BYTES = 28 * 2**20
+_STREAMED_BYTES = 44 * 2**20
 # A kernel gives 0; or 1 if a checked value was not finite; or this.
 OUT_OF_MEMORY = 2
 
@@ -28,14 +28,22 @@ def is_large(loop: Loop) -> bool:
     return 8 * prod(loop.extents) * sum(any(access.strides) for access in loop.accesses) > _STREAMED_BYTES
 
 
+def _registers(loop: Loop) -> int:
+    """How many a vector takes. A polynomial or a reduction is a chain of steps that each wait for the
+    last, and working on several at once keeps the processor busy meanwhile.
+    """
+    if len(loop.extents) == 1 and len(loop.body.nodes) < 4 and loop.writes[0].reducer in ("max_of", "min_of"):
+        return 4
+    return 2 if 0 < elementary_count(loop.body) <= 8 else 1
+
+
 class CpuKernel(KernelWriter):
     """`i64 name(table, bases, tile)`, where `bases` holds the address of each buffer."""
 
     def __init__(self, module: Module, name: str, loop: Loop) -> None:
         function = module.function(name, INT, [POINTER, POINTER, INT])
         self._table, self._bases, tile = function.parameters
-        # A polynomial is one long chain of steps; two registers' worth keeps the processor busy meanwhile.
-        lanes = module.target.register_lanes * (2 if 0 < elementary_count(loop.body) <= 8 else 1)
+        lanes = module.target.register_lanes * _registers(loop)
         super().__init__(function, loop, lanes, lanes)
         self.masks_are_free = loop.is_short and module.target.has("avx512f")
         self._streaming: Value | None = None

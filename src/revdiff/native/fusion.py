@@ -70,7 +70,7 @@ class _Planner:
                 nowhere = Access(None, 0, (0,) * len(output.shape))
                 self._add(self.storage.earliest(output), output, output.shape, home or nowhere, is_checked)
         for node in chain.nodes:
-            self._place(node, homes.get(node))
+            self._place(node, homes.get(self.storage.lodgings.get(node, node)))
         self.plan.loops = [_LoopBuilder(self, *group).loop() for group in self._groups()]
 
     def _place(self, node: Node, home: Access | None) -> None:

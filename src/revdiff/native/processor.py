@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from math import prod
 from types import ModuleType
 from typing import Any, Generic, TypeVar
 
@@ -95,7 +94,7 @@ class Cpu(Processor[Kernel]):
         return scripted(plan, steps, structure, redo)
 
     def empty(self, shape: Shape) -> Any:
-        return np.empty(shape) if prod(shape) < recycling.SMALLEST else recycling.recycled(shape)
+        return recycling.allocator(shape)(shape)
 
     def fresh_layout(self, shape: Shape) -> Layout:
         return super().fresh_layout(shape) if shape else Layout((), (), NUMBER)

@@ -1,47 +1,72 @@
 """Memory for large results. The system hands out fresh pages more slowly than a loop can fill them, so a
 bounded amount is kept and used again, once nothing else refers to it.
+
+There is no lock here, for a fork or a Ctrl-C to leave held.
 """
 
 from __future__ import annotations
 
-import sys
-from collections import deque
-from contextlib import suppress
+from collections.abc import Callable
+from functools import partial
+from itertools import count
 from math import prod
+from sys import getrefcount
 
 import numpy as np
 
 from revdiff.chain.shapes import Shape
 
-SMALLEST = 16_384  # Elements; the allocator's own free lists serve anything less.
+SMALLEST = 4096  # Elements; the allocator's own free lists serve anything less.
 _MOST_BYTES = 256 * 2**20
-_LINE = 64
+_MOST_BLOCKS = 64
+_LINE, _PAGE = 8, 512  # In elements.
 
-# Each block, with where its first whole cache line starts. There is no lock for a fork or Ctrl-C to strand.
-_blocks: deque[tuple[np.ndarray, int]] = deque(maxlen=64)
-
-
-def _references(entry: tuple[np.ndarray, int]) -> int:
-    """Every view of a block, however it was made, holds a reference to the block."""
-    return sys.getrefcount(entry[0])
+# By size, oldest first: each block, and where its array starts. Every view of a block, however it was
+# made, holds a reference to it.
+_blocks: dict[int, tuple[tuple[np.ndarray, int], ...]] = {}
+_made = count()
 
 
-_UNUSED = _references((np.empty(0), 0))
-
-
-def recycled(shape: Shape) -> np.ndarray:
-    """Like `numpy.empty`, and aligned to a cache line."""
-    size = prod(shape) + _LINE // 8
-    for entry in tuple(_blocks):
-        if size <= len(entry[0]) <= size + size // 8 and _references(entry) == _UNUSED:
-            array = np.ndarray(shape, np.float64, *entry)
-            if _references(entry) == _UNUSED + 1:  # Else another thread has just taken it too.
-                return array
-    block = np.empty(size)
-    entry = (block, -block.ctypes.data % _LINE)
+def _new_block(capacity: int) -> tuple[np.ndarray, int]:
+    # Arrays that start alike within a page would compete for the same few lines of the cache.
+    block = np.empty(capacity + _PAGE)
+    entry = block, (next(_made) * 7 * _LINE - block.ctypes.data // 8) % _PAGE
     if block.nbytes <= _MOST_BYTES:
-        _blocks.append(entry)
-        while sum(kept.nbytes for kept, _ in tuple(_blocks)) > _MOST_BYTES:
-            with suppress(IndexError):
-                _blocks.popleft()
-    return np.ndarray(shape, np.float64, *entry)
+        kept = [(size, other) for size, entries in _blocks.copy().items() for other in entries]
+        kept.sort(key=lambda pair: pair[0] == capacity)
+        total = block.nbytes + sum(other[0].nbytes for _, other in kept)
+        for position, (size, other) in enumerate(kept):
+            if total <= _MOST_BYTES and len(kept) - position < _MOST_BLOCKS:
+                break
+            total -= other[0].nbytes
+            if rest := _blocks.pop(size, ())[1:]:
+                _blocks[size] = rest
+        _blocks[capacity] = (*_blocks.pop(capacity, ()), entry)
+    return entry
+
+
+def _unused_count() -> int:
+    """What `getrefcount` gives for a free block, which may depend on the version of Python."""
+    entry = (np.empty(0), 0)
+    block, _ = entry
+    return getrefcount(block)
+
+
+def _recycled(capacity: int, size: int, shape: Shape) -> np.ndarray:
+    for block, start in _blocks.get(capacity, ()):
+        if getrefcount(block) == _UNUSED:  # Another thread that has it in hand raises the count too.
+            break
+    else:
+        block, start = _new_block(capacity)
+    array = block[start : start + size]
+    return array if len(shape) == 1 else array.reshape(shape)
+
+
+def allocator(shape: Shape) -> Callable[[Shape], np.ndarray]:
+    """A function like `numpy.empty`, for this shape. A large array starts on a cache line."""
+    size = prod(shape)
+    step = 2 ** max(size.bit_length() - 4, 0)
+    return np.empty if size < SMALLEST else partial(_recycled, -(-size // step) * step, size)
+
+
+_UNUSED = _unused_count()

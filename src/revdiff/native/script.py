@@ -50,6 +50,7 @@ def _run(tiled: Tiled, kernel: Kernel, most_threads: int) -> list[int]:
 class _Script:
     def __init__(self, plan: Plan, structure: Structure, written: set[int | None]) -> None:
         self.words: list[int] = []
+        self.allocators: list[Any] = []
         self._plan = plan
         self._places: dict[int, int] = {}  # Of each buffer's array, or of its slot if it has no array.
         self.first_object = self.next_object = len(plan.buffers)
@@ -82,8 +83,8 @@ class _Script:
             self.words += [Do.POINT_AT_SLOT, base, self._slot(base, size)]
         else:
             place = self._places[base] = self._object()
-            allocate = np.empty if size < recycling.SMALLEST else recycling.recycled
-            self.words += [Do.ALLOCATE, base, place, id(allocate), id(shape)]
+            self.allocators.append(recycling.allocator(shape))
+            self.words += [Do.ALLOCATE, base, place, id(self.allocators[-1]), id(shape)]
 
     def result(self, structure: Structure) -> int:
         """Adds the commands that make the result, and gives its place."""
@@ -116,5 +117,5 @@ def scripted(
     arguments = sum(buffer.role is Role.ARGUMENT for buffer in plan.buffers)
     head = [arguments, script.first_object, script.next_object, script.frame_size]
     # The script holds bare addresses, of code and of objects.
-    keep_alive = (plan.buffers, [kernel.code for _, kernel in steps], redo)
+    keep_alive = (plan.buffers, script.allocators, [kernel.code for _, kernel in steps], redo)
     return native_function([*head, *script.words, Do.RETURN, place], keep_alive)

@@ -5,18 +5,21 @@ Every other node is computed afresh inside each loop that needs it: arithmetic c
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Iterator
 from math import prod
 
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import Elementwise
 from revdiff.chain.shapes import Shape
-from revdiff.native.elementary import FUNCTIONS
+from revdiff.native.body import is_elementary
 from revdiff.native.lowering import IDENTITIES
 
 # A node that more loops than this would compute, or one loop at more offsets, is kept.
 _MOST_REPEATS = 3
 _MOST_OVERLAID = 12
+
+# A loop's need of a node: its pass, its shape, and the views by which it gets there.
+_Use = tuple[int, Shape, tuple[int, ...]]
 
 
 def squeezed(shape: Shape) -> Shape:
@@ -52,6 +55,7 @@ class Storage:
         self.ready: dict[Node, int] = {}  # The first pass that can use a node, at any index.
         self._in_step: dict[Node, int] = {}  # The same, at the index being computed.
         self.stages: dict[Node, int] = {}
+        self.lodgings: dict[Node, Node] = {}  # The result whose memory a node borrows.
         for node in chain.nodes:
             if node.args and not (isinstance(node.op, Elementwise) or is_view(node) or is_overlay(node)):
                 self._kept.add(node)
@@ -67,6 +71,7 @@ class Storage:
         if not chain.is_scalar:
             self._keep_repeated()
             self._schedule()
+            self._lodge(wanted)
 
     def _is_in_memory(self, node: Node) -> bool:
         while node not in self._kept and is_view(node):
@@ -97,21 +102,51 @@ class Storage:
             ready[node] = later
             in_step[node] = soon if is_elementwise else later
 
-    def _keep_repeated(self) -> None:
-        uses: dict[Node, set[Hashable]] = {node: set() for node in self._nodes}
+    def _uses(self) -> Iterator[tuple[Node, set[_Use]]]:
+        """From the last node to the first, the ways in which loops need each. The caller may keep it."""
+        uses: dict[Node, set[_Use]] = {node: set() for node in self._nodes}
         for node in reversed(self._nodes):
             mine = uses.pop(node)
-            if len(mine) > _MOST_REPEATS and node.args and not is_view(node):
-                is_trivial = node.op.name not in FUNCTIONS and all(map(self._is_in_memory, node.args))
-                if not is_trivial:
-                    self._kept.add(node)
+            yield node, mine
             if node in self._kept:
-                mine = {(self.stages.get(node, self.ready[node]), domain(node))}
-            is_in_step = isinstance(node.op, Elementwise) or node.op.name in (*IDENTITIES, "join")
+                mine = {(self.stages.get(node, self.ready[node]), domain(node), ())}
+            is_in_step = isinstance(node.op, Elementwise) or node.op.name in IDENTITIES
             for position, arg in enumerate(node.args):
                 if node.op.name == "join":
-                    mine = {(self.earliest(arg), arg.shape)}
-                uses[arg] |= mine if is_in_step else {(use, node.number, position) for use in mine}
+                    uses[arg].add((self.earliest(arg), arg.shape, ()))
+                elif is_in_step:
+                    uses[arg] |= mine
+                else:
+                    uses[arg] |= {
+                        (stage, shape, (*route, node.number, position)) for stage, shape, route in mine
+                    }
+
+    def _keep_repeated(self) -> None:
+        for node, uses in self._uses():
+            if len(uses) > _MOST_REPEATS and node.args and not is_view(node):
+                is_trivial = not is_elementary(node) and all(map(self._is_in_memory, node.args))
+                if not is_trivial:
+                    self._kept.add(node)
+
+    def _lodge(self, results: Collection[Node]) -> None:
+        """A costly node that two passes need waits in a result that is not yet written, as the
+        exponentials of a softmax can. Each element is read just before the result replaces it.
+        """
+        vacant = [
+            node
+            for node in dict.fromkeys(results)
+            if node in self.stages and isinstance(node.op, Elementwise) and len(node.shape) < 3
+        ]
+        for node, uses in self._uses() if vacant else ():
+            is_plain = all(shape == node.shape and not route for _, shape, route in uses)
+            if len(uses) > 1 and is_plain and is_elementary(node) and node not in self._kept:
+                first, last = min(uses)[0], max(uses)[0]
+                if host := next(
+                    (x for x in vacant if x.shape == node.shape and self.stages[x] >= last), None
+                ):
+                    vacant.remove(host)
+                    self._kept.add(node)
+                    self.lodgings[node], self.stages[node], self.ready[node] = host, first, first + 1
 
 
 def first_pass(earliest: int, shape: Shape) -> int:

@@ -105,7 +105,7 @@ def _cut(loop: Loop, grain: Grain, elements: int) -> Tiled:
         return Tiled(loop, 1, 1)
     rank, length = len(loop.extents), max(loop.extents[-1], 1)
     reduced = {write.axis for write in loop.writes if write.reducer}
-    segment = elements or grain.elements
+    segment = grain.elements * min(_parts(prod(loop.extents) or 1, grain.elements * grain.most_partials), 8)
     if rank - 1 in reduced:
         segment = elements or grain.reduced_elements
         segment *= _parts(length, segment * grain.most_partials)
