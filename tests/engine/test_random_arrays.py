@@ -13,7 +13,7 @@ from autograd.scipy.special import logsumexp
 from tests.engines import COMPILED, MODES, Careful, assert_matches
 
 pytestmark = pytest.mark.filterwarnings("ignore:Output seems independent")
-LENGTHS = [1, 2, 3, 5, 8, 17, 33]
+LENGTHS = [1, 2, 3, 4, 5, 8, 17, 33]
 SCOPE = {"np": anp, "logsumexp": logsumexp}
 
 

@@ -41,7 +41,9 @@ def run_in_parallel(reporter: Reporter, sources: Sequence[Source], processes: in
             continue
         sys.stdout.flush()
         starts = range(0, len(run), _CHUNK)
-        with multiprocessing.get_context("fork").Pool(min(processes, len(starts)), _start_worker, (reporter, run)) as pool:
+        with multiprocessing.get_context("fork").Pool(
+            min(processes, len(starts)), _start_worker, (reporter, run)
+        ) as pool:
             for outcomes in pool.imap(_outcomes, starts):
                 for outcome in outcomes:
                     reporter.emit(outcome)

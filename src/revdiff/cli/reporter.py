@@ -62,7 +62,11 @@ class Reporter:
     def outcome(self, source: Source) -> Outcome:
         try:
             formula = self.last = self.workspace.read(source)
-            return Outcome() if formula.only_defines else self._result(formula, self.settings.hessian, self.settings.check)
+            return (
+                Outcome()
+                if formula.only_defines
+                else self._result(formula, self.settings.hessian, self.settings.check)
+            )
         except Error as error:
             return self.failure(error, source)
         except MemoryError:

@@ -45,7 +45,7 @@ class CpuKernel(KernelWriter):
         self._table, self._bases, tile = function.parameters
         lanes = module.target.register_lanes * _registers(loop)
         super().__init__(function, loop, lanes, lanes)
-        self.masks_are_free = loop.is_short and module.target.has("avx512f")
+        self.masks_are_free = (loop.is_short or self.rank > 1) and module.target.has("avx512f")
         self._streaming: Value | None = None
         memory = None
         if self.body.slots:

@@ -21,7 +21,6 @@ from revdiff.native.ir import Module
 from revdiff.native.jit import MachineCode
 from revdiff.native.python_api import as_pointer, call_python
 from revdiff.native.target import host
-from revdiff.native.threads import write_pool
 from revdiff.native.values import DOUBLE, INT, INT32, POINTER, VOID, Operand, Value, select
 
 
@@ -39,7 +38,7 @@ class Do(IntEnum):
     POINT_AT_SLOT = 2  # base, slot
     POINT_AT = 3  # base, address
     ALLOCATE = 4  # base, object, function, its argument
-    RUN = 5  # kernel, tiles, threads (0 keeps the GIL), tiles between looks for Ctrl-C, table size, table
+    RUN = 5  # kernel, tiles, the pool's run_loop (0 for a short loop), threads, batch, table size, table
     REDO_IF_SPOILED = 6  # function
     MAKE_FLOAT = 7  # object, slot
     MAKE_TUPLE = 8  # object, count, then that many objects
@@ -158,7 +157,7 @@ class _EntryWriter:
 
     def run_(self) -> None:
         f = self.f
-        kernel, tiles, threads, batch, size = (self.next() for _ in range(5))
+        kernel, tiles, pool, threads, batch, size = (self.next() for _ in range(6))
         table = self.cursor.get()
         self.cursor.set(table.at(size))
 
@@ -169,27 +168,14 @@ class _EntryWriter:
                 )
             return []
 
-        def in_batches() -> list[Value]:
-            f.call("start_workers", VOID, threads)
-            with f.count(0, tiles, batch) as first, f.when(self.is_running.get().differs(0)):
-                state = self.python("PyEval_SaveThread")
-                found = f.call(
-                    "run_tiles",
-                    INT,
-                    kernel,
-                    table,
-                    self.frame,
-                    first,
-                    (tiles - first).intrinsic("smin", batch),
-                    threads,
-                )
-                call_python(f, "PyEval_RestoreThread", VOID, state)
-                self.spoiled.set(self.spoiled.get() | found)
-                with f.when(call_python(f, "PyErr_CheckSignals", INT32).differs(0), rare=True):
-                    self.stop(0)
+        def on_the_pool() -> list[Value]:
+            status = f.call(as_pointer(pool), INT, kernel, table, self.frame, tiles, threads, batch)
+            self.spoiled.set(self.spoiled.get() | status)
+            with f.when(status < 0, rare=True):
+                self.stop(0)
             return []
 
-        f.either(threads.equals(0), holding_the_gil, in_batches)
+        f.either(pool.equals(0), holding_the_gil, on_the_pool)
         with f.when(self.spoiled.get() >= OUT_OF_MEMORY, rare=True):
             self.stop(self.python("PyErr_NoMemory"))
 
@@ -235,13 +221,9 @@ _new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_o
 @cache
 def _method() -> _MethodDefinition:
     module = Module(host())
-    write_pool(module)
     _EntryWriter(module)
-    code = MachineCode(module)
-    method = _MethodDefinition(b"native", code.addresses["entry"], _FASTCALL, None)
-    # Workers run this code until the process ends, which is after Python has freed its modules.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object((code, method)))
-    return method
+    address = api.immortal(MachineCode(module)).addresses["entry"]
+    return api.immortal(_MethodDefinition(b"native", address, _FASTCALL, None))
 
 
 def native_function(script: Sequence[int], keep_alive: Any) -> Runner:

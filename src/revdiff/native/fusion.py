@@ -25,6 +25,7 @@ from revdiff.native.indexing import (
 from revdiff.native.loops import Access, Layout, Loop, Plan, Role, Window, Write, dense_strides
 from revdiff.native.lowering import IDENTITIES
 from revdiff.native.storage import Storage, is_overlay, is_view, squeezed
+from revdiff.native.tiling import SHORTEST_VECTOR
 
 # Vectors whose lengths differ by no more than this, as x and x[1:] do, share a loop.
 _SLACK = 16
@@ -88,12 +89,19 @@ class _Planner:
             ):
                 self.memory[node] = source._replace(strides=dense_strides(node.shape))
             else:
-                self.memory[node] = home or self.plan.add_buffer(Role.SCRATCH, node.shape)
+                self.memory[node] = home or self._scratch(node)
                 self._fill(node, self.memory[node], self.storage.stages[node])
         elif is_view(node) and node.args[0] in self.memory:
             every_axis = tuple(Coordinate(0, 1, axis) for axis in range(len(node.shape)))
             index = argument_index(node, every_axis)
             self.memory[node] = access_at(self.memory[node.args[0]], index, len(node.shape))
+
+    def _scratch(self, node: Node) -> Access:
+        """Loops over many short rows run down the columns, so such an array is kept column by column."""
+        shape = node.shape
+        if len(shape) == 2 and shape[1] < SHORTEST_VECTOR <= shape[0] and node.op.name != "reshape":
+            return self.plan.add_buffer(Role.SCRATCH, shape[::-1])._replace(strides=(1, shape[0]))
+        return self.plan.add_buffer(Role.SCRATCH, shape)
 
     def _add(
         self, stage: int, source: Node | None, shape: Shape, to: Access, is_checked: bool, **how: Any

@@ -13,6 +13,7 @@ import numpy as np
 from revdiff.chain.lowering import LoweredChain
 from revdiff.chain.masks import both, filled, is_nonzero
 from revdiff.chain.op import Op, Value
+from revdiff.chain.ops.layout import stack
 from revdiff.chain.ops.linear_algebra import as_matrices
 from revdiff.chain.shapes import Axes, Key, Shape, key_shape, shape_of, without_axes
 from revdiff.chain.steps import reshaped
@@ -23,6 +24,7 @@ LIBRARY_OPS = {"matmul", "masked_matmul", "solve", "cumsum", "take", "put", "pos
 
 # Up to this many terms, a loop beats the cost of a call to BLAS or NumPy.
 _SMALL = 20_000
+_THIN = 4
 
 
 class NativeChain(LoweredChain):
@@ -54,6 +56,8 @@ class NativeChain(LoweredChain):
     def _lower_matmul(self, left: Value, right: Value, *uses: Value) -> Value | None:
         """A product with a vector reads each element once, so it too is best as a loop."""
         a, b = as_matrices(shape_of(left), shape_of(right))
+        if not uses and len(shape_of(left)) == len(shape_of(right)) == 2 and 1 < min(*a, b[1]) <= _THIN:
+            return self._thin_product(left, right)
         if min(a[-2], a[-1], b[-1]) > 1 and prod(a) * b[-1] > _SMALL:
             return None
         result = shape_of(left)[:-1] + shape_of(right)[-1:] * (len(shape_of(right)) > 1)
@@ -69,6 +73,25 @@ class NativeChain(LoweredChain):
             )
             terms = self.select(both(self, *masks), terms, 0.0)
         return self.sum(terms, (axis,))
+
+    def _thin_product(self, left: Value, right: Value) -> Value:
+        """With one short side, a product is a few products with vectors, which share one loop."""
+        (rows, inner), columns = shape_of(left), shape_of(right)[1]
+        if inner <= _THIN:
+            terms = (
+                self.index(left, (range(rows), range(k, k + 1))) * self.index(right, (k, range(columns)))
+                for k in range(inner)
+            )
+            return reduce(self.add, terms)
+        if rows <= columns:
+            return stack(self, [self.matmul(self.index(left, (i, range(inner))), right) for i in range(rows)])
+        vectors = [self.index(right, (range(inner), j)) for j in range(columns)]
+        is_transposed = left.op.name == "transpose"  # Then the loop runs as the array itself does.
+        return stack(
+            self,
+            [self.matmul(v, left.args[0]) if is_transposed else self.matmul(left, v) for v in vectors],
+            1,
+        )
 
     _lower_masked_matmul = _lower_matmul
 

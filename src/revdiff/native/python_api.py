@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+from typing import TypeVar
 
 from revdiff.native.ir import Function
 from revdiff.native.values import INT, POINTER, Type, Value
+
+T = TypeVar("T")
 
 _HEAD = object.__basicsize__ // 8
 # Words from the start of an object. NumPy's are those of PyArrayObject, which its ABI fixes.
@@ -13,6 +16,12 @@ TYPE = _HEAD - 1
 FLOAT_VALUE = _HEAD
 ARRAY_DATA, ARRAY_RANK, ARRAY_SHAPE, ARRAY_STRIDES, _, ARRAY_DTYPE, ARRAY_FLAGS = range(_HEAD, _HEAD + 7)
 ALIGNED, WRITEABLE = 0x100, 0x400
+
+
+def immortal(thing: T) -> T:
+    """Never freed: native threads run until the process ends, which is after Python frees its modules."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+    return thing
 
 
 def call_c(

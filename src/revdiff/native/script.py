@@ -15,6 +15,7 @@ from revdiff.native.entry import ANY_STRIDE, Do, native_function
 from revdiff.native.kernel import Word
 from revdiff.native.loops import NUMBER, Buffer, Plan, Role
 from revdiff.native.python_api import ALIGNED, WRITEABLE
+from revdiff.native.threads import run_loop_address
 from revdiff.native.tiling import Tiled
 
 # Rough costs in nanoseconds. They decide only who does the work, and never the result.
@@ -34,17 +35,11 @@ def _run(tiled: Tiled, kernel: Kernel, most_threads: int) -> list[int]:
     loop, tiles = tiled.loop, tiled.tiles
     each = kernel.weight * _PER_INSTRUCTION + (len(loop.reads) + len(loop.writes)) * _PER_ACCESS
     cost = prod(loop.extents) * each + prod(loop.extents[:-1]) * _PER_ROW
-    threads = min(most_threads, tiles, int(cost / _WORTH_A_THREAD)) if cost > 2 * _WORTH_A_THREAD else 0
-    batch = max(1, threads, int(tiles * threads * _BETWEEN_SIGNALS / max(cost, 1)))
-    return [
-        Do.RUN,
-        kernel.address,
-        tiles,
-        threads,
-        batch,
-        len(kernel.words),
-        *[word(tiled) for word in kernel.words],
-    ]
+    threads = max(1, min(most_threads, tiles, int(cost / _WORTH_A_THREAD)))
+    batch = max(threads, int(tiles * threads * _BETWEEN_SIGNALS / max(cost, 1)))
+    pool = run_loop_address() if cost > 2 * _WORTH_A_THREAD else 0
+    table = [word(tiled) for word in kernel.words]
+    return [Do.RUN, kernel.address, tiles, pool, threads, batch, len(table), *table]
 
 
 class _Script:

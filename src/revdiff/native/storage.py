@@ -13,6 +13,7 @@ from revdiff.chain.op import Elementwise
 from revdiff.chain.shapes import Shape
 from revdiff.native.body import is_elementary
 from revdiff.native.lowering import IDENTITIES
+from revdiff.native.tiling import SHORTEST_VECTOR
 
 # A node that more loops than this would compute, or one loop at more offsets, is kept.
 _MOST_REPEATS = 3
@@ -41,6 +42,17 @@ def is_overlay(node: Node) -> bool:
     return is_dense and all(not part.shape or 4 * prod(part.shape) >= prod(node.shape) for part in node.args)
 
 
+def _is_column(node: Node) -> bool:
+    """Whether a vector was cut from across an array's rows. One that is read many times is first made dense."""
+    if len(squeezed(node.shape)) != 1 or node.shape[-1] < SHORTEST_VECTOR:
+        return False
+    while node.op.name == "reshape":
+        node = node.args[0]
+    if node.op.name != "index" or len(node.args[0].shape) != 2:
+        return False
+    return isinstance(node.settings[0][1], int) != (node.args[0].op.name == "transpose")
+
+
 def domain(node: Node) -> Shape:
     """The indices that the loop for a kept node runs over."""
     return node.args[0].shape if node.op.name in IDENTITIES else node.shape
@@ -65,7 +77,7 @@ class Storage:
                     is_repeated = (
                         not arg.shape if node.op.name == "scatter" else prod(arg.shape) < prod(node.shape)
                     )
-                    if is_repeated and not self._is_in_memory(arg):
+                    if is_repeated and (not self._is_in_memory(arg) or _is_column(arg)):
                         self._kept.add(arg)
         self._schedule()
         if not chain.is_scalar:

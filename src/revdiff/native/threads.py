@@ -8,10 +8,13 @@ from __future__ import annotations
 
 import ctypes
 import os
+from functools import cache
 
 from revdiff.native.cores import MOST_THREADS
 from revdiff.native.ir import Function, Module
-from revdiff.native.python_api import as_pointer, call_c, call_python
+from revdiff.native.jit import MachineCode
+from revdiff.native.python_api import as_pointer, call_c, call_python, immortal
+from revdiff.native.target import host
 from revdiff.native.values import INT, INT32, POINTER, VOID, Value
 
 _SPINS = 4000
@@ -23,8 +26,7 @@ _INSIDE, _SPOILED = _LINE, _LINE + 1
 _TAKEN, _JOBS, _WORKERS = 2 * _LINE, 2 * _LINE + 1, 2 * _LINE + 2
 # Then a line for each thread, with the next tile of its share.
 _NEXT, _ASLEEP, _LOCK = range(3)
-_POOL = (ctypes.c_int64 * ((3 + MOST_THREADS) * _LINE))()
-ctypes.pythonapi.Py_IncRef(ctypes.py_object(_POOL))  # Workers read it until the process ends.
+_POOL = immortal((ctypes.c_int64 * ((3 + MOST_THREADS) * _LINE))())
 
 if hasattr(os, "register_at_fork"):  # A child has none of the threads, and starts its own.
     os.register_at_fork(after_in_child=lambda: ctypes.memset(_POOL, 0, ctypes.sizeof(_POOL)))
@@ -153,11 +155,29 @@ def _write_run_tiles(module: Module) -> None:
     run.give(result)
 
 
-def write_pool(module: Module) -> None:
-    """Adds `start_workers(threads)`, for a caller that holds the GIL, and
-    `run_tiles(kernel, table, bases, first, tiles, threads)`, which ORs what the tiles give.
+def _write_run_loop(module: Module) -> None:
+    run = module.function("run_loop", INT, [INT, POINTER, POINTER, INT, INT, INT])
+    kernel, table, bases, tiles, threads, batch = run.parameters
+    run.call("start_workers", VOID, threads)
+    status = run.variable(0)
+    with run.count(0, tiles, batch) as first:
+        state = call_python(run, "PyEval_SaveThread", INT)
+        count = (tiles - first).intrinsic("smin", batch)
+        status.set(status.get() | run.call("run_tiles", INT, kernel, table, bases, first, count, threads))
+        call_python(run, "PyEval_RestoreThread", VOID, state)
+        with run.when(call_python(run, "PyErr_CheckSignals", INT32).differs(0), rare=True):
+            run.give(run.constant(INT, -1))
+    run.give(status.get())
+
+
+@cache
+def run_loop_address() -> int:
+    """Of `run_loop(kernel, table, bases, tiles, threads, batch)`, for a caller that holds the GIL.
+
+    It lets the GIL go, and takes it back after each batch of tiles to look for Ctrl-C. It gives the OR of
+    what the tiles give, or -1 with an exception set.
     """
-    _write_work(module)
-    _write_worker(module)
-    _write_start_workers(module)
-    _write_run_tiles(module)
+    module = Module(host())
+    for write in (_write_work, _write_worker, _write_start_workers, _write_run_tiles, _write_run_loop):
+        write(module)
+    return immortal(MachineCode(module)).addresses["run_loop"]

@@ -14,7 +14,7 @@ from revdiff.chain.nodes import Chain
 from revdiff.chain.shapes import Shape
 from revdiff.native.loops import Access, Loop, Plan, Role, Write
 
-_SHORTEST_VECTOR = 8
+SHORTEST_VECTOR = 8
 
 
 class Grain(NamedTuple):
@@ -92,7 +92,7 @@ def _ordered(loop: Loop) -> Loop:
     def drawbacks(axis: int) -> tuple[bool, int, bool, int]:
         scattered = sum(access.strides[axis] not in (0, 1) for access in loop.reads)
         scattered += sum(not write.reducer and write.access.strides[axis] > 1 for write in loop.writes)
-        return extents[axis] < _SHORTEST_VECTOR, scattered, axis not in reduced, -axis
+        return extents[axis] < SHORTEST_VECTOR, scattered, axis not in reduced, -axis
 
     inner = min(range(len(extents)), key=drawbacks)
     others = sorted((a for a in range(len(extents)) if a != inner), key=lambda a: (a in reduced, extents[a]))

@@ -45,8 +45,12 @@ def defined_name(text: str) -> str | None:
 def are_mentioned(sources: Sequence[Source]) -> list[bool]:
     """For each statement, whether it defines a name that some statement may use."""
     names = [defined_name(source.text) for source in sources]
-    rest = "\n".join(plain(source.text).replace(name or "", "", 1) for source, name in zip(sources, names, strict=True))
-    mentioned = set(_NAME.findall(rest)) | set(_NAME.findall(_NUMBER_WITH_EXPONENT.sub(" ", rest)))  # As in 1e3g(x).
+    rest = "\n".join(
+        plain(source.text).replace(name or "", "", 1) for source, name in zip(sources, names, strict=True)
+    )
+    mentioned = set(_NAME.findall(rest)) | set(
+        _NAME.findall(_NUMBER_WITH_EXPONENT.sub(" ", rest))
+    )  # As in 1e3g(x).
     return [name in mentioned for name in names]
 
 

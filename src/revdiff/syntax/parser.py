@@ -44,7 +44,9 @@ def _lark() -> Lark:
     with suppress(OSError):
         folder = user_cache_dir("revdiff", ensure_exists=True)
         cache_file = os.path.join(folder, f"parser-{sys.implementation.cache_tag}")
-    with open(os.path.join(import_module("revdiff.grammar").__path__[0], "revdiff.lark"), encoding="utf-8") as file:
+    with open(
+        os.path.join(import_module("revdiff.grammar").__path__[0], "revdiff.lark"), encoding="utf-8"
+    ) as file:
         text = file.read()
     callbacks: Any = Callbacks()
     return Lark(
