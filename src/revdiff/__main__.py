@@ -2,6 +2,6 @@
 
 import sys
 
-from revdiff.cli.main import main
+from revdiff.cli.main import command
 
-sys.exit(main())
+sys.exit(command())

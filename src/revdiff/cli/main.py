@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from revdiff.cli import console
 from revdiff.errors import Error
@@ -39,9 +40,19 @@ def _dispatch(arguments: Sequence[str]) -> int:
     return evaluate.main(arguments, COMMANDS)
 
 
+def command() -> NoReturn:
+    """`main`, for a process that does nothing else."""
+    gc.set_threshold(50_000)  # A chain is many small objects that all live on; looking often finds nothing.
+    status = main()
+    if "numpy" in sys.modules or "multiprocessing" in sys.modules or sys.gettrace() or sys.getprofile():
+        sys.exit(status)
+    # Nothing is left open, and taking every module apart would cost more than a formula does.
+    sys.stderr.flush()
+    os._exit(status)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     console.prepare_streams()
-    gc.set_threshold(20_000)  # A chain is many small objects that all live on; looking often finds nothing.
     try:
         try:
             return _dispatch(sys.argv[1:] if arguments is None else arguments)

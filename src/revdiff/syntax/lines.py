@@ -8,14 +8,15 @@ from collections.abc import Iterator, Sequence
 from revdiff.errors import Source
 from revdiff.syntax.characters import plain
 
-_NAME = re.compile(r"[^\W\d²³¹⁰-⁹](?:[^\W²³¹⁰-⁹]|[\u0300-\u036f\u0900-\u0eff])*")
-_ENDS_OPEN = re.compile(r"(?:[-+*/@^,:=<>≤≥≠±]|\b(?:and|or|not))$")
-_STARTS_WITH_OPERATOR = re.compile(r"[-+*/@^<>≤≥≠±]|[=!]=|(?:and|or)\b")
-_CALL = re.compile(rf"\s*(?!(?:and|or|not)\b)({_NAME.pattern})\s*\(")
-_NUMBER_WITH_EXPONENT = re.compile(r"[\d.][eE][+-]?\d+")
-_BRACKET = re.compile(r"[][()]")
-_SEPARATOR = re.compile(r"\s*(?::|=(?!=))")
-_LOCAL = re.compile(rf"\s*{_NAME.pattern}\s*=(?!=)")
+# Left uncompiled: a one-line formula needs few of them, and starts sooner without the rest.
+_NAME = r"[^\W\d²³¹⁰-⁹](?:[^\W²³¹⁰-⁹]|[\u0300-\u036f\u0900-\u0eff])*"
+_ENDS_OPEN = r"(?:[-+*/@^,:=<>≤≥≠±]|\b(?:and|or|not))$"
+_STARTS_WITH_OPERATOR = r"[-+*/@^<>≤≥≠±]|[=!]=|(?:and|or)\b"
+_CALL = rf"\s*(?!(?:and|or|not)\b)({_NAME})\s*\("
+_NUMBER_WITH_EXPONENT = r"[\d.][eE][+-]?\d+"
+_BRACKET = r"[][()]"
+_SEPARATOR = r"\s*(?::|=(?!=))"
+_LOCAL = rf"\s*{_NAME}\s*=(?!=)"
 
 
 def _code(line: str) -> str:
@@ -24,11 +25,11 @@ def _code(line: str) -> str:
 
 def _header_end(code: str) -> int | None:
     """Where the body starts, if the code opens with a whole header."""
-    call, depth = _CALL.match(code), 0
-    for bracket in _BRACKET.finditer(code) if call else ():
+    call, depth = re.match(_CALL, code), 0
+    for bracket in re.finditer(_BRACKET, code) if call else ():
         depth += 1 if bracket[0] in "([" else -1
         if depth == 0:
-            separator = _SEPARATOR.match(code, bracket.end())
+            separator = re.compile(_SEPARATOR).match(code, bracket.end())
             return separator.end() if separator else None
     return None
 
@@ -36,7 +37,7 @@ def _header_end(code: str) -> int | None:
 def defined_name(text: str) -> str | None:
     """The name that a statement sets out to define, even if it does not parse."""
     code = " ".join(map(_code, text.split("\n")))
-    call = _CALL.match(code)
+    call = re.match(_CALL, code)
     if call and (_header_end(code) or ":" in re.sub(r"\[[^][]*\]", "", code)):
         return call[1]
     return None
@@ -48,8 +49,8 @@ def are_mentioned(sources: Sequence[Source]) -> list[bool]:
     rest = "\n".join(
         plain(source.text).replace(name or "", "", 1) for source, name in zip(sources, names, strict=True)
     )
-    mentioned = set(_NAME.findall(rest)) | set(
-        _NAME.findall(_NUMBER_WITH_EXPONENT.sub(" ", rest))
+    mentioned = set(re.findall(_NAME, rest)) | set(
+        re.findall(_NAME, re.sub(_NUMBER_WITH_EXPONENT, " ", rest))
     )  # As in 1e3g(x).
     return [name in mentioned for name in names]
 
@@ -100,18 +101,20 @@ class Splitter:
             self._depth += code.count("(") + code.count("[") - code.count(")") - code.count("]")
             self._clause.append(code)
             self._code_lines = len(self._lines)
-            self._is_open = self._ends_with_local() if code[-1] == ";" else bool(_ENDS_OPEN.search(code[-4:]))
+            self._is_open = (
+                self._ends_with_local() if code[-1] == ";" else bool(re.search(_ENDS_OPEN, code[-4:]))
+            )
         return finished
 
     def _ends_with_local(self) -> bool:
         clause = " ".join(self._clause)[:-1].rpartition(";")[2]
         self._clause = []
-        return bool(_LOCAL.match(clause[_header_end(clause) or 0 :]))
+        return bool(re.match(_LOCAL, clause[_header_end(clause) or 0 :]))
 
     def _continues(self, line: str, code: str) -> bool:
         if not (self._lines and line[0].isspace()) or _header_end(code):
             return False
-        return self.is_open or bool(_STARTS_WITH_OPERATOR.match(code))
+        return self.is_open or bool(re.match(_STARTS_WITH_OPERATOR, code))
 
 
 def split_text(text: str, file: str | None = None) -> Iterator[Source]:

@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import re
-import sys
-from contextlib import suppress
 from functools import cache
-from importlib import import_module
 from typing import Any
-
-from lark import Lark, UnexpectedCharacters, UnexpectedToken
-from platformdirs import user_cache_dir
 
 from revdiff.errors import FormulaError, Source
 from revdiff.syntax.characters import plain
+from revdiff.syntax.generated import generated_parser
 from revdiff.syntax.tree import Callbacks
 
 _CLOSERS = {"(": ")", "[": "]"}
@@ -38,30 +32,19 @@ _HINTS["+/-"] = _HINTS["±"]
 
 
 @cache
-def _lark() -> Lark:
-    # Lark unpickles its cache, so it must not be in a folder that others can write to.
-    cache_file: str | bool = False
-    with suppress(OSError):
-        folder = user_cache_dir("revdiff", ensure_exists=True)
-        cache_file = os.path.join(folder, f"parser-{sys.implementation.cache_tag}")
-    with open(
-        os.path.join(import_module("revdiff.grammar").__path__[0], "revdiff.lark"), encoding="utf-8"
-    ) as file:
-        text = file.read()
-    callbacks: Any = Callbacks()
-    return Lark(
-        text, parser="lalr", lexer="basic", transformer=callbacks, maybe_placeholders=False, cache=cache_file
-    )
+def _parser() -> tuple[Any, Any]:
+    lark = generated_parser()
+    return lark, lark.Lark_StandAlone(transformer=Callbacks())
 
 
 def parse(source: Source) -> list[list[Any]]:
     """The statement's clauses. Each is trees, with a `:` or `=` token between one and the next."""
-    text = plain(source.text)
+    (lark, parser), text = _parser(), plain(source.text)
     try:
-        clauses: list[list[Any]] = _lark().parse(text)  # type: ignore[assignment]
-    except UnexpectedCharacters as error:
-        raise _unexpected(source, error.pos_in_stream or 0, error.char) from None
-    except UnexpectedToken as error:
+        clauses: list[list[Any]] = parser.parse(text)
+    except lark.UnexpectedCharacters as error:
+        raise _unexpected(source, error.pos_in_stream, error.char) from None
+    except lark.UnexpectedToken as error:
         raise _misplaced(source, text, error.token) from None
     return clauses
 
