@@ -12,8 +12,15 @@ GROUPS = ["points", "commands", "arrays", "tracing", "lab", "writers", "size"]
 ON_REQUEST = ["gpu", "accuracy"]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description="Times revdiff beside its peers.")
-parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)} (the default), {', '.join(ON_REQUEST)}")
-parser.add_argument("--reference-data", required=True, help="the folder that holds feynman/FeynmanEquations.csv")
+parser.add_argument(
+    "groups",
+    nargs="*",
+    metavar="GROUP",
+    help=f"of {', '.join(GROUPS)} (the default), {', '.join(ON_REQUEST)}",
+)
+parser.add_argument(
+    "--reference-data", required=True, help="the folder that holds feynman/FeynmanEquations.csv"
+)
 parser.add_argument("--every", type=int, default=1, metavar="N", help="take only every Nth Feynman formula")
 options = parser.parse_args()
 if unknown := set(options.groups) - {*GROUPS, *ON_REQUEST}:

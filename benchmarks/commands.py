@@ -18,7 +18,8 @@ BATCH_SCRIPT = """
 import sys, {library} as s
 for line in open(sys.argv[1]):
     header, body = line.split(":")
-    point = {{s.Symbol(name): s.Float(float(x)) for name, x in (item.split("=") for item in header[2:-1].split(", "))}}
+    pairs = (item.split("=") for item in header[2:-1].split(", "))
+    point = {{s.Symbol(name): s.Float(float(x)) for name, x in pairs}}
     f = {parse}
     print("f =", float(f.xreplace(point)))
     for x in point:
@@ -50,7 +51,10 @@ def distinct_lines(equations, count):
 
 
 def main(equations):
-    contenders = {"ours": process(REVDIFF, "f(x=3,y=5): x^2+2*sin(y)"), "casadi": process(sys.executable, "-c", CASADI)}
+    contenders = {
+        "ours": process(REVDIFF, "f(x=3,y=5): x^2+2*sin(y)"),
+        "casadi": process(sys.executable, "-c", CASADI),
+    }
     agree(*(printed_numbers(run()) for run in contenders.values()), tolerance=1e-5)
     times = best_times(contenders, rounds=20)
     report("one formula, whole process", times["ours"], "CasADi", times["casadi"], 2)
@@ -62,11 +66,23 @@ def main(equations):
         sample.write_text("".join(lines[:: LINES // SYMPY_LINES]))
 
         def peer(library, path):
-            return process(sys.executable, "-c", BATCH_SCRIPT.format(library=library, parse=PARSERS[library]), path)
+            return process(
+                sys.executable, "-c", BATCH_SCRIPT.format(library=library, parse=PARSERS[library]), path
+            )
 
         for library in PARSERS:
             agree(printed_numbers(process(REVDIFF, sample)()), printed_numbers(peer(library, sample)()))
-        contenders = {"ours": process(REVDIFF, batch), "symengine": peer("symengine", batch), "sympy": peer("sympy", sample)}
+        contenders = {
+            "ours": process(REVDIFF, batch),
+            "symengine": peer("symengine", batch),
+            "sympy": peer("sympy", sample),
+        }
         times = best_times(contenders, rounds=1)
     report("batch of 30,000 distinct lines", times["ours"], "SymEngine", times["symengine"], 1 / 2.5)
-    report("the same; SymPy's time scaled from 1,000 lines", times["ours"], "SymPy", times["sympy"] * LINES / SYMPY_LINES, 25)
+    report(
+        "the same; SymPy's time scaled from 1,000 lines",
+        times["ours"],
+        "SymPy",
+        times["sympy"] * LINES / SYMPY_LINES,
+        25,
+    )

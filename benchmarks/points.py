@@ -28,7 +28,11 @@ FRESH = [
     _fresh("atan2", "arctan2(x - 1, y)*arctan2(z, x + y)"),
     _fresh("erf", "erf(x - y)*z + erf(y/z)"),
     _fresh("branches", "where(x > 1, sqrt(x*y), y*z) + where(z > y, ln(z), x**2)*y"),
-    _fresh("50 variables", " + ".join(f"{a}*sin({b})" for a, b in zip(_FIFTY[::2], _FIFTY[1::2], strict=True)), _FIFTY),
+    _fresh(
+        "50 variables",
+        " + ".join(f"{a}*sin({b})" for a, b in zip(_FIFTY[::2], _FIFTY[1::2], strict=True)),
+        _FIFTY,
+    ),
 ]
 
 
@@ -77,7 +81,10 @@ def measure(equation, sizes):
         agree(ours(*block), jaxs(*placed))
         if size == sizes[0]:
             out = np.empty((len(block) + 1, size))
-            contenders |= {"ours out": partial(ours, *block, out=out), "heyoka out": partial(heyokas, block, outputs=out)}
+            contenders |= {
+                "ours out": partial(ours, *block, out=out),
+                "heyoka out": partial(heyokas, block, outputs=out),
+            }
             contenders["copy"] = partial(np.copyto, out.reshape(-1)[: block.size], block.reshape(-1))
         times[size] = best_times(contenders, 3, 0.01)
         if size == sizes[0]:
@@ -85,7 +92,10 @@ def measure(equation, sizes):
             with mock.patch.dict(os.environ, REVDIFF_THREADS="1"):
                 threads = heyoka.get_nthreads()
                 heyoka.set_nthreads(1)
-                alone = {"ours": partial(revdiff.compile(equation.text).map, *block), "heyoka": contenders["heyoka"]}
+                alone = {
+                    "ours": partial(revdiff.compile(equation.text).map, *block),
+                    "heyoka": contenders["heyoka"],
+                }
                 times["alone"] = best_times(alone, 2, 0.005)
                 heyoka.set_nthreads(threads)
     return times
@@ -101,7 +111,11 @@ def summarise(label, equations, measured, work, peer, target=None, ours="ours"):
 
 def large_formulas():
     hessian = _fresh("Hessian", "x*exp(-y*z)/sqrt(1 + x**2 + w**2) + sin(w*y)*ln(x + z)", "xyzw")
-    point, ours, theirs = np.array([0.7, 1.1, 1.3, 1.9]), revdiff.compile(hessian.text), heyoka_function(hessian, order=2)
+    point, ours, theirs = (
+        np.array([0.7, 1.1, 1.3, 1.9]),
+        revdiff.compile(hessian.text),
+        heyoka_function(hessian, order=2),
+    )
     agree(ours.hessian(*point), theirs(point))
     times = best_times({"ours": partial(ours.hessian, *point.tolist()), "heyoka": partial(theirs, point)})
     report("Hessian of 4 variables at one point", times["ours"], "heyoka", times["heyoka"], 1)
@@ -110,7 +124,9 @@ def large_formulas():
     long = _fresh("long", " + ".join(f"({' + '.join(terms[i : i + 30])})" for i in range(0, 900, 30)))
     block = np.array(long.sample(np.random.default_rng(0), 30_000))
     ours, our_time = _timed(partial(_after_one_call, lambda: revdiff.compile(long.text).map, *block))
-    theirs, their_time = _timed(partial(_after_one_call, partial(heyoka_function, long, compact_mode=True), block))
+    theirs, their_time = _timed(
+        partial(_after_one_call, partial(heyoka_function, long, compact_mode=True), block)
+    )
     agree(ours(*block), theirs(block))
     times = best_times({"ours": partial(ours, *block), "heyoka": partial(theirs, block)}, 3)
     report("10,000 nodes: text to first result", our_time, "heyoka", their_time, 1)
@@ -132,5 +148,12 @@ def main(equations):
     show("text to first native result", work="first", peer="jax", target=10)
     for equation in FRESH:
         size = 1_000_000 if len(equation.ranges) < 10 else 100_000
-        summarise(f"{equation.name}: map, {size:,} points", [equation], [measure(equation, [size])], size, "heyoka", 1)
+        summarise(
+            f"{equation.name}: map, {size:,} points",
+            [equation],
+            [measure(equation, [size])],
+            size,
+            "heyoka",
+            1,
+        )
     large_formulas()

@@ -17,13 +17,18 @@ TERMS = '"f(x=0.5): x" + "".join(f"+sin({i}*x)" for i in range((n - 1) // 4))'
 LIMITS = {
     "nodes": (2_000_000, TERMS),
     "levels of brackets": (100_000, '"f(x=0.5): " + "sin(" * n + "x" + ")" * n'),
-    "parameters": (100_000, '"f(" + ",".join(f"x{i}=1" for i in range(n)) + "): " + "+".join(f"x{i}^2" for i in range(n))'),
+    "parameters": (
+        100_000,
+        '"f(" + ",".join(f"x{i}=1" for i in range(n)) + "): " + "+".join(f"x{i}^2" for i in range(n))',
+    ),
 }
 CYCLES = "for i in range(n): revdiff.compile(f'f(x): {i}*x').value_and_grad(1.0)"
 
 
 def show(label, size, text, work):
-    seconds, megabytes = map(float, process(sys.executable, "-c", SCRIPT.format(size=size, text=text, work=work))().split())
+    seconds, megabytes = map(
+        float, process(sys.executable, "-c", SCRIPT.format(size=size, text=text, work=work))().split()
+    )
     print(f"{size:>10,} {label:47}{seconds:7.2f} s {megabytes:7.0f} MB", flush=True)
 
 

@@ -4,6 +4,8 @@ python tools/fuzz.py -max_total_time=600
 """
 
 import sys
+import tempfile
+from pathlib import Path
 
 import atheris
 
@@ -40,6 +42,25 @@ def run(data: bytes) -> None:
         str(error)
 
 
+def seed(folder: str) -> None:
+    """Starts the search from a call of each function, and from each form of the language."""
+    forms = [
+        "v[1:]",
+        "A[:, [0, -1]]",
+        "A @ v",
+        "a = 2x; a^y",
+        "0 < x <= 2 or y",
+        "[x, y]",
+        "g(k=x, u=v)",
+        "x\nf(x=1 +/- 2)",
+    ]
+    calls = [f"{name}({', '.join(['A', 'v', 'x'][: builtin.fewest])})" for name, builtin in BUILTINS.items()]
+    for count, text in enumerate([*forms, *calls, "sum(A, axis=1)", "reshape(A, 3, -1)"]):
+        Path(folder, str(count)).write_bytes(bytes([2 + 4 * (count % 4)]) + text.encode())
+
+
 if __name__ == "__main__":
-    atheris.Setup(sys.argv, run)
+    corpus = tempfile.mkdtemp(prefix="revdiff-fuzz-")
+    seed(corpus)
+    atheris.Setup([*sys.argv, corpus], run)
     atheris.Fuzz()

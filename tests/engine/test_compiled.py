@@ -130,7 +130,8 @@ def test_a_pickle_holds_only_the_text_and_public_names():
 
 
 def test_a_pickle_of_format_1_opens():
-    stored = b"cfunctools\npartial\n(crevdiff\ncompile\ntR(crevdiff\ncompile\n(t(dVwrt\nVx\nsVmode\nNsNtb(Vf(x, y): x^2*y\ntR."
+    stored = b"cfunctools\npartial\n(crevdiff\ncompile\ntR(crevdiff\ncompile\n"
+    stored += b"(t(dVwrt\nVx\nsVmode\nNsNtb(Vf(x, y): x^2*y\ntR."
     assert pickle.loads(stored).value_and_grad(3, 5) == (45, 30)
 
 

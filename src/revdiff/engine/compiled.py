@@ -189,9 +189,8 @@ class CompiledFunction:
     def _split_vectors(self, kind: Kind, args: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any]]:
         place = max(self._wrt, default=-1) + 1
         if len(args) <= place and not (args and self.parameters[len(args) - 1] in self.model.defaults):
-            raise ArgumentError(
-                f"{kind} needs a vector: {kind}({', '.join([*self.parameters[:place], 'vector', *self.parameters[place:]])})"
-            )
+            order = [*self.parameters[:place], "vector", *self.parameters[place:]]
+            raise ArgumentError(f"{kind} needs a vector: {kind}({', '.join(order)})")
         place = min(place, len(args) - 1)
         vector = args[place]
         is_one = kind == "vjp" or self._is_bare

@@ -15,7 +15,7 @@ _CUDA_MEMORY = (2, 13)  # DLPack's numbers for device memory and managed memory.
 
 
 def is_on_gpu(value: Any) -> bool:
-    if isinstance(value, float | int | np.ndarray) or isinstance(value, type):
+    if isinstance(value, np.ndarray):
         return False
     return hasattr(type(value), "__dlpack_device__") and value.__dlpack_device__()[0] in _CUDA_MEMORY
 

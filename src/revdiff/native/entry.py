@@ -23,14 +23,15 @@ from revdiff.native.python_api import as_pointer, call_python
 from revdiff.native.target import host
 from revdiff.native.values import DOUBLE, INT, INT32, POINTER, VOID, Operand, Value, select
 
-
 ANY_STRIDE = -(2**63)
 
 
 class Do(IntEnum):
-    """A script starts with the number of arguments, where the objects start and end, and the frame's size. Then come these commands,
-    each with its operands. A call's frame holds each buffer's address, then the objects that the call
-    owns, then small buffers; `base`, `object` and `slot` are places in it.
+    """A script's commands, each followed by its operands.
+
+    A call's frame holds each buffer's address, then the objects that the call owns, then small buffers;
+    `base`, `object` and `slot` are places in it. Before the commands come four words: the number of
+    arguments, where the objects start and end, and the frame's size.
     """
 
     TAKE_NUMBER = 0  # base, slot. The argument's position is its base.

@@ -40,7 +40,7 @@ def _from_other_lane(value: Value, flip: int) -> Value:
 
 
 class GpuKernel(KernelWriter):
-    """`void name(table, buffers…)`. The table goes by value; `buffers` says which access each of the rest is for."""
+    """`void name(table, buffers…)`. The table goes by value; `buffers` has the access for each other."""
 
     def __init__(self, module: Module, name: str, loop: Loop) -> None:
         function = module.function(name, VOID, [POINTER], "ptx_kernel")

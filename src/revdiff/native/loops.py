@@ -86,7 +86,7 @@ class Write(NamedTuple):
 
 
 class Loop(NamedTuple):
-    """For every index within `extents`: runs `body`, a chain on scalars, on the reads, and writes its outputs."""
+    """At every index within `extents`, runs `body`, a chain on scalars, from the reads to the writes."""
 
     extents: Shape
     body: Chain

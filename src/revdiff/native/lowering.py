@@ -28,7 +28,7 @@ _THIN = 4
 
 
 class NativeChain(LoweredChain):
-    """A loop cannot raise. So an index out of range gives NaN, unless it must be `strict` and is left to NumPy."""
+    """A loop cannot raise, so a bad index gives NaN; if `strict`, indices are left to NumPy, which can."""
 
     def __init__(self, strict: bool) -> None:
         super().__init__(kept=FUNCTIONS)

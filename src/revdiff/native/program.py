@@ -57,7 +57,7 @@ def map_program(
     structure: Structure,
     redo: Runner | None,
 ) -> Runner:
-    """Like `array_program`, for one loop of a chain on scalars over the points. `bodies` remembers it lowered.
+    """Like `array_program`, for one loop of a chain on scalars over the points. `bodies` keeps it lowered.
 
     The body's outputs are the elements of results that have the shape `each` at a point. If there is one
     layout more than the body has parameters, it is of an array that takes the results as its rows.

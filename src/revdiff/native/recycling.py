@@ -30,7 +30,7 @@ _made = count()
 def _new_block(capacity: int) -> tuple[np.ndarray, int]:
     # Arrays that start alike within a page would compete for the same few lines of the cache.
     block = np.empty(capacity + _PAGE)
-    entry = block, (next(_made) * 7 * _LINE - block.ctypes.data // 8) % _PAGE
+    start = (next(_made) * 7 * _LINE - block.ctypes.data // 8) % _PAGE
     if block.nbytes <= _MOST_BYTES:
         kept = [(size, other) for size, entries in _blocks.copy().items() for other in entries]
         kept.sort(key=lambda pair: pair[0] == capacity)
@@ -41,8 +41,8 @@ def _new_block(capacity: int) -> tuple[np.ndarray, int]:
             total -= other[0].nbytes
             if rest := _blocks.pop(size, ())[1:]:
                 _blocks[size] = rest
-        _blocks[capacity] = (*_blocks.pop(capacity, ()), entry)
-    return entry
+        _blocks[capacity] = (*_blocks.pop(capacity, ()), (block, start))
+    return block, start
 
 
 def _unused_count() -> int:
@@ -52,12 +52,15 @@ def _unused_count() -> int:
     return getrefcount(block)
 
 
-def _recycled(capacity: int, size: int, shape: Shape) -> np.ndarray:
+def _free_block(capacity: int) -> tuple[np.ndarray, int]:
     for block, start in _blocks.get(capacity, ()):
         if getrefcount(block) == _UNUSED:  # Another thread that has it in hand raises the count too.
-            break
-    else:
-        block, start = _new_block(capacity)
+            return block, start
+    return _new_block(capacity)
+
+
+def _recycled(capacity: int, size: int, shape: Shape) -> np.ndarray:
+    block, start = _free_block(capacity)
     array = block[start : start + size]
     return array if len(shape) == 1 else array.reshape(shape)
 

@@ -43,7 +43,7 @@ def is_overlay(node: Node) -> bool:
 
 
 def _is_column(node: Node) -> bool:
-    """Whether a vector was cut from across an array's rows. One that is read many times is first made dense."""
+    """Whether a vector was cut across an array's rows. One that is read many times is first made dense."""
     if len(squeezed(node.shape)) != 1 or node.shape[-1] < SHORTEST_VECTOR:
         return False
     while node.op.name == "reshape":

@@ -131,7 +131,7 @@ def tiled(plan: Plan, loop: Loop, grain: Grain, elements: int = 0) -> Iterator[T
 
 
 def _split(plan: Plan, writes: list[Write], extents: Shape, axis: int) -> list[Loop]:
-    """Sends the reductions along an axis to buffers of partial results, and gives the loop that finishes them."""
+    """Sends the reductions along an axis to buffers of partial results; gives the loop that finishes them."""
     body, reads, finals = Chain(), [], []
     for position, write in enumerate(writes):
         if write.reducer and write.axis == axis:

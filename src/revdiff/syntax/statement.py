@@ -40,7 +40,8 @@ def read_statement(source: Source, functions: Mapping[str, Definition]) -> State
         _check_assignment(source, result)
         name = result[0].text
         raise FormulaError(
-            f"the result is missing after this local; end with '; {name}', or give a point as in f({name}=3): {name}^2",
+            f"the result is missing after this local; end with '; {name}', "
+            f"or give a point as in f({name}=3): {name}^2",
             span(result[0], result[-1]),
         )
     definition = resolver.finish(result[0], place)
