@@ -28,3 +28,8 @@ def test_not_converging_is_exit_1():
 @pytest.mark.parametrize("bounds", ["x=1", "0:5", "x=a:b", "x=[1, 2]:3"])
 def test_malformed_bounds_are_wrong_usage(bounds):
     assert run("minimize", "f(x=1): x^2", "--bounds", bounds).status == 2
+
+
+def test_a_pole_is_not_said_to_run_away():
+    status, _, err = run("minimize", "f(x=1): ln(x)")
+    assert status == 1 and "falls without limit towards this point" in err

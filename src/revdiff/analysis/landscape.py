@@ -1,0 +1,69 @@
+"""A formula as `minimize` sees it: a height, slopes and curvatures over one vector."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from revdiff.analysis.rows import Array
+from revdiff.analysis.rowwise import has_kinks
+from revdiff.analysis.unknowns import Unknowns
+from revdiff.engine.compiled import CompiledFunction, formula_model
+from revdiff.engine.formula import Formula
+from revdiff.errors import FormulaError
+
+RUNAWAY = 1e30  # Times the starting value.
+_NATIVE_ELEMENTS = 1_000_000
+
+
+class Landscape:
+    """The formula as a function of one vector. It is infinite where it is undefined or out of bounds."""
+
+    def __init__(self, formula: Formula, unknowns: Unknowns) -> None:
+        chain = formula.chain(formula.inputs())
+        if chain.outputs[0].shape:
+            raise FormulaError(
+                "minimize needs one number, and this is an array; try sum(…)", formula.definition.span
+            )
+        is_large = sum(math.prod(node.shape) for node in chain.nodes) > _NATIVE_ELEMENTS
+        self._function = CompiledFunction(formula_model(formula), unknowns.names, native=is_large)
+        self.unknowns = unknowns
+        self.has_kinks = has_kinks(chain)
+        self._sizes = np.where(unknowns.start == 0, 1.0, abs(unknowns.start))
+
+    def units(self, x: Array) -> Array:
+        return np.maximum(abs(x), self._sizes)
+
+    def has_run_away(self, x: Array) -> bool:
+        return bool((abs(x) > RUNAWAY * np.maximum(self._sizes, 1.0)).any() or self.value(x) < -1e250)
+
+    def value(self, x: Array) -> float:
+        value = (
+            self._function(**self.unknowns.point(x)) if (self.unknowns.clipped(x) == x).all() else math.nan
+        )
+        return math.inf if math.isnan(value) else float(value)
+
+    def gradient(self, x: Array) -> Array:
+        return self.unknowns.vector(self._function.value_and_grad(**self.unknowns.point(x))[1])
+
+    def hessian(self, x: Array) -> Array:
+        rows, sizes = self._function.hessian(**self.unknowns.point(x)), self.unknowns.sizes
+        return np.block(
+            [[np.reshape(rows[i][j], (m, n)) for j, n in enumerate(sizes)] for i, m in enumerate(sizes)]
+        )
+
+    def free(self, x: Array) -> np.ndarray:
+        """The unknowns that are not pressed against a bound."""
+        slope = self.gradient(x)
+        return np.asarray(
+            ~((x == self.unknowns.lower) & (slope > 0) | (x == self.unknowns.upper) & (slope < 0))
+        )
+
+    def noise(self, x: Array) -> float:
+        """How much the value changes by rounding alone."""
+        here = self.value(x)
+        near = [self.value(self.unknowns.clipped(x * (1 + k * 1e-14))) for k in (-3, -1, 2, 4)]
+        return 1e-15 * abs(here) + 4 * max(
+            (abs(value - here) for value in near if math.isfinite(value)), default=0
+        )
