@@ -32,3 +32,8 @@ def test_a_point_outside_the_domain_does_not_matter():
 def test_errors(arguments, message, capsys):
     assert main(["derive", *arguments]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_greek_letters_inside_a_name_are_latex_commands():
+    latex = output("derive", "f(Δt, x): Δt*x", "--wrt", "x", "--format", "latex")
+    assert latex.isascii() and r"&= {\Delta t}" in latex

@@ -79,3 +79,10 @@ def test_a_scalar_formula_loads_neither_numpy_nor_llvm(command):
     script += "runpy.run_module('revdiff', run_name='__main__')"
     ran = subprocess.run([sys.executable, "-c", script, *command, FIRST], capture_output=True)
     assert (ran.returncode, ran.stderr) == (0, b"")
+
+
+def test_nodes_do_not_share_a_name_with_a_parameter():
+    formula = "x(t=2, v0=3): v0*t"
+    words = words_of(formula)
+    assert "n0 = t 2 n1 = v0 3 n2 = n1*n0 6" in words and "∂n2/∂n1 = n0" in words
+    assert 'n1("n1 = v0' in output("graph", formula)

@@ -19,7 +19,7 @@ from revdiff.engine.formula import Formula, Wrt, wrt_positions
 from revdiff.interpret.run import all_finite, interpreter
 from revdiff.writers.text import Text
 from revdiff.writers.tidy import TidyChain
-from revdiff.writers.working import Link, Sweep, Working, label
+from revdiff.writers.working import Labels, Link, Sweep, Working
 
 _LONGEST_RULE = 32
 
@@ -40,7 +40,7 @@ def record(formula: Formula, wrt: Wrt = None, mode: Mode | None = None) -> Worki
     varied = [chain.parameters[i] for i in wrt_positions(wrt, formula.parameters, formula.name)]
     starts, ends = (varied, chain.outputs) if is_forward else (chain.outputs * bool(varied), varied)
     check_sweeps(chain, size(starts))
-    dependent = set(varied)
+    dependent, labels = set(varied), Labels(chain)
     for node in chain.nodes:
         if not dependent.isdisjoint(node.args):
             dependent.add(node)
@@ -51,11 +51,13 @@ def record(formula: Formula, wrt: Wrt = None, mode: Mode | None = None) -> Worki
         for kind in (_Unpinned, Linearization):
             at = kind(chain, m, values, varied + flat, careful=True)
             sweeps = [
-                _sweep(at, node, key, ends, is_forward) for node in starts for key in element_keys(node.shape)
+                _sweep(at, node, key, ends, is_forward, labels)
+                for node in starts
+                for key in element_keys(node.shape)
             ]
             if all_finite(sweep.totals[node] for sweep in sweeps for node in ends):
                 break
-    return Working(chain, values, dependent, is_forward, sweeps)
+    return Working(chain, values, dependent, is_forward, sweeps, labels)
 
 
 def _is_flat(node: Node, dependent: set[Node]) -> bool:
@@ -64,10 +66,12 @@ def _is_flat(node: Node, dependent: set[Node]) -> bool:
     )
 
 
-def _sweep(at: Linearization, seed: Node, key: Any, ends: Sequence[Node], is_forward: bool) -> Sweep:
+def _sweep(
+    at: Linearization, seed: Node, key: Any, ends: Sequence[Node], is_forward: bool, labels: Labels
+) -> Sweep:
     seeds = [unit_seed(seed, key)]
     flows = forward_sweep(at, seeds) if is_forward else dict(reverse_sweep(at, seeds))
-    links = [link for node in flows for link in _links(at, node, flows, is_forward)]
+    links = [link for node in flows for link in _links(at, node, flows, is_forward, labels)]
     totals = dict.fromkeys(ends, (0.0, True)) | flows
     return Sweep(seed, key, {node: _numbers(at, node, flow) for node, flow in totals.items()}, links)
 
@@ -76,7 +80,9 @@ def _numbers(at: Linearization, node: Node, flow: Flow) -> Value:
     return filled(at.m, settled(at.m, flow), node.shape)
 
 
-def _links(at: Linearization, node: Node, flows: dict[Node, Flow], is_forward: bool) -> Iterator[Link]:
+def _links(
+    at: Linearization, node: Node, flows: dict[Node, Flow], is_forward: bool, labels: Labels
+) -> Iterator[Link]:
     """The sweep keeps only totals, so each contribution is carried again by itself."""
 
     def carried(flow: Flow, path: Path, to: Node) -> Value | None:
@@ -89,7 +95,7 @@ def _links(at: Linearization, node: Node, flows: dict[Node, Flow], is_forward: b
         if isinstance(node.op, Elementwise) and isinstance(scale := path[-1], Scale):
             partial, position = scale.factor, next(positions)
             if not node.op.chooses and not node.settings:
-                rule = _rule(node.op, position).format(*map(label, [*node.args, node]))
+                rule = _rule(node.op, position).format(*map(labels, [*node.args, node]))
         if not is_forward:
             amount = carried(flows[node], [step.transposed() for step in reversed(path)], argument)
             yield Link(node, argument, partial, rule, amount)

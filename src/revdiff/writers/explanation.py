@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from revdiff.chain.nodes import Node
 from revdiff.chain.op import Value
-from revdiff.writers.working import Link, Show, Sweep, Working, equation, label, role
+from revdiff.writers.working import Link, Show, Sweep, Working, role
 
 WIDTH = 80
 # A column is as wide as its widest cell that is no wider than this.
@@ -61,7 +61,7 @@ def _carried(link: Link, incoming: Value, is_forward: bool, show: Show) -> str:
 
 
 def _sweep(working: Working, sweep: Sweep, show: Show) -> Iterator[str]:
-    is_forward = working.is_forward
+    is_forward, label = working.is_forward, working.labels
     arriving: dict[Node, list[Link]] = {}
     own: dict[Node, list[Link]] = {}
     for link in sweep.links:
@@ -71,7 +71,7 @@ def _sweep(working: Working, sweep: Sweep, show: Show) -> Iterator[str]:
     for node in sorted(sweep.totals, key=lambda node: node.number, reverse=not is_forward):
         total = _sum(arriving.get(node, ()), sweep.totals[node], show)
         remark = "the seed" if node is sweep.seed else ""
-        rows.append((equation(node), f"{'tangent' if is_forward else 'adjoint'} {total}", remark))
+        rows.append((label.equation(node), f"{'tangent' if is_forward else 'adjoint'} {total}", remark))
         for link in own.get(node, ()):
             carried = _carried(link, sweep.totals[link.argument if is_forward else node], is_forward, show)
             rule = f"∂{label(node)}/∂{label(link.argument)} = {link.rule}" if link.rule else ""
@@ -86,7 +86,10 @@ def _sweep(working: Working, sweep: Sweep, show: Show) -> Iterator[str]:
 def explanation(working: Working, show: Show) -> Iterator[str]:
     yield "The chain, and each node's value from the forward pass"
     yield from _columns(
-        [(equation(node), show(working.values[node.number]), role(node)) for node in working.chain.nodes]
+        [
+            (working.labels.equation(node), show(working.values[node.number]), role(node))
+            for node in working.chain.nodes
+        ]
     )
     for sweep in working.sweeps:
         yield ""

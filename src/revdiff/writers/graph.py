@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from revdiff.chain.nodes import Node
-from revdiff.writers.working import Show, Working, equation, label, role
+from revdiff.writers.working import Show, Working, role
 
 _FILLS = {"parameter": "#dbeafe", "constant": "#f3f4f6", "operation": "#ffffff", "root": "#dcfce7"}
 _VALUE_COLOUR, _SLOPE_COLOUR, _LINE_COLOUR = "#1d4ed8", "#b91c1c", "#6b7280"
@@ -43,9 +43,10 @@ def _boxes(working: Working, show: Show) -> Iterator[_Box]:
         ]
         if len(slopes) > _MOST_SWEEPS:
             slopes[_MOST_SWEEPS - 1 :] = [f"and {len(slopes) - _MOST_SWEEPS + 1} more"]
-        title = _cut(f"{role(node)}: {equation(node)}" if role(node) else equation(node))
+        equation = working.labels.equation(node)
+        title = _cut(f"{role(node)}: {equation}" if role(node) else equation)
         value = "" if kind == "constant" else _cut(f"value {show(working.values[node.number])}")
-        yield _Box(label(node), kind, title, value, slopes)
+        yield _Box(working.labels(node), kind, title, value, slopes)
 
 
 def _edges(working: Working, show: Show) -> Iterator[tuple[str, str, str]]:
@@ -61,7 +62,7 @@ def _edges(working: Working, show: Show) -> Iterator[tuple[str, str, str]]:
     for node in working.chain.nodes:
         for arg in node.args:
             texts = partials.get((node, arg))
-            yield label(arg), label(node), _cut(texts.pop(0)) if texts else ""
+            yield working.labels(arg), working.labels(node), _cut(texts.pop(0)) if texts else ""
 
 
 def _as_text(text: str, entity: str) -> str:

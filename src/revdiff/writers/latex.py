@@ -39,6 +39,9 @@ def _word(word: str) -> str:
         return rf"\{word}"
     if word.isascii() and (word.isdigit() or (len(word) == 1 and word.isalpha())):
         return word
+    parts = [part for part in re.split(f"([{''.join(GREEK)}])", word) if part]
+    if len(parts) > 1:  # Such as Δt: pdfLaTeX has Greek letters only as commands.
+        return "{" + " ".join(map(_word, parts)) + "}"
     escaped = _escaped(word)
     return rf"\mathrm{{{escaped}}}" if word.isascii() else rf"\text{{{escaped}}}"
 

@@ -35,10 +35,10 @@ def signed(text: str) -> Phrase:
     return Phrase(text, SIGN if text[0] == "-" else ATOM)
 
 
-def free_prefix(names: Iterable[str]) -> str:
+def free_prefix(names: Iterable[str], letter: str = "t") -> str:
     """A prefix that, with a number after it, is none of these names."""
-    taken = {match[1] for name in names if (match := re.fullmatch(r"(t+)_?\d+", name))}
-    return next(prefix for count in range(1, len(taken) + 2) if (prefix := "t" * count) not in taken)
+    taken = {match[1] for name in names if (match := re.fullmatch(rf"({letter}+)_?\d+", name))}
+    return next(prefix for count in range(1, len(taken) + 2) if (prefix := letter * count) not in taken)
 
 
 Notation: TypeAlias = Callable[[Node, Sequence[Phrase]], Phrase]

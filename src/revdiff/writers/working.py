@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import Value
-from revdiff.writers.phrases import Phrase
+from revdiff.writers.phrases import Phrase, free_prefix
 from revdiff.writers.text import Text
 
 # Writes a number or an array on one line.
@@ -35,24 +35,29 @@ class Sweep(NamedTuple):
         return (self.seed.name or "result") + (str(list(self.element)) if self.element else "")
 
 
+class Labels:
+    """Nodes are v0, v1, …; or n0, n1, … if the formula has such a name of its own, as a speed v0 is."""
+
+    def __init__(self, chain: Chain) -> None:
+        names = [node.name for node in chain.nodes]
+        self._prefix = "v" if free_prefix(names, "v") == "v" else free_prefix(names, "n")
+        self._text = Text()
+
+    def __call__(self, node: Node) -> str:
+        return f"{self._prefix}{node.number}"
+
+    def equation(self, node: Node) -> str:
+        """The node in terms of its arguments, such as `v3 = v0^v2`."""
+        return f"{self(node)} = {self._text(node, [Phrase(self(arg)) for arg in node.args]).text}"
+
+
 class Working(NamedTuple):
     chain: Chain
     values: Sequence[Value]
     dependent: set[Node]  # The varied parameters, and every node computed from one.
     is_forward: bool
     sweeps: list[Sweep]
-
-
-def label(node: Node) -> str:
-    return f"v{node.number}"
-
-
-_TEXT = Text()
-
-
-def equation(node: Node) -> str:
-    """The node in terms of its arguments, such as `v3 = v0^v2`."""
-    return f"{label(node)} = {_TEXT(node, [Phrase(label(arg)) for arg in node.args]).text}"
+    labels: Labels
 
 
 def role(node: Node) -> str:
