@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
 
 from revdiff.errors import DataError
 
-if TYPE_CHECKING:
-    from charset_normalizer import CharsetMatch
+WINDOWS_ENCODING = "cp1252"
 
 
 @contextmanager
@@ -23,24 +22,28 @@ def reporting(action: str, path: str) -> Iterator[None]:
         raise DataError(f"cannot {action} {path}: {error.strerror or error}") from None
 
 
-def recognized(data: bytes, path: str) -> CharsetMatch:
-    """The bytes as text, with the name of their encoding."""
-    from charset_normalizer import from_bytes
+def encoding_of(data: bytes, path: str, is_whole: bool = True) -> str:
+    """The Unicode form that the first bytes show, or else Windows-1252."""
+    from json import detect_encoding
 
-    text = from_bytes(data, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if text is None:
-        raise DataError(f"{path} is not a text file")
-    return text
+    for encoding in (detect_encoding(data), WINDOWS_ENCODING):
+        with suppress(UnicodeError):
+            codecs.getincrementaldecoder(encoding)().decode(data, final=is_whole)
+            return encoding
+    raise DataError(f"{path} is not a text file in Unicode or Windows-1252; save it as UTF-8")
 
 
 def read_text(path: str) -> str:
     with reporting("read", path), open(path, "rb") as file:
-        return str(recognized(file.read(), path))
+        data = file.read()
+    return data.decode(encoding_of(data, path))
 
 
 @contextmanager
 def whole_file(path: str, inputs: Iterable[str] = ()) -> Iterator[str]:
     """Gives a path to write to. The file appears at `path` only if the block ends well."""
+    if not os.path.basename(path):
+        raise DataError(f"cannot write '{path}': give a file's name")
     for source in inputs:
         if os.path.exists(path) and os.path.exists(source) and os.path.samefile(path, source):
             raise DataError(f"{path} is an input; write the output to another file")

@@ -49,6 +49,8 @@ FORMS = {
     "trailing separators": "t,y,\n1,2.5,\n2,-1234.5,\n",
     "other columns": 'note,y,,t\n"a,\n# b",2.5,,1\n5" pipe,-1234.5,x,2\n',
     "labels with a hash": "id,t,y\n#1,1,2.5\n# 9,9,9\n#2,2,-1234.5\n",
+    "a row commented out": "id,t,y\na,1,2.5\n#b,9,9\nc,2,-1234.5\n",
+    "UTF-16 without a mark": CLEAN.encode("utf-16-le"),
     "pasted characters": "t,y\n１,2.5\n2,−1.2345E+03\n",
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
@@ -167,3 +169,18 @@ def test_any_text_is_read_or_refused(read, text, header, by_position):
         assert "run [1].csv" in str(error)
     else:
         assert 0 < rows.size == len(rows.columns["y"]) <= text.count("\n") + 1
+
+
+@pytest.mark.parametrize(
+    ("rows", "kept", "note"),
+    [
+        ("a,1\n#b,2\nc,3\n", [1, 3], "row 3 starts with '#' and is left out"),
+        ("blank,1\n#1,2\n#2,3\n", [1, 2, 3], "row 3 starts with '#' and is read as data"),
+        ('a,1\n"#b",2\nc,3\n', [1, 2, 3], ""),
+    ],
+)
+def test_a_hash_is_a_label_only_if_most_rows_have_one(tmp_path, rows, kept, note):
+    (path := tmp_path / "rows.csv").write_text("id,y\n" + rows)
+    with open_data(path, Wanted(["y"]), Spelling()) as file:
+        assert file.all_rows().columns["y"].tolist() == kept
+    assert [text[: len(note)] for text in file.notes] == [note] * bool(note)

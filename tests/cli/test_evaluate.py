@@ -156,3 +156,30 @@ def test_a_closed_pipe_is_quiet(tmp_path):
         process.stdout.readline()
         process.stdout.close()
         assert (process.wait(), process.stderr.read()) == (141, b"")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le", "utf-16", "utf-8-sig"])
+def test_a_pipe_and_a_file_take_the_same_encodings(tmp_path, encoding):
+    batch = "f(é=3 ± 0.5): é²\n".encode(encoding)
+    (tmp_path / "batch.txt").write_bytes(batch)
+    expected = (0, "f = 9 ± 3\ndf/dé = 6\nshare of é = 100%\n", "")
+    assert revdiff(piped=batch) == revdiff(tmp_path / "batch.txt") == expected
+
+
+def test_a_repeated_wrt_adds_to_the_first():
+    assert (
+        revdiff("f(x=1, y=2, z=3): x*y*z", "--wrt", "x", "--wrt", "z")[1] == "f = 6\ndf/dx = 6\ndf/dz = 2\n"
+    )
+
+
+def test_rounded_json_stays_strict_at_the_largest_double():
+    (record,) = records(revdiff(repr(sys.float_info.max), "--format", "json", "--digits", 3)[1])
+    assert record["value"] == sys.float_info.max
+
+
+def test_a_misplaced_command_or_file_is_wrong_usage(tmp_path):
+    status, out, err = revdiff("--digits", 3, "explain", "f(x=1): x")
+    assert (status, out) == (2, "") and "the command comes first" in err
+    (tmp_path / "model.txt").write_text("f(x=1): x")
+    status, out, err = revdiff("derive", tmp_path / "model.txt")
+    assert (status, out) == (2, "") and "write -f before it" in err

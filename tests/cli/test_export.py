@@ -42,3 +42,10 @@ def test_a_language_is_needed():
 def test_arrays_too_large_to_write_out_are_refused(capsys):
     assert main(["export", f"f(x={list(range(500))}): sum(outer(x, x))", "--lang", "c"]) == 1
     assert "limit" in capsys.readouterr().err
+
+
+def test_a_dash_is_standard_output_and_a_folder_is_no_file(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert "double f(double x" in output("export", "f(x): x", "--lang", "c", "-o", "-")
+    assert main(["export", "f(x): x", "--lang", "c", "-o", "code/"]) == 1
+    assert "give a file's name" in capsys.readouterr().err and not list(tmp_path.iterdir())

@@ -94,3 +94,25 @@ def test_a_small_fit_loads_neither_llvm_nor_matplotlib():
     )
     out = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
     assert out.endswith("rss/dof\nset()\n")
+
+
+def test_a_repeated_where_needs_both_conditions():
+    conditions = ["--where", "x > 0 or y > 9", "--where", "x < 3"]
+    record = json.loads(run("fit", LINE, "line.csv", *conditions, "--format", "json").out)
+    assert record["rows"] == 2 and record["params"] == pytest.approx({"a": 3, "b": -1})
+
+
+def test_a_value_is_printed_as_far_as_its_error():
+    Path("clock.csv").write_text("f\n9192631770.125\n9192631770.375\n")
+    assert run("fit", "f(mean=1): mean", "clock.csv").out.startswith("mean = 9192631770.25 ± 0.125\n")
+
+
+def test_a_column_that_differs_only_in_letter_case_is_noted():
+    Path("cases.csv").write_text("x,y,A,E\n0,1,7,1\n1,2,7,1\n2,4,7,1\n")
+    err = run("fit", LINE, "cases.csv", "--response", "e^y").err
+    assert "'a' has a value, so it does not take the column 'A'" in err and "'e' takes the column 'E'" in err
+
+
+def test_a_report_that_uses_another_is_told_to_write_it_out():
+    status, _, err = run("fit", LINE, "line.csv", "--report", "k = 1/a", "--report", "h = 2*k")
+    assert status == 1 and "'k' is a report; write it out" in err

@@ -1,11 +1,16 @@
+import os
+import subprocess
+
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
-from revdiff.analysis.plots import draw_function
+from revdiff.analysis.fit_problem import Problem
+from revdiff.analysis.fitting import fit_problem
+from revdiff.analysis.plots import draw_fit, draw_function
 from revdiff.engine.formula import Workspace
-from tests.analysis.commands import run
+from tests.analysis.commands import AS_PROCESS, run
 
 
 def panels(text, low, high):
@@ -53,3 +58,19 @@ def test_the_name_gives_the_format(tmp_path, name, start):
 def test_refusals_leave_no_file(tmp_path, formula, over, name, status, message):
     outcome = run("plot", formula, "--over", over, "-o", tmp_path / name)
     assert outcome.status == status and message in outcome.err and not list(tmp_path.iterdir())
+
+
+def test_a_fit_without_predictors_is_drawn_against_the_row():
+    figure, problem = Figure(), Problem(Workspace().read_all("y(a=0): a"), {"y": [1, 2, 6]})
+    draw_fit(figure, problem, fit_problem(problem))
+    data, level = figure.axes[0].lines
+    assert_allclose(data.get_data(), [[0, 1, 2], [1, 2, 6]])
+    assert_allclose(level.get_data(), [[0, 2], [3, 3]])
+
+
+def test_a_home_that_cannot_be_written_adds_no_message(tmp_path):
+    (home := tmp_path / "file").touch()
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("XDG_", "MPL"))}
+    command = [*AS_PROCESS, "plot", "f(x=1): x", "--over", "x=0:2", "-o", tmp_path / "p.svg"]
+    done = subprocess.run(command, env=environment | {"HOME": str(home)}, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")

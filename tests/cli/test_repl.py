@@ -166,3 +166,7 @@ def test_completion(session, enter, tmp_path, typed, offered):
 def test_which_entries_continue():
     assert all(map(is_unfinished, ["f(x=1):", "1 +", "sin(1", "f(x): a = x;", ":derive f(x): x *"]))
     assert not any(map(is_unfinished, ["", "f(x): x;", "1 +\n  ", ":", ":load folder/", "1 # (", ":help"]))
+
+
+def test_a_command_does_not_fall_back_on_a_definition_that_failed(enter):
+    assert "'f' failed" in enter("f(x=2): x^3", "f(x=2): sinn(x)", ":derive")

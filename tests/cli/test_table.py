@@ -76,7 +76,8 @@ def test_many_blocks_on_native_code_match_numpy(monkeypatch, source, output):
 
 def test_parquet_text_stays_text_in_a_spreadsheet():
     pl.DataFrame({"=n": ["=1+1", "-5", "@a", None], "x": [1, 2, 3, 4]}).write_parquet("typed.parquet")
-    out = run("table", "f(x): x", "typed.parquet").out
+    _, out, err = run("table", "f(x): x", "typed.parquet")
+    assert "2 rows with text that a spreadsheet would run as a formula, which gains a leading '" in err
     assert [line.split(",")[0] for line in out.splitlines()] == ["'=n", "'=1+1", "-5", "'@a", ""]
 
 
@@ -117,13 +118,14 @@ def test_standard_input_and_a_formula_file(monkeypatch, kind):
 
 
 @pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
-def test_ctrl_c_leaves_no_file(output):
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_or_kill_leaves_no_file(output, ending):
     command = [*AS_PROCESS, "table", PRODUCT, "-o", output]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdin.write(MORE_THAN_A_CHUNK)  # Returns once the first block is done.
-        process.send_signal(signal.SIGINT)
+        process.send_signal(ending)
         assert process.communicate(timeout=60) == (None, b"")
-    assert (process.returncode, files()) == (130, ["points.csv"])
+    assert (process.returncode, files()) == (128 + ending, ["points.csv"])
 
 
 def test_a_closed_pipe_ends_it_quietly():
@@ -140,3 +142,26 @@ def test_a_terminal_gets_a_progress_bar(monkeypatch):
     child = pexpect.spawn(AS_PROCESS[0], [*AS_PROCESS[1:], "table", PRODUCT, "points.csv", "-o", "out.csv"])
     assert b"2 rows" in child.read()
     child.close()
+
+
+def test_a_formula_in_a_text_file_is_unchanged_and_noted():
+    Path("notes.csv").write_text("n;x\n-1,5;-1\n=1+2;2\n;3\n")
+    status, out, err = run("table", "f(x): x", "notes.csv")
+    assert (status, out.splitlines()[2]) == (0, "=1+2,2,2.0,1.0")
+    assert err == (
+        "note: 1 row with text that a spreadsheet would run as a formula, which is written unchanged; "
+        "the first is row 3\n"
+    )
+
+
+def test_digits_round_numbers_of_any_size_and_keep_gaps():
+    cells = ["6.62607e-34", "1.380649e-23", "6.02214e23", "1.2345e-300", "", "inf"]
+    Path("sizes.csv").write_text("n,x\n" + "".join(f"a,{cell}\n" for cell in cells))
+    lines = run("table", "f(x): x", "sizes.csv", "--digits", 3, "--wrt", "").out.splitlines()[1:]
+    results = [line.split(",")[2] for line in lines]
+    assert [x and float(x) for x in results] == [6.63e-34, 1.38e-23, 6.02e23, 1.23e-300, "", np.inf]
+
+
+def test_a_written_value_that_gives_way_to_another_letter_case_is_noted():
+    _, out, err = run("table", "f(x, Y=9): x*Y", "points.csv")
+    assert out.splitlines()[1] == "007,1.50,2,3.0,2.0,1.5" and "'Y' takes the column 'y'" in err

@@ -18,6 +18,7 @@ from revdiff.errors import DataError
 
 ROW = "row"  # Beside it, the cells are in columns named by position: "0", "1", …
 _EXTRA = "extra"
+_SAMPLED_LINES = 1000
 _COMMENT_IN_SPACES = r'^\s*#.*|\s#(\s[^"]*)?$'
 # What a spreadsheet shows for a failed formula is a cell, although it starts as a comment does.
 _SPREADSHEET_ERROR = r"^#(N/A|NV|[A-Z/0]+[!?])$"
@@ -34,13 +35,27 @@ class Splitter:
         self._names = [str(position) for position in range(len(layout.titles))]
         self._schema = dict.fromkeys([*self._names, _EXTRA], pl.String)
         self._lines_read = layout.start
-        self.first_hash_row: int | None = None  # A row that starts with '#' and was kept as data.
+        self._hash_is_label: bool | None = None  # Settled by the first block.
+        self._first_hash_row: int | None = None
+
+    def notes(self) -> list[str]:
+        """How a full row that starts with '#' was taken, once all the rows are read."""
+        if self._first_hash_row is None:
+            return []
+        fate = (
+            "read as data, since most rows do; to leave it out, start it with '# '"
+            if self._hash_is_label
+            else "left out as a comment; to keep it, put its first cell in quotes"
+        )
+        return [f"row {self._first_hash_row} starts with '#' and is {fate}"]
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         for text in self._chunks:
             if self._separator == SPACES:
                 yield self._tidy(self._on_spaces(text))
             else:
+                if self._hash_is_label is None:
+                    self._hash_is_label = "#" in text and self._most_rows_have_hash(text)
                 cells = self._regular(text)
                 yield self._tidy(self._irregular(text) if cells is None else cells)
 
@@ -85,17 +100,26 @@ class Splitter:
             return None
         return None if "#" in text and cells["0"].str.contains(r"^\s*#").any() else self._numbered(cells)
 
+    def _may_be_labelled(self, line: str) -> bool:
+        """Whether it may be a row that starts with a label, such as #12, as well as a comment."""
+        is_full = line.count(self._separator) >= len(self._names) - 1
+        return self._starts_with_text and is_full and bool(re.match(r" *#[^#\s]", line))
+
+    def _most_rows_have_hash(self, text: str) -> bool:
+        lines = text.split("\n", _SAMPLED_LINES)[:-1]
+        plain = sum(bool(line.strip(f"{self._separator} ")) and line.lstrip()[:1] != "#" for line in lines)
+        return sum(map(self._may_be_labelled, lines)) > plain
+
     def _is_comment(self, line: str) -> bool:
         line = line.lstrip(" ")
         if not line.startswith("#"):
             return False
-        first, *rest = line.rstrip().split(self._separator)
-        if pl.Series([first]).str.contains(_SPREADSHEET_ERROR).item():
+        if re.match(_SPREADSHEET_ERROR, line.partition(self._separator)[0].rstrip()):
             return False
-        is_label = self._starts_with_text and len(rest) >= len(self._names) - 1 and first[1:2].strip("# ")
-        if is_label:
-            self.first_hash_row = self.first_hash_row or self._lines_read + 1
-        return not is_label
+        if not self._may_be_labelled(line):
+            return True
+        self._first_hash_row = self._first_hash_row or self._lines_read + 1
+        return not self._hash_is_label
 
     def _irregular(self, text: str) -> pl.DataFrame:
         lines = deque(text.split("\n")[:-1])

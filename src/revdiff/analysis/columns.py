@@ -86,6 +86,14 @@ class Wanted:
                 raise self.missing(name, titles, source)
         return bound
 
+    def case_notes(self, titles: Sequence[str]) -> list[str]:
+        """On each name that has a value of its own, and loses it to a column in another letter case."""
+        return [
+            f"'{name}' takes the column {titles[found[0]]!r}, in another case; rename one if they differ"
+            for name, found in self.by_title(titles).items()
+            if name in self.optional and name not in self.chosen and _plain(titles[found[0]]) != _plain(name)
+        ]
+
     def missing(self, name: str, titles: Sequence[str], source: str) -> DataError:
         found = (
             f"its columns are {listing(titles)}"

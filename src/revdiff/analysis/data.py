@@ -24,7 +24,7 @@ from revdiff.analysis.header import find_layout
 from revdiff.analysis.numbers import NumberReader
 from revdiff.analysis.rows import Rows
 from revdiff.errors import ArgumentError, DataError
-from revdiff.files import recognized, reporting
+from revdiff.files import WINDOWS_ENCODING, encoding_of, reporting
 
 _CHUNK_BYTES = 2**21
 _LONGEST_LINE = 2**26
@@ -65,7 +65,7 @@ class DataFile:
         self.name = name
         self.titles = titles
         self.positions = wanted.positions(titles, name)
-        self.notes: list[str] = []
+        self.notes = wanted.case_notes(titles)
         self.size = 0  # In the units of `done`, or 0 if it is not known.
         self.done = 0
         self._numbers = numbers
@@ -106,7 +106,7 @@ class _TextFile(DataFile):
     is_text = True
 
     def __init__(self, name: str, head: bytes, stream: IO[bytes], wanted: Wanted, spelling: Spelling) -> None:
-        encoding = spelling.encoding or _encoding(head, name)
+        encoding = spelling.encoding or encoding_of(head, name, is_whole=len(head) < _CHUNK_BYTES)
         pieces = _decoded(chain([head], iter(partial(self._read, stream), b"")), encoding, name)
         self.name, self.done = name, 0
         *lines, rest = next(pieces, "").removeprefix("\ufeff").split("\n", _HEAD_LINES)
@@ -120,7 +120,7 @@ class _TextFile(DataFile):
         numbers = NumberReader(spelling.decimal, spelling.missing, assume_point=layout.separator == ",")
         super().__init__(name, layout.titles, wanted, numbers)
         self.size, self.done = os.fstat(stream.fileno()).st_size, len(head)
-        if encoding == "cp1252" and not spelling.encoding:
+        if encoding == WINDOWS_ENCODING and not spelling.encoding:
             self.notes.append(f"{name} is not Unicode, and is read as Windows-1252; --encoding names another")
         body = filter(None, chain(["\n".join([*lines[layout.start :], rest])], pieces))
         self._splitter = Splitter(body, layout, name, starts_with_text=0 not in self.positions.values())
@@ -133,16 +133,7 @@ class _TextFile(DataFile):
 
     def _frames(self) -> Iterator[pl.DataFrame]:
         yield from self._splitter
-        if row := self._splitter.first_hash_row:
-            self.notes.append(
-                f"row {row} starts with '#' and is read as data; to leave it out, start it with '# '"
-            )
-
-
-def _encoding(head: bytes, name: str) -> str:
-    if len(head) == _CHUNK_BYTES:  # Cut it between two characters.
-        head = head[: next((end for end in range(len(head) - 2, 0, -2) if head[end] < 0x80), None)]
-    return recognized(head, name).encoding
+        self.notes += self._splitter.notes()
 
 
 def _decoded(chunks: Iterator[bytes], encoding: str, name: str) -> Iterator[str]:

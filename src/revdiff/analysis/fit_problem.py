@@ -85,15 +85,22 @@ class Problem:
             self.notes += file.notes
         else:
             titles, rows = rows_in_memory(data, wanted)
+            self.notes += wanted.case_notes(titles)
         positions = wanted.positions(titles, rows.source)
         self.titles = {name: titles[position] or name for name, position in positions.items()}
+        unused = [title for title in titles if title not in self.titles.values()]
+        namesakes = Wanted([], list(self.formula.point)).by_title(unused)
         for parameter in self.formula.definition.parameters:
-            if parameter.value and parameter.name in set(titles) - set(self.titles.values()):
+            if parameter.name not in namesakes:
+                continue
+            if parameter.name in unused:
                 raise DataError(
                     f"'{parameter.name}' has a value, and is also a column of {rows.source}; "
                     "drop the value to use the column, or rename the parameter",
                     parameter.span,
                 )
+            title = unused[namesakes[parameter.name][0]]
+            self.notes.append(f"'{parameter.name}' has a value, so it does not take the column {title!r}")
         return rows
 
     def _selected(self, rows: Rows, condition: Expression | None) -> Rows:

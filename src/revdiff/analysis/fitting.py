@@ -59,6 +59,13 @@ class Fit:
     residuals: Array = field(repr=False)  # The response less the model, on the rows used.
 
 
+def digits_for(value: float, error: float, fewest: int) -> int:
+    """Enough significant digits of a value to reach the second digit of its error, up to a double's 15."""
+    if not 0 < error < abs(value) < math.inf:
+        return fewest
+    return min(15, max(fewest, math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2))
+
+
 class _Errors:
     """Standard errors at the solution, of the parameters and of any function of them."""
 
@@ -131,6 +138,9 @@ def fit_problem(problem: Problem, report: str | Sequence[str] = ()) -> Fit:
     unknowns, point, notes = problem.unknowns, problem.formula.point, list(problem.notes)
     texts: Sequence[Any] = report if isinstance(report, list | tuple) else [report]
     reports = [Expression(text, "report", may_have_label=True) for text in texts]
+    labels = {report.label for report in reports if report.names != [report.label]} - set(point)
+    if chained := [name for report in reports for name in report.free_names if name in labels]:
+        raise ArgumentError(f"a report may use only parameters, and '{chained[0]}' is a report; write it out")
     formulas = {report.label: report.formula(list(point)) for report in reports}
     if len(formulas.keys() - set(unknowns.names)) < len(reports):
         raise ArgumentError("each report needs a name of its own, as in half = tau*ln(2)")

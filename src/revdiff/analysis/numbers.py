@@ -87,4 +87,4 @@ def _complaint(cell: pl.Series, mark: str) -> str:
         return f"{text!r} has a decimal {_WORDS[other]}, and this column's mark is the {_WORDS[mark]}"
     if len(text) > 10 or any(character.isdigit() for character in text.replace("/0!", "")):
         return f"{text[:40]!r} is not a number"
-    return f"{text!r} is not a number; start the row with # to leave it out, or give --missing {text!r}"
+    return f"{text!r} is not a number; start the row with '# ' to leave it out, or give --missing {text!r}"

@@ -18,11 +18,22 @@ from revdiff.errors import DataError
 _BLOCKS_AHEAD = 2
 # A spreadsheet runs a cell that starts like this, unless it is a number.
 _FORMULA_START = r"^\s*[=@+\-]."
+_SIGNED_NUMBER = r"(?i)^\s*[+-]([0-9.,' ]+(e[+-]?[0-9]+)?|inf|infinity|nan)\s*$"
+
+
+def rounded(block: pl.DataFrame, first_result: int, digits: int) -> pl.DataFrame:
+    """By way of text: rounding by arithmetic turns 6.626e-34 into 6.630000000000001e-34."""
+    results = block[:, first_result:]
+    text = results.write_csv(float_scientific=True, float_precision=max(digits, 1) - 1)
+    return block.with_columns(pl.read_csv(text.encode(), schema=results.schema))
+
+
+def would_run(cells: pl.Expr) -> pl.Expr:
+    return cells.str.contains(_FORMULA_START) & ~cells.str.contains(_SIGNED_NUMBER)
 
 
 def _kept_as_text(cells: pl.Expr) -> pl.Expr:
-    would_run = cells.str.contains(_FORMULA_START) & cells.cast(pl.Float64, strict=False).is_null()
-    return pl.when(~would_run).then(cells).otherwise("'" + cells)
+    return pl.when(~would_run(cells)).then(cells).otherwise("'" + cells)
 
 
 def write_text(

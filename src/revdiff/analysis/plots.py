@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import warnings
 from collections.abc import Iterable, Iterator
@@ -42,6 +43,7 @@ def picture(path: str, inputs: Iterable[str]) -> Iterator[Any]:
         raise ArgumentError(
             f"cannot tell what kind of picture {path} is; end its name with .png, .svg or .pdf"
         )
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)  # It warns of a home that it cannot write to.
     try:
         from matplotlib import rc_context
         from matplotlib.figure import Figure
@@ -142,22 +144,30 @@ def _spanning(axes: Any, x: Array) -> Array:
 
 def draw_fit(figure: Any, problem: Problem, fit: Fit) -> None:
     """The data and the curve, above the residuals. With several predictors, x is the model's value."""
+    from revdiff.analysis.fitting import digits_for  # Here, so that `plot` does not load SciPy.
+
     top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 1])
     if len(problem.predictors) == 1:
         (name,) = problem.predictors
         x, x_label = problem.rows.columns[name], problem.titles[name]
         grid = _spanning(bottom, x[np.isfinite(x)])
         curve = problem.model({name: grid}, fit.params)[0, 0]
-    else:
+    elif problem.predictors:
         x, x_label = problem.observed - fit.residuals, "fitted value"
         grid = curve = np.linspace(x.min(), x.max(), 2)
+    else:
+        x, x_label = problem.rows.numbers.astype(float), "row"
+        grid, curve = x[[0, -1]], np.full(2, problem.observed[0] - fit.residuals[0])
     is_crowded = fit.rows > _MANY_ROWS
     dots = {"marker": "o", "linestyle": "", "markersize": 1 if is_crowded else 4, "rasterized": is_crowded}
     if problem.sigmas is not None and not is_crowded:
         top.errorbar(x, problem.observed, problem.sigmas, fmt="none", color="C0", linewidth=0.8)
     top.plot(x, problem.observed, color="C0", label="data", **dots)
     values, errors = (problem.unknowns.vector(list(part.values())) for part in (fit.params, fit.stderr))
-    lines = [f"{name} = {v:.5g} ± {e:.2g}" for name, v, e in zip(fit.labels, values, errors, strict=True)]
+    lines = [
+        f"{name} = {v:.{digits_for(v, e, 5)}g} ± {e:.2g}"
+        for name, v, e in zip(fit.labels, values, errors, strict=True)
+    ]
     heading = "fit" if fit.converged else "fit (not converged)"
     top.plot(*_broken_at_jumps(grid, curve), color="C1", label="\n".join([heading, *lines[:_MOST_LISTED]]))
     top.set_ylabel(problem.titles.get(problem.response.label, problem.response.label))

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from revdiff.analysis.data import Block, DataFile
+from revdiff.analysis.output import would_run
 from revdiff.analysis.rows import Array, Rows, counted
 from revdiff.analysis.rowwise import Rowwise, blame, element_names, wrt_names
 from revdiff.calculus.derivatives import Mode
@@ -25,8 +26,8 @@ class _Trouble(NamedTuple):
 class Table:
     """Iterating gives the output a block at a time, in columns that are named by position."""
 
-    def __init__(self, formula: Formula, data: DataFile, wrt: Wrt = None, mode: Mode | None = None) -> None:
-        self._formula, self._data, self._mode = formula, data, mode
+    def __init__(self, formula: Formula, data: DataFile, wrt: Wrt, mode: Mode | None, as_text: bool) -> None:
+        self._formula, self._data, self._mode, self._as_text = formula, data, mode, as_text
         self._wrt = wrt_names(formula, wrt)
         self._troubles: dict[str, _Trouble] = {}
         self.rows_written = 0
@@ -82,11 +83,22 @@ class Table:
             is_finite &= np.isfinite(result)
         self._count("an empty cell, and no results", block.rows, gaps, explain=False)
         self._count("a NaN or infinite result", block.rows, ~is_finite & ~gaps, explain=True)
+        if self._as_text:
+            self._count_formulas(block)
         # Adding 0 takes the sign off a zero.
         columns = [pl.Series(str(i), x + 0.0) for i, x in enumerate(results, block.cells.width)]
         if gaps.any():
             columns = [column.scatter(np.flatnonzero(gaps), None) for column in columns]
         return block.cells.hstack(columns)
+
+    def _count_formulas(self, block: Block) -> None:
+        others = block.cells.drop(map(str, set(self._data.positions.values())))
+        text = others.select(pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String))
+        if text.width:
+            is_hit = text.select(pl.any_horizontal(would_run(pl.all())).fill_null(False)).to_series()
+            fate = "is written unchanged" if self._data.is_text else "gains a leading '"
+            kind = f"text that a spreadsheet would run as a formula, which {fate}"
+            self._count(kind, block.rows, is_hit.to_numpy(), explain=False)
 
     def _count(self, kind: str, rows: Rows, is_hit: np.ndarray, explain: bool) -> None:
         if not is_hit.any():

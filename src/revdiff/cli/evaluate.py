@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from revdiff.cli import console
 from revdiff.cli.reporter import Reporter, Settings
 from revdiff.errors import DataError, Error, FormulaError, Source, suggestion
 from revdiff.syntax.lines import split_text
@@ -49,6 +50,9 @@ def main(arguments: Sequence[str], commands: Mapping[str, str]) -> int:
         reporter, files, inputs = Reporter(options), options.file, options.inputs
     else:  # Loading argparse would take longer than the work.
         reporter, files, inputs = Reporter(Settings()), [], arguments
+    if late := next((item for item in inputs if item in commands and not os.path.exists(item)), None):
+        console.error(f"the command comes first, as in revdiff {late} FORMULA, and options follow it")
+        return 2
     if not files and not inputs and sys.stdin.isatty():
         from revdiff.cli.repl import run_repl
 

@@ -24,7 +24,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--response", metavar="EXPR", help="what to fit; default: the column named as the model"
     )
     parser.add_argument("--sigma", metavar="EXPR", help="each row's absolute error, such as dy or sqrt(y)")
-    parser.add_argument("--where", metavar="EXPR", help="use only the rows where this holds")
+    parser.add_argument(
+        "--where",
+        action=shared.Joined,
+        const="({}) and ({})",
+        metavar="EXPR",
+        help="use only the rows where this holds",
+    )
     parser.add_argument(
         "--report", action="append", default=[], metavar="NAME=EXPR", help="add a derived value and its error"
     )
@@ -61,13 +67,14 @@ def _aligned(rows: Sequence[Sequence[str]], gap: str = " ") -> list[str]:
 
 
 def _as_text(fit: Fit, digits: int | None) -> str:
+    from revdiff.analysis.fitting import digits_for
+
     value_digits, error_digits = (_VALUE_DIGITS, _ERROR_DIGITS) if digits is None else (digits, digits)
-    lines = _aligned(
-        [
-            (name, "=", formats.number(value, value_digits), "±", formats.number(error, error_digits))
-            for name, value, error in _estimates(fit)
-        ]
-    )
+    estimates = []
+    for name, value, error in _estimates(fit):
+        shown = digits_for(value, error, value_digits) if digits is None else digits
+        estimates.append((name, "=", formats.number(value, shown), "±", formats.number(error, error_digits)))
+    lines = _aligned(estimates)
     is_complete = all(map(math.isfinite, fit.correlation.flat))
     if is_complete and 1 < len(fit.labels) <= _WIDEST_CORRELATIONS:
         rows = [

@@ -31,9 +31,9 @@ def numbers(value: Value, digits: int | None = None) -> str:
 
 def _strict(value: Any, digits: int | None) -> Any:
     if isinstance(value, float):
-        if not math.isfinite(value):
-            return str(value)
-        return value if digits is None else float(number(value, digits))
+        rounded = value if digits is None else float(number(value, digits))
+        # The largest doubles round up to infinity, and so keep their digits.
+        return rounded if math.isfinite(rounded) else value if math.isfinite(value) else str(value)
     if isinstance(value, dict):
         return {key: _strict(item, digits) for key, item in value.items()}
     if isinstance(value, list | tuple):

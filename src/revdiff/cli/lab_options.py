@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import re
 import signal
 import sys
@@ -58,8 +57,6 @@ def formula_and_data(options: argparse.Namespace) -> tuple[Formula, str]:
         options.formula, options.data = None, options.formula
     if options.data is None and sys.stdin.isatty():
         options.usage_error("give a formula and a data file, or pipe the data in")
-    if options.formula and os.path.isfile(options.formula):
-        options.usage_error(f"the formula comes first; if {options.formula} holds it, write -f before it")
     formula = subject(options)
     # Polars takes over Ctrl-C as it loads, and may answer it with a panic message.
     import_module("polars")

@@ -12,7 +12,7 @@ from typing import NoReturn
 from revdiff.cli import console
 from revdiff.errors import Error
 
-# Each is a module of this package, with `add_arguments(parser)` and `run(options)`, which gives the exit status.
+# Each is a module of this package, with `add_arguments(parser)` and `run(options)` for the exit status.
 COMMANDS = {
     "explain": "show the numbered chain, the forward pass and the reverse sweep",
     "graph": "draw the chain, with values and adjoints",
@@ -23,7 +23,8 @@ COMMANDS = {
     "minimize": "find the local minimum from the given point",
     "plot": "draw the function, its derivative and the tangent at the point",
 }
-_INTERRUPTED, _PIPE_CLOSED = 130, 141  # As a shell reports death by these signals.
+_SIGNALLED = 128  # A shell reports death by a signal as this plus its number.
+_INTERRUPTED, _PIPE_CLOSED = _SIGNALLED + 2, _SIGNALLED + 13
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
@@ -40,9 +41,20 @@ def _dispatch(arguments: Sequence[str]) -> int:
     return evaluate.main(arguments, COMMANDS)
 
 
+def _unwind_when_terminated() -> None:
+    """As after Ctrl-C, no draft or temporary file stays behind. What `nohup` ignores stays ignored."""
+    import signal
+
+    for name in ("SIGTERM", "SIGHUP"):
+        if (ending := getattr(signal, name, None)) and signal.getsignal(ending) == signal.SIG_DFL:
+            signal.signal(ending, lambda number, _: sys.exit(_SIGNALLED + number))
+
+
 def command() -> NoReturn:
     """`main`, for a process that does nothing else."""
     gc.set_threshold(50_000)  # A chain is many small objects that all live on; looking often finds nothing.
+    if not COMMANDS.keys().isdisjoint(sys.argv[1:2]):
+        _unwind_when_terminated()
     status = main()
     if "numpy" in sys.modules or "multiprocessing" in sys.modules or sys.gettrace() or sys.getprofile():
         sys.exit(status)
@@ -69,5 +81,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
             return _PIPE_CLOSED
-        console.error(str(error))
+        console.error(f"input or output failed: {error.strerror or error}")
     return 1

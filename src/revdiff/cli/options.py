@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from revdiff import __version__
 from revdiff.engine.formula import Formula, Workspace
@@ -39,8 +41,16 @@ def _digits(text: str) -> int:
     return int(text)
 
 
+class Joined(argparse.Action):
+    """An option that adds to its earlier text when it is repeated, by the pattern in `const`."""
+
+    def __call__(self, parser: Any, options: Any, text: Any, flag: str | None = None) -> None:
+        earlier = getattr(options, self.dest)
+        setattr(options, self.dest, text if earlier is None else self.const.format(earlier, text))
+
+
 def add_wrt(parser: argparse.ArgumentParser, meaning: str = "differentiate in these parameters only") -> None:
-    parser.add_argument("--wrt", metavar="X,Y", help=meaning)
+    parser.add_argument("--wrt", action=Joined, const="{},{}", metavar="X,Y", help=meaning)
 
 
 def add_mode(parser: argparse.ArgumentParser) -> None:
@@ -64,5 +74,7 @@ def subject(options: argparse.Namespace) -> Formula:
     """The formula that `add_formula` asked for."""
     if (options.formula is None) == (options.file is None):
         options.usage_error("give one formula, or -f FILE")
+    if options.formula and os.path.isfile(options.formula):
+        options.usage_error(f"the formula comes first; if {options.formula} holds it, write -f before it")
     text = options.formula if options.file is None else read_text(options.file)
     return Workspace().read_all(text, options.file, last_definition=True)

@@ -17,7 +17,7 @@ def write_file(path: str, content: str | bytes, inputs: Iterable[str] = ()) -> N
 
 
 def deliver(content: str | bytes, options: argparse.Namespace) -> None:
-    if options.output is None:
+    if options.output in (None, "-"):
         print(content)
     else:
         write_file(options.output, content, [options.file] if options.file else [])

@@ -108,6 +108,8 @@ class Session:
             reporter.last = reporter.workspace.read(source)
         if reporter.last is None:
             raise ArgumentError("there is no formula yet; enter one first, such as f(x=3): x^2")
+        if not text and (name := reporter.last.name) and name not in self.functions:
+            raise ArgumentError(f"the last definition of '{name}' failed, so it is not defined")
         return reporter.last
 
     def _show_work(self, name: str, argument: str) -> None:

@@ -105,7 +105,8 @@ def _checked(result: Result) -> dict[str, Any]:
     ]
     if wrong:
         lines = [
-            f"\n  {one.label}: reverse {one.reverse!r}, forward {one.forward!r}, finite differences {one.estimate:.8g}"
+            f"\n  {one.label}: reverse {one.reverse!r}, forward {one.forward!r}, "
+            f"finite differences {one.estimate:.8g}"
             for one in wrong
         ]
         return {"passed": False, "summary": "check failed:" + "".join(lines)}

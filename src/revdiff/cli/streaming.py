@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import io
 import json
 import sys
@@ -10,10 +11,20 @@ from queue import Empty, Queue
 from threading import Thread
 
 from revdiff.errors import Source
+from revdiff.files import WINDOWS_ENCODING
 from revdiff.syntax.lines import Splitter
 
 # After this long with no further line, the writer is taken to be waiting for the answer.
 _PATIENCE_SECONDS = 0.2
+
+
+def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
+    """A stream cannot be tried whole as a file is, so each stretch that is not Unicode is read alone."""
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode(WINDOWS_ENCODING, "replace"), error.end
+
+
+codecs.register_error("revdiff.windows", _as_windows_text)
 
 
 def _read_lines(lines: Queue[str | OSError]) -> None:
@@ -22,7 +33,7 @@ def _read_lines(lines: Queue[str | OSError]) -> None:
         # A reader of its own: Python cannot exit while a thread waits inside sys.stdin's.
         with open(sys.stdin.fileno(), "rb", closefd=False) as stream:
             encoding = json.detect_encoding(stream.peek(4))
-            for line in io.TextIOWrapper(stream, encoding, errors="replace"):
+            for line in io.TextIOWrapper(stream, encoding, errors="revdiff.windows"):
                 lines.put(line)
         lines.put("")
     except OSError as error:

@@ -50,12 +50,6 @@ def _with_progress(table: Table, data: DataFile, shown: bool) -> Generator[pl.Da
             yield block
 
 
-def _rounded(blocks: Iterator[pl.DataFrame], first_result: int, digits: int) -> Iterator[pl.DataFrame]:
-    for block in blocks:
-        results = block.get_columns()[first_result:]
-        yield block.with_columns(result.round_sig_figs(max(digits, 1)) for result in results)
-
-
 def run(options: argparse.Namespace) -> int:
     formula, path = lab_options.formula_and_data(options)
     if not formula.parameters:
@@ -69,13 +63,15 @@ def run(options: argparse.Namespace) -> int:
 
     from revdiff.analysis.columns import Wanted
     from revdiff.analysis.data import open_data
-    from revdiff.analysis.output import write_parquet, write_text
+    from revdiff.analysis.output import rounded, write_parquet, write_text
     from revdiff.analysis.table import Table
 
     required = [name for name in formula.parameters if name not in formula.point]
     wanted = Wanted(required, list(formula.point), dict(options.column), required)
     with ExitStack() as stack:
-        draft = output and stack.enter_context(whole_file(output, lab_options.input_files(options)))
+        draft = output is not None and stack.enter_context(
+            whole_file(output, lab_options.input_files(options))
+        )
         data = stack.enter_context(open_data(path, wanted, lab_options.spelling(options)))
         if not data.positions:
             raise wanted.missing(formula.parameters[0], data.titles, data.name)
@@ -84,11 +80,11 @@ def run(options: argparse.Namespace) -> int:
                 console.note(
                     f"there is no column '{name}', so {name} = {formats.numbers(value)} on every row"
                 )
-        table = Table(formula, data, options.wrt, options.mode)
+        table = Table(formula, data, options.wrt, options.mode, as_text=kind != ".parquet")
         has_bar = sys.stderr.isatty() and bool(draft or not sys.stdout.isatty())
         blocks: Iterator[pl.DataFrame] = stack.enter_context(closing(_with_progress(table, data, has_bar)))
         if options.digits is not None:
-            blocks = _rounded(blocks, len(data.titles), options.digits)
+            blocks = (rounded(block, len(data.titles), options.digits) for block in blocks)
         blocks = chain([next(blocks)], blocks)  # Nothing is written until the first block has been read.
         if draft and kind == ".parquet":
             write_parquet(blocks, table.titles, draft)
