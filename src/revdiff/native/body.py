@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from math import frexp
 
@@ -33,7 +33,7 @@ _ON_MASKS: dict[str, Callable[..., Value]] = {
 }
 
 # LLVM's time grows faster than a function does, so a long body is cut into functions of this many nodes.
-PIECE = 400
+_PIECE = 400
 # With more elementary functions than this, each is called, and not written out at every use.
 _MOST_INLINED = 24
 _FUNCTION_WEIGHT = 30
@@ -103,9 +103,9 @@ class Body:
         self._chain = chain
         self._is_inlined = elementary_count(chain) <= _MOST_INLINED
         work = [node for node in chain.nodes if node.args]
-        self._pieces = [work[start : start + PIECE] for start in range(0, len(work), PIECE)] or [[]]
+        self._pieces = [work[start : start + _PIECE] for start in range(0, len(work), _PIECE)]
         self.slots: dict[Node, int] = {}
-        if len(self._pieces) > 1:
+        if len(work) + len(chain.parameters) + len(chain.outputs) > _PIECE:
             shared = dict.fromkeys([*chain.parameters, *chain.outputs])
             for piece in self._pieces:
                 shared.update(
@@ -114,13 +114,15 @@ class Body:
             self.slots = {node: slot for slot, node in enumerate(n for n in shared if n.op is not CONSTANT)}
 
     def emit(
-        self, function: Function, type_: Type, inputs: Sequence[Value], scratch: Value | None
-    ) -> list[Value]:
+        self, function: Function, type_: Type, inputs: Iterable[Value], scratch: Value | None
+    ) -> Iterator[Value]:
+        """It takes each input, and gives each output, only when it must, so that few are held at once."""
         chain = self._chain
-        given = dict(zip(chain.parameters, inputs, strict=True))
+        given = zip(chain.parameters, inputs, strict=True)
         if scratch is None:
-            value_of = _emit_nodes(function, type_, self._pieces[0], given.__getitem__, self._is_inlined)
-            return [as_number(value_of(output)) for output in chain.outputs]
+            nodes = [node for piece in self._pieces for node in piece]
+            value_of = _emit_nodes(function, type_, nodes, dict(given).__getitem__, self._is_inlined)
+            return map(as_number, map(value_of, chain.outputs))
 
         def slot(memory: Value, node: Node) -> Value:
             return memory.at(self.slots[node] * type_.lanes)
@@ -128,7 +130,7 @@ class Body:
         def fetch(memory: Value, node: Node) -> Value:
             return slot(memory, node).load(type_)
 
-        for node, value in given.items():
+        for node, value in given:
             slot(scratch, node).store(as_number(value))
         for count, nodes in enumerate(self._pieces):
             piece = function.module.function(f"{function.name}_piece{count}", VOID, [POINTER], "internal")
@@ -138,4 +140,4 @@ class Body:
                 if node in self.slots:
                     slot(memory, node).store(as_number(value_of(node)))
             function.call(piece.name, VOID, scratch)
-        return list(map(_emit_nodes(function, type_, [], partial(fetch, scratch), False), chain.outputs))
+        return map(_emit_nodes(function, type_, [], partial(fetch, scratch), False), chain.outputs)

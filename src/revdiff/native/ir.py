@@ -195,6 +195,11 @@ class Function:
         self.do(f"{after}:")
         return [self.emit(type_, f"phi {type_} {a}, {b}") for (type_, a), (_, b) in zip(*sides, strict=True)]
 
+    def end_block(self, never: Value) -> None:
+        """A branch that is never taken. LLVM's time grows with the square of a block's loads and stores."""
+        with self.when(never, rare=True):
+            self.call("llvm.trap", VOID)
+
     def switch(self, selector: Value, cases: Mapping[int, Callable[[], None]]) -> None:
         labels, after = {number: self._fresh() for number in cases}, self._fresh()
         targets = " ".join(

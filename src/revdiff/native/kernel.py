@@ -24,6 +24,9 @@ from revdiff.native.values import Type, Value, select
 Word: TypeAlias = Callable[[Tiled], int]
 
 
+_ACCESSES_IN_A_BLOCK = 32
+
+
 def _access(position: int, tiled: Tiled) -> Access:
     reads = tiled.loop.reads
     return reads[position] if position < len(reads) else tiled.loop.writes[position - len(reads)].access
@@ -89,7 +92,7 @@ class KernelWriter:
     def _write_point(self) -> None:
         reads = len(self.loop.reads)
         sources = (self._cursor(position, [], None) for position in range(reads))
-        outputs = self.body.emit(self.function, self.type, [x.load() for x in sources if x], self.scratch)
+        outputs = self.body.emit(self.function, self.type, (x.load() for x in sources if x), self.scratch)
         for position, (write, value) in enumerate(zip(self.loop.writes, outputs, strict=True), start=reads):
             if write.is_checked:
                 self.check(value)
@@ -132,6 +135,8 @@ class KernelWriter:
         access, pace, write = self._accesses[position], self._paces[position], position - len(self.loop.reads)
         if access.buffer is None:
             return None
+        if position % _ACCESSES_IN_A_BLOCK == _ACCESSES_IN_A_BLOCK - 1:
+            self.function.end_block(self.word(lambda t: 0).differs(0))
         start = self.buffer_start(partial(_access, position), access.element)
         if access.element != NUMBER:
             offset = self.word(lambda t: _access(position, t).offset)

@@ -11,7 +11,7 @@ import numpy as np
 from revdiff.chain.shapes import Shape
 from revdiff.chain.structure import Runner, Structure
 from revdiff.native import cpu, recycling
-from revdiff.native.body import PIECE, weight
+from revdiff.native.body import weight
 from revdiff.native.ir import Module
 from revdiff.native.jit import MachineCode, shared_function
 from revdiff.native.loops import NUMBER, Layout, Loop, Plan, TooLargeError, dense_strides
@@ -24,13 +24,14 @@ K = TypeVar("K")
 
 # LLVM takes a few seconds for this much: a node counts 1, and a loop's skeleton and accesses more.
 MOST_WORK = 60_000
-_LOOP_WORK, _ACCESS_WORK = 60, 25
+_LOOP_WORK, _ACCESS_WORK, _SCALAR_ACCESS_WORK = 60, 15, 4
 
 
 def _work(loop: Loop) -> int:
     count = len(loop.accesses)
-    crowding = 1 + count // PIECE  # Accesses are not cut into pieces, so their cost grows faster.
-    return len(loop.body.nodes) + crowding * count * (_ACCESS_WORK if loop.extents else 3) + _LOOP_WORK
+    # A vector loop holds all its addresses at once, so their cost grows faster than their number.
+    each = _ACCESS_WORK * (1 + count // 1000) if loop.extents else _SCALAR_ACCESS_WORK
+    return len(loop.body.nodes) + count * each + _LOOP_WORK
 
 
 class Processor(Generic[K]):

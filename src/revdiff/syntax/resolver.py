@@ -246,8 +246,6 @@ def argument_name(
     """The name of a keyword argument, if the call may still be given it."""
     name = argument.children[0]
     span = (source, name.start, name.end)
-    if name.kind != "name":
-        raise FormulaError("only a name can stand before '='; write == to compare", span)
     if name.text in taken:
         raise FormulaError(f"'{name.text}' is given twice", span)
     if name.text not in allowed:

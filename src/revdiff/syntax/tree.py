@@ -90,7 +90,8 @@ class Callbacks:
 
     def keyword(self, parts: list[Any]) -> Tree:
         """Its children are the name, the value and perhaps the uncertainty."""
-        return Tree("keyword", parts[0].text, parts[::2], parts[0].start, parts[-1].end)
+        name = _leaf("name", parts[0])
+        return Tree("keyword", name.text, [name, *parts[2::2]], name.start, parts[-1].end)
 
     def index(self, parts: list[Any]) -> Tree:
         target, bracket, *items, close = parts
