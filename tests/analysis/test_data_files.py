@@ -105,6 +105,7 @@ def test_columns_bind_by_title_or_position(read, content, chosen):
         (b"\x1f\x8brest", "compressed"),
         (b"PAR1\x15 cut short", "as Parquet"),
         (b"\x00\x81\x8d\x01\x02", "not a text file"),
+        (f"測定、\n{CLEAN}".encode("shift_jis"), "--encoding"),
     ],
 )
 def test_refusals_give_the_row_and_the_cause(read, content, message):

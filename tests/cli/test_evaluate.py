@@ -183,3 +183,12 @@ def test_a_misplaced_command_or_file_is_wrong_usage(tmp_path):
     (tmp_path / "model.txt").write_text("f(x=1): x")
     status, out, err = revdiff("derive", tmp_path / "model.txt")
     assert (status, out) == (2, "") and "write -f before it" in err
+
+
+def test_killing_a_long_batch_leaves_no_traceback_from_its_workers(tmp_path):
+    (tmp_path / "long.txt").write_text("f(x=1): sin(x)*x\n" * 20_000)
+    command = [*COMMAND, tmp_path / "long.txt"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.terminate()
+        assert process.communicate(timeout=60)[1] == b""

@@ -106,7 +106,10 @@ class _TextFile(DataFile):
     is_text = True
 
     def __init__(self, name: str, head: bytes, stream: IO[bytes], wanted: Wanted, spelling: Spelling) -> None:
-        encoding = spelling.encoding or encoding_of(head, name, is_whole=len(head) < _CHUNK_BYTES)
+        try:
+            encoding = spelling.encoding or encoding_of(head, name, is_whole=len(head) < _CHUNK_BYTES)
+        except DataError as error:
+            raise DataError(f"{error}, or name its encoding, as in --encoding shift_jis") from None
         pieces = _decoded(chain([head], iter(partial(self._read, stream), b"")), encoding, name)
         self.name, self.done = name, 0
         *lines, rest = next(pieces, "").removeprefix("\ufeff").split("\n", _HEAD_LINES)

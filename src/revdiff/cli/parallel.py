@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import multiprocessing
 import signal
 import sys
@@ -23,6 +24,7 @@ def _start_worker(reporter: Reporter, sources: Sequence[Source]) -> None:
     global _inherited
     _inherited = reporter, sources
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on.
+    sys.stderr = io.StringIO()  # If the parent is killed, the broken pipe to it is no news.
 
 
 def _outcomes(start: int) -> list[Outcome]:
