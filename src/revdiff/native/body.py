@@ -55,6 +55,11 @@ def weight(body: Chain) -> int:
     return len(body.nodes) + _FUNCTION_WEIGHT * elementary_count(body) + 8 * divisions
 
 
+def code_size(body: Chain) -> int:
+    """About how many instructions the body is written as."""
+    return weight(body) if elementary_count(body) <= _MOST_INLINED else len(body.nodes)
+
+
 def _as_mask(value: Value) -> Value:
     return value if value.type.element == "i1" else value.differs(0.0)
 

@@ -11,7 +11,7 @@ import numpy as np
 from revdiff.chain.shapes import Shape
 from revdiff.chain.structure import Runner, Structure
 from revdiff.native import cpu, recycling
-from revdiff.native.body import weight
+from revdiff.native.body import code_size, weight
 from revdiff.native.ir import Module
 from revdiff.native.jit import MachineCode, shared_function
 from revdiff.native.loops import NUMBER, Layout, Loop, Plan, TooLargeError, dense_strides
@@ -21,17 +21,18 @@ from revdiff.native.target import Target, host
 from revdiff.native.tiling import Grain, Tiled, tiled
 
 K = TypeVar("K")
+Job = tuple[Plan, Structure, Runner | None]
 
 # LLVM takes a few seconds for this much: a node counts 1, and a loop's skeleton and accesses more.
 MOST_WORK = 60_000
-_LOOP_WORK, _ACCESS_WORK, _SCALAR_ACCESS_WORK = 60, 15, 4
+_LOOP_WORK, _ACCESS_WORK, _SCALAR_ACCESS_WORK = 70, 15, 4
 
 
 def _work(loop: Loop) -> int:
     count = len(loop.accesses)
     # A vector loop holds all its addresses at once, so their cost grows faster than their number.
     each = _ACCESS_WORK * (1 + count // 1000) if loop.extents else _SCALAR_ACCESS_WORK
-    return len(loop.body.nodes) + count * each + _LOOP_WORK
+    return code_size(loop.body) + count * each + _LOOP_WORK
 
 
 class Processor(Generic[K]):
@@ -62,16 +63,23 @@ class Processor(Generic[K]):
         return self.arrays.asarray(value, order="C").reshape(-1).reshape(shape)
 
     def runner(self, plan: Plan, structure: Structure, redo: Runner | None) -> Runner:
-        steps = [step for loop in plan.loops for step in tiled(plan, loop, self.grain)]
-        keys = [signature(step.loop) for step in steps]
-        missing = {key: step.loop for key, step in zip(keys, steps, strict=True) if key not in self._kernels}
-        if missing:
-            if sum(map(_work, missing.values())) > MOST_WORK:
-                raise TooLargeError
+        return self.runners([(plan, structure, redo)])[0]
+
+    def runners(self, jobs: Sequence[Job]) -> list[Runner]:
+        """Compiles what they need together. Whether that is too much does not depend on earlier calls."""
+        steps = [
+            [(step, signature(step.loop)) for loop in plan.loops for step in tiled(plan, loop, self.grain)]
+            for plan, _, _ in jobs
+        ]
+        loops = {key: step.loop for some in steps for step, key in some}
+        if sum(map(_work, loops.values())) > MOST_WORK:
+            raise TooLargeError
+        if missing := {key: loop for key, loop in loops.items() if key not in self._kernels}:
             self._kernels.update(zip(missing, self.compile(list(missing.values())), strict=True))
-        return self.launcher(
-            plan, [(step, self._kernels[key]) for step, key in zip(steps, keys, strict=True)], structure, redo
-        )
+        return [
+            self.launcher(plan, [(step, self._kernels[key]) for step, key in some], structure, redo)
+            for (plan, structure, redo), some in zip(jobs, steps, strict=True)
+        ]
 
 
 class Cpu(Processor[Kernel]):

@@ -4,156 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from revdiff.chain.masks import as_numbers, is_nonzero
 from revdiff.chain.nodes import Chain, Node
-from revdiff.chain.op import Value
+from revdiff.chain.op import PARAMETER, Value
 from revdiff.chain.simplify import SimplifiedChain
 from revdiff.chain.structure import Runner, Structure, arranged, positions_in
 from revdiff.native.fusion import fuse
 from revdiff.native.loops import Buffer, Layout, Plan, Role
 from revdiff.native.lowering import LIBRARY_OPS
-from revdiff.native.processor import Processor
+from revdiff.native.processor import Job, Processor
 from revdiff.native.storage import is_view
+
+
+class _Step(NamedTuple):
+    run: Callable[..., Sequence[Value] | None]  # It gives None if a checked value is not finite.
+    sources: Sequence[Node]
+    results: Sequence[Node | int]  # An int is the position of an output.
 
 
 def _is_free(node: Node) -> bool:
     """Whether a node costs so little that each stretch of loops that needs it makes its own."""
-    return is_view(node) or (not node.args and node.op.name != "parameter")
-
-
-class Staged:
-    """Alternates between stretches of loops and library calls. Loops run as late as they can, and so fuse."""
-
-    def __init__(
-        self,
-        processor: Processor[Any],
-        layouts: Sequence[Layout],
-        chain: Chain,
-        structure: Structure,
-        redo: Runner | None,
-    ) -> None:
-        self._processor, self._structure, self._redo = processor, structure, redo
-        # A plan with no loops, which only looks at the arguments.
-        empty = Plan([Buffer(Role.ARGUMENT, layout) for layout in layouts])
-        self._accepts = processor.runner(empty, (), None)
-        self._steps: list[tuple[Callable[..., Sequence[Value] | None], list[Node], list[Node]]] = []
-        self._parameters = chain.parameters
-        self._known = dict(zip(chain.parameters, layouts, strict=True))
-        depth: dict[Node, int] = {}
-        for node in chain.nodes:
-            depth[node] = max((depth[arg] for arg in node.args), default=0) + (node.op.name in LIBRARY_OPS)
-        last = max(depth.values())
-        calls: list[list[Node]] = [[] for _ in range(last)]
-        # The first and the last stretch that needs each node.
-        first, final = dict.fromkeys(chain.nodes, last), dict.fromkeys(chain.outputs, last)
-        for node in reversed(chain.nodes):
-            if node.op.name in LIBRARY_OPS:
-                first[node] = depth[node] - 1
-                calls[first[node]].append(node)
-            for arg in node.args:
-                first[arg] = min(first[arg], first[node])
-                final[arg] = max(final.get(arg, 0), final[node] if _is_free(node) else first[node])
-        crossing: list[list[Node]] = [[] for _ in range(last + 1)]
-        for node in chain.nodes:
-            if (
-                node.args
-                and not _is_free(node)
-                and node.op.name not in LIBRARY_OPS
-                and final[node] > first[node]
-            ):
-                crossing[first[node]].append(node)
-        for stretch in range(last):
-            sources = [_source(arg) for call in calls[stretch] for arg in call.args]
-            self._add_loops(
-                [node for node in dict.fromkeys(crossing[stretch] + sources) if node not in self._known]
-            )
-            for call in reversed(calls[stretch]):
-                self._add_call(call)
-        self._add_ending(chain.outputs)
-
-    def _add_ending(self, outputs: list[Node]) -> None:
-        """An output that is already an array of its own is handed back as it is; the rest are made here."""
-        taken, made = set(self._parameters), []
-        self._results: list[Node] = list(outputs)
-        for position in positions_in(self._structure):
-            node = outputs[position]
-            if node in taken or node not in self._known or not node.shape:
-                self._results[position] = Node(Chain(), node.op, (), (), node.shape)
-                made.append(position)
-            taken.add(node)
-        copied = [outputs[position] for position in made]
-        watched = [node for node in outputs if node not in copied] if self._redo else []
-        if copied or watched:
-            self._add_loops(copied, watched, [self._results[position] for position in made])
-
-    def _add_loops(
-        self, nodes: list[Node], watched: list[Node] | None = None, results: list[Node] | None = None
-    ) -> None:
-        if not nodes and not watched:
-            return
-        m, inputs = SimplifiedChain(), []
-        needed, pending = set(), [*nodes, *(watched or [])]
-        while pending:
-            if (node := pending.pop()) not in needed:
-                needed.add(node)
-                pending += () if node in self._known else node.args
-        values: dict[Node, Value] = {}
-        for node in sorted(needed, key=lambda node: node.number):
-            if node in self._known:
-                inputs.append(node)
-                parameter = m.add_parameter(self._known[node].shape)
-                values[node] = is_nonzero(m, parameter) if node.op.gives_mask else parameter
-            else:
-                values[node] = m[node.op](*(values[arg] for arg in node.args), *node.settings)
-        outputs = [
-            as_numbers(m, values[n], n.shape) if n.op.gives_mask else values[n]
-            for n in (*nodes, *(watched or []))
-        ]
-        is_checked = watched is not None and self._redo is not None
-        plan = fuse(m.finish(outputs), [self._known[node] for node in inputs], range(len(nodes)), is_checked)
-        runner = self._processor.runner(
-            plan, tuple(range(len(nodes))), (lambda *_: None) if is_checked else None
-        )
-        self._steps.append((runner, inputs, results or nodes))
-        self._known.update((node, self._processor.fresh_layout(node.shape)) for node in nodes)
-
-    def _add_call(self, call: Node) -> None:
-        sources = list(dict.fromkeys(map(_source, call.args)))
-        self._steps.append((partial(self._call, call, sources), sources, [call]))
-        self._known[call] = self._processor.fresh_layout(call.shape)
-
-    def _call(self, call: Node, sources: list[Node], *inputs: Value) -> tuple[Value]:
-        xp, values = self._processor.arrays, dict(zip(sources, inputs, strict=True))
-        operands = []
-        for arg in call.args:
-            views = []
-            while arg not in values:
-                views.append(arg)
-                arg = arg.args[0]
-            operand = xp.asarray(values[arg], dtype=np.float64)
-            for view in reversed(views):
-                operand = _evaluated(xp, view, [operand])
-            operands.append(operand)
-        if call.op.name == "matmul":
-            return (xp.matmul(*operands, out=self._processor.empty(call.shape)),)
-        return (self._processor.as_fresh(_evaluated(xp, call, operands), call.shape),)
-
-    def __call__(self, *inputs: Value) -> Any:
-        if self._accepts(*inputs) is None:
-            return None
-        values = dict(zip(self._parameters, inputs, strict=True))
-        with np.errstate(all="ignore"):
-            for step, sources, results in self._steps:
-                made = step(*[values[node] for node in sources])
-                if made is None:
-                    assert self._redo is not None
-                    return self._redo(*inputs)
-                values.update(zip(results, made, strict=True))
-        return arranged(self._structure, [values.get(node) for node in self._results])
+    return is_view(node) or (not node.args and node.op is not PARAMETER)
 
 
 def _source(node: Node) -> Node:
@@ -163,6 +38,132 @@ def _source(node: Node) -> Node:
     return node
 
 
-def _evaluated(xp: Any, node: Node, operands: Sequence[Value]) -> Value:
-    assert callable(node.op.numpy)
-    return node.op.numpy(xp, *operands, *node.settings)
+def _rounds(chain: Chain) -> list[tuple[list[Node], list[Node]]]:
+    """In each round, the nodes that loops must leave in memory, and then the library calls.
+
+    Calls come as early as they can and all else as late, so that the most work shares a stretch of loops.
+    """
+    depth: dict[Node, int] = {}
+    for node in chain.nodes:
+        depth[node] = max((depth[arg] for arg in node.args), default=0) + (node.op.name in LIBRARY_OPS)
+    count = max(depth.values())
+    # The first and the last round that needs each node; the outputs are made after them all.
+    first, last = dict.fromkeys(chain.nodes, count), dict.fromkeys(chain.outputs, count)
+    for node in reversed(chain.nodes):
+        if node.op.name in LIBRARY_OPS:
+            first[node] = depth[node] - 1
+        for arg in node.args:
+            first[arg] = min(first[arg], first[node])
+            last[arg] = max(last.get(arg, 0), last[node] if _is_free(node) else first[node])
+    rounds: list[tuple[list[Node], list[Node]]] = [([], []) for _ in range(count)]
+    for node in chain.nodes:
+        if node.op.name in LIBRARY_OPS:
+            rounds[first[node]][0].extend(map(_source, node.args))
+            rounds[first[node]][1].append(node)
+        elif node.args and not _is_free(node) and last[node] > first[node]:
+            rounds[first[node]][0].append(node)
+    return rounds
+
+
+def _call(processor: Processor[Any], call: Node, *sources: Value) -> tuple[Value]:
+    arrays = processor.arrays
+
+    def evaluated(node: Node, *operands: Value) -> Value:
+        assert callable(node.op.numpy)
+        return node.op.numpy(arrays, *operands, *node.settings)
+
+    operands = []
+    for arg, source in zip(call.args, sources, strict=True):
+        views, operand, end = [], arrays.asarray(source, dtype=np.float64), _source(arg)
+        while arg is not end:
+            views.append(arg)
+            arg = arg.args[0]
+        for view in reversed(views):
+            operand = evaluated(view, operand)
+        operands.append(operand)
+    if call.op.name == "matmul":
+        return (arrays.matmul(*operands, out=processor.empty(call.shape)),)
+    return (processor.as_fresh(evaluated(call, *operands), call.shape),)
+
+
+def _run_job(runners: Sequence[Runner], position: int, *sources: Value) -> Any:
+    return runners[position](*sources)
+
+
+class Staged:
+    def __init__(
+        self,
+        processor: Processor[Any],
+        layouts: Sequence[Layout],
+        chain: Chain,
+        structure: Structure,
+        redo: Runner | None,
+    ) -> None:
+        self._structure, self._redo = structure, redo
+        self._parameters = chain.parameters
+        # A plan with no loops only looks at the arguments.
+        self._jobs: list[Job] = [(Plan([Buffer(Role.ARGUMENT, layout) for layout in layouts]), (), None)]
+        self._known = dict(zip(chain.parameters, layouts, strict=True))  # What the steps so far leave.
+        self._steps: list[_Step] = []
+        self._runners: list[Runner] = []  # One for each job, once all are planned.
+        for kept, calls in _rounds(chain):
+            missing = [node for node in dict.fromkeys(kept) if node not in self._known]
+            self._add_loops(missing, missing, [], is_checked=False)
+            for call in calls:
+                self._steps.append(
+                    _Step(partial(_call, processor, call), list(map(_source, call.args)), [call])
+                )
+            self._known.update((node, processor.fresh_layout(node.shape)) for node in missing + calls)
+
+        # An output that is already an array of its own is handed back as it is; the rest are made now.
+        self._outputs: list[Node | int] = list(chain.outputs)
+        taken, positions = set(chain.parameters), []
+        for position in positions_in(structure):
+            node = chain.outputs[position]
+            if node in taken or node not in self._known or not node.shape:
+                self._outputs[position] = position
+                positions.append(position)
+            taken.add(node)
+        made = [chain.outputs[position] for position in positions]
+        watched = [node for node in chain.outputs if node not in made] if redo else []
+        self._add_loops(made, positions, watched, is_checked=redo is not None)
+        self._runners += processor.runners(self._jobs)
+
+    def _add_loops(
+        self, made: list[Node], results: Sequence[Node | int], watched: list[Node], is_checked: bool
+    ) -> None:
+        """A step that computes these nodes from those that are known."""
+        needed, pending = set(), made + watched
+        if not pending:
+            return
+        while pending:
+            if (node := pending.pop()) not in needed:
+                needed.add(node)
+                pending += () if node in self._known else node.args
+        m, sources, values = SimplifiedChain(), [], {}
+        for node in sorted(needed, key=lambda node: node.number):
+            if node in self._known:
+                sources.append(node)
+                parameter = m.add_parameter(node.shape)
+                values[node] = is_nonzero(m, parameter) if node.op.gives_mask else parameter
+            else:
+                values[node] = m[node.op](*(values[arg] for arg in node.args), *node.settings)
+        m.finish(
+            [as_numbers(m, values[n], n.shape) if n.op.gives_mask else values[n] for n in made + watched]
+        )
+        plan = fuse(m, [self._known[node] for node in sources], range(len(made)), is_checked)
+        self._jobs.append((plan, tuple(range(len(made))), (lambda *_: None) if is_checked else None))
+        self._steps.append(_Step(partial(_run_job, self._runners, len(self._jobs) - 1), sources, results))
+
+    def __call__(self, *inputs: Value) -> Any:
+        if self._runners[0](*inputs) is None:
+            return None
+        values: dict[Node | int, Value] = dict(zip(self._parameters, inputs, strict=True))
+        with np.errstate(all="ignore"):
+            for run, sources, results in self._steps:
+                made = run(*[values[node] for node in sources])
+                if made is None:
+                    assert self._redo is not None
+                    return self._redo(*inputs)
+                values.update(zip(results, made, strict=True))
+        return arranged(self._structure, [values.get(output) for output in self._outputs])
