@@ -200,8 +200,9 @@ def test_floats_follow_numpy_and_scipy_at_special_values(op):
 
 
 def test_every_function_of_the_language_is_there():
-    names = """sin cos tan sec csc cot asin acos atan atan2 sinh cosh tanh asinh acosh atanh arcsin arccos arctan arctan2
-        arcsinh arccosh arctanh exp expm1 ln log log2 log10 log1p sqrt cbrt pow hypot abs sign floor ceil round mod clip
-        where if sigmoid softplus relu logaddexp xlogy sinc erf erfc gamma lgamma digamma max min sum mean prod logsumexp
-        softmax log_softmax norm dot outer transpose reshape concat cumsum len solve cross_entropy"""
+    names = """sin cos tan sec csc cot asin acos atan atan2 sinh cosh tanh asinh acosh atanh arcsin arccos
+        arctan arctan2 arcsinh arccosh arctanh exp expm1 ln log log2 log10 log1p sqrt cbrt pow hypot abs sign
+        floor ceil round mod clip where if sigmoid softplus relu logaddexp xlogy sinc erf erfc gamma lgamma
+        digamma max min sum mean prod logsumexp softmax log_softmax norm dot outer transpose reshape concat
+        cumsum len solve cross_entropy"""
     assert set(names.split()) <= BUILTINS.keys()

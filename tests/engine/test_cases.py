@@ -11,6 +11,7 @@ from tests import reference
 from tests.engines import ALL, CALLED, COMPILED, MODES, Interpreter, Mapped, assert_matches
 
 LN2 = math.log(2)
+TINY = math.exp(-40)
 
 
 def case(formula, value, *partials, wrt=None, hessian=None):
@@ -39,6 +40,7 @@ SCALAR_RULES = [
     case("f(K=2, n=1.5): n/(1 + (K/0)^n) + (0/K)^n", 0, 0, 0, hessian=[[0, 0], [0, 0]]),
     case("f(K=2, n=1.5): 1/(1 + exp(-n*(ln(0) - ln(K))))", 0, 0, 0),
     case("f(a=2, D=3): sqrt(a*(D*0)) + a", 2, 1, 0),
+    case("f(b=2): sqrt(log(1, b)) + b", 2, 1, hessian=[[0]]),
     case("f(y=0): xlogy(0, y) + y", 0, 1, hessian=[[0]]),
     # Any other 0 * inf stays NaN, and spoils no other partial.
     case("f(x=1, y=0): sqrt(x*y)", 0, None, None),
@@ -99,6 +101,16 @@ ARRAY_RULES = [
     case("f(x=[0, 1000]): ln(softmax(x))[0] + ln(softmax(x)[0]) + ln(exp(x)/sum(exp(x)))[0]", -3000, [3, -3]),
     case("f(z=[40, 0]): cross_entropy(z, 0)", math.exp(-40), [-math.exp(-40), math.exp(-40)]),
     case("f(z=[0, 1000, -inf]): cross_entropy(z, 0)", 1000, [-1, 1, 0]),
+    case("f(x=[40, 0]): softmax(x)[0]", 1, [TINY, -TINY], hessian=[[-TINY, TINY], [TINY, -TINY]]),
+    case("f(x=[40, 0]): log_softmax(x)[0]", -TINY, [TINY, -TINY], hessian=[[-TINY, TINY], [TINY, -TINY]]),
+    case("f(x=[40, 0]): logsumexp(x)", 40, [1, TINY], hessian=[[TINY, -TINY], [-TINY, TINY]]),
+    case(
+        "f(x=[1, 2, 1]): p = softmax(x + [0, -inf, 0]); sum(xlogy(p, p)) + p[0]",
+        0.5 - LN2,
+        [0.25, 0, -0.25],
+        hessian=[[0.25, 0, -0.25], [0, 0, 0], [-0.25, 0, 0.25]],
+    ),
+    case("f(x=[[900, 0], [900, 0]]): (exp(x)/sum(exp(x), axis=0))[0, 0]", 0.5, [[0.25, 0], [-0.25, 0]]),
     case("f(x=[1, 2]): sum(x[2:]) + prod(x[2:]) + x[-1]", 3, [0, 1]),
 ]
 

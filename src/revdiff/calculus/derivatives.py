@@ -117,12 +117,12 @@ def jacobian(at: Linearization, mode: Mode | None = None) -> list[list[Value]]:
 
 def with_same_parameters(chain: Chain) -> tuple[SimplifiedChain, list[Node]]:
     """An empty chain to write a derivative into, and its parameters."""
-    new = SimplifiedChain()
+    new = SimplifiedChain(guards_digits=True)
     return new, [new.add_parameter(parameter.shape, parameter.name) for parameter in chain.parameters]
 
 
 def gradient_chain(chain: Chain, wrt: Sequence[int], careful: bool = True, mode: Mode | None = None) -> Chain:
-    """A chain whose outputs are this one's, and then the partials of each. It can be differentiated in its turn."""
+    """Its outputs are the chain's, and then the partials of each. It can be differentiated in its turn."""
     m, inputs = with_same_parameters(chain)
     at = linearize(chain, m, inputs, wrt, careful)
     return m.finish([*results(at), *(block for row in jacobian(at, mode) for block in row)])

@@ -15,6 +15,9 @@ from revdiff.chain.op import OPS, Op, Rule, Value
 class Algebra(dict[Op, Rule]):
     """`m[op]` and `m.name` are the function that applies an operation."""
 
+    # Whether rules take the long way round to keep every digit. A formula for people to read does not.
+    guards_digits = True
+
     def __bool__(self) -> bool:
         return True  # It is a dict only so that looking up an operation is quick.
 

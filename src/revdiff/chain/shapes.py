@@ -46,6 +46,8 @@ def checked_axes(axis: int | Sequence[int] | None, shape: Shape) -> Axes:
         return tuple(range(len(shape)))
     given = tuple(axis) if isinstance(axis, Sequence) else (axis,)
     for one in given:
+        if not hasattr(one, "__index__"):
+            raise ShapeError(f"an axis must be an integer, not {one!r}")
         if not -len(shape) <= one < len(shape):
             raise ShapeError(f"there is no axis {one} in {describe(shape)}")
     axes = tuple(int(one) % len(shape) for one in given)

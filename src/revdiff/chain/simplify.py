@@ -17,8 +17,9 @@ class SimplifiedChain(Chain):
     mask, until a node needs it, so rules can see what it is.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, guards_digits: bool = False) -> None:
         super().__init__()
+        self.guards_digits = guards_digits
         self._known: dict[Hashable, Node] = {}
 
     def node_for(self, value: Value) -> Node:

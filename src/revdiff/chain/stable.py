@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 
 from revdiff.chain.algebra import Algebra
 from revdiff.chain.op import CONSTANT, OPS, Op, Value
-from revdiff.chain.shapes import shape_of, with_unit_axes
+from revdiff.chain.shapes import shape_of, with_rank, with_unit_axes
 
 # Comparing two exponents stops here, to keep a build linear in the formula's size.
 _MOST_COMPARED = 2000
@@ -56,6 +56,10 @@ def _same(first: Value, second: Value) -> bool:
         a, b = pending.pop()
         if a is b or (_number(a) is not None and _number(a) == _number(b)):
             continue
+        if hasattr(a, "tobytes") and hasattr(b, "tobytes"):  # Plain arrays among traced values.
+            if a.shape == b.shape and a.tobytes() == b.tobytes():
+                continue
+            return False
         args_a, args_b = getattr(a, "args", ()), getattr(b, "args", ())
         if not args_a or len(args_a) != len(args_b) or a.op is not b.op or a.settings != b.settings:
             return False
@@ -80,7 +84,7 @@ def _quotient(m: Algebra, top: Value, bottom: Value) -> Value | None:
     total = next(iter(_operands(bottom, "reshape")), bottom)
     if (v := _summed_exponent(total)) is not None and _same(u, v):
         (axes,) = total.settings
-        if shape_of(bottom) in ((), with_unit_axes(shape_of(u), axes)):
+        if with_rank(shape_of(bottom), len(shape_of(u))) == with_unit_axes(shape_of(u), axes):
             return m.softmax(u, axes)
     return None
 

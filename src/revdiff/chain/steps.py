@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 from revdiff.chain.algebra import Algebra
-from revdiff.chain.masks import as_numbers, both, either, filled, is_nonzero
+from revdiff.chain.masks import as_numbers, both, either, filled, is_nonzero, negated
 from revdiff.chain.op import Mask, Value
 from revdiff.chain.shapes import (
     Axes,
@@ -51,11 +51,13 @@ class Site:
     def shape(self, position: int = 0) -> Shape:
         return getattr(self.args[position], "shape", ())
 
-    def unpinned(self, position: int) -> Mask:
-        """Where an argument is anything but a fixed zero, which would pin each product with it."""
+    def unpinned(self, position: int, pin: float = 0.0) -> Mask:
+        """Where an argument is anything but a fixed `pin`, as a zero pins each product with it."""
         if self._varies is None or self._varies[position] is True:
             return True
-        return either(self.m, self._varies[position], is_nonzero(self.m, self.args[position]))
+        return either(
+            self.m, self._varies[position], negated(self.m, self.m.is_equal(self.args[position], pin))
+        )
 
 
 class Step:

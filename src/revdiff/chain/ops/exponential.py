@@ -68,6 +68,7 @@ elementwise(
     lambda m, x, base, out: m.div(m.div(1.0, m.ln(base)), x),
     lambda m, x, base, out: -m.div(m.div(out, m.ln(base)), base),
     definition=_log_base,
+    pins=lambda m, x, base, out: (m.is_equal(x, 1.0), False),
     domain=[POSITIVE, (1.5, 9.0)],
     symbol="log",
 )

@@ -181,6 +181,8 @@ def concat(m: Algebra, *parts: Value, axis: int = 0) -> Value:
 
 
 def reshape(m: Algebra, x: Value, *lengths: int) -> Value:
+    if not all(hasattr(length, "__index__") for length in lengths):
+        raise ShapeError(f"the lengths of a shape must be integers, not {lengths}")
     size, known = prod(shape_of(x)), prod(length for length in lengths if length != -1)
     shape = tuple(size // known if length == -1 and known else length for length in lengths)
     if lengths.count(-1) > 1 or prod(shape) != size or any(length < 0 for length in shape):

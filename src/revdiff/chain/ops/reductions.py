@@ -115,10 +115,24 @@ _reduction(
 _reduction("logsumexp", lambda m, x, total, axes: Scale(m.softmax(x, axes)), definition=_logsumexp)
 
 
-def _less_weighted_mean(site: Site, weights: Value, then: Path) -> list[Path]:
-    """t - Σ weights·t: the derivative of log_softmax, of which that of softmax is a multiple."""
-    total = summing(site.shape(), *site.settings)
-    return [then, [Scale(-weights), total, total.transposed(), *then]]
+def _less_weighted_mean(site: Site, weights: Value, factor: Value) -> list[Path]:
+    """factor · (t - Σ weights·t): the derivative of log_softmax, of which that of softmax is a multiple.
+
+    A weight near 1 is set apart, since 1 - weight would lose every digit and the others' sum does not.
+    """
+    m, (axes,) = site.m, site.settings
+    total = summing(site.shape(), axes)
+    then = Scale(factor, site.unpinned(0, -inf))  # What a fixed -inf masks out stays constant.
+    if not m.guards_digits:
+        return [[then], [Scale(-weights), total, total.transposed(), then]]
+    leads = m.is_less(0.5, weights)
+    others = m.select(leads, 0.0, weights)
+    rest = _aligned(m, m.sum(others, axes), weights, axes)
+    return [
+        [Scale(m.select(leads, rest, 1.0)), then],
+        [Scale(-others), total, total.transposed(), then],
+        [Scale(others - weights), total, total.transposed(), Scale(m.select(leads, 0.0, 1.0)), then],
+    ]
 
 
 def _same_shape(shape: Shape, setting: Any) -> Shape:
@@ -129,7 +143,7 @@ register(
     ArrayOp(
         "softmax",
         _same_shape,
-        lambda site, _: _less_weighted_mean(site, site.result, [Scale(site.result)]),
+        lambda site, _: _less_weighted_mean(site, site.result, site.result),
         settings=1,
         definition=_softmax,
     )
@@ -138,7 +152,7 @@ register(
     ArrayOp(
         "log_softmax",
         _same_shape,
-        lambda site, _: _less_weighted_mean(site, site.m.softmax(*site.args, *site.settings), []),
+        lambda site, _: _less_weighted_mean(site, site.m.softmax(*site.args, *site.settings), 1.0),
         settings=1,
         definition=_log_softmax,
     )
