@@ -128,3 +128,73 @@ def test_scipy_minimizes_it():
     data = X, 2 * np.exp(-0.5 * X)
     found = scipy.optimize.minimize(f.value_and_grad, [1, 1], data, "trust-ncg", jac=True, hessp=f.hvp)
     assert_allclose(found.x, [2, 0.5], rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "x * (n & 1) + (n ^ 1) + (n >> 1) + x[~n]",
+        "x * (n in {1, 2}) + {2: 3.0}.get(n, 1)",
+        "np.zeros(n) + np.tile(x, n)[:2]",
+        "np.split(x, n + 1)[0] * np.linalg.norm(x, n)",
+    ],
+)
+def test_an_int_is_fixed_wherever_it_is_needed_as_an_int(expression):
+    f = eval(f"lambda x, n: {expression}")
+    assert_allclose(revdiff.compile(f, wrt="x")(X, 2), f(X, 2))
+    with pytest.raises((revdiff.Error, TypeError)):
+        revdiff.compile(f)(X, 2)
+
+
+def test_fixing_ints_for_one_call_does_not_fix_them_for_the_next():
+    seen = []
+
+    def f(x, n, how):
+        seen.append(n)
+        return x[n] if how == "pick" else sum(x[i] for i in range(n))
+
+    compiled = revdiff.compile(f, wrt="x")
+    assert compiled(X, 2, "add") == -0.5
+    seen.clear()
+    assert [compiled(X, n, "pick") for n in range(3)] == list(X)
+    assert compiled(X, 2, "add") == -0.5
+    assert len(seen) == 1
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        "y = np.diff(x > 0)",
+        "y = (x > 0) + np.array([True, False, True])",
+        "y = np.stack([x > 0, x]) * (x > 1)",
+        "m = (x > 0).copy(); y = m + np.roll(m, 1) + np.where(x > 1, m, m)",
+        "m = (x > 0).astype(float); y = m + m",
+        "m = x > 0; y = ~np.pad(m, 1)[1:] | (m @ m)",
+        "y = np.zeros_like(x); y[...] = x > 0; y = y + y",
+        "m = x > 0; y = m; m &= x > 1",
+        "m = x > 0; m[0] = False; m[1] = 5; y = m + m",
+        "m = np.zeros_like(x > 0); m |= x > 1; y = ~m",
+    ],
+)
+def test_booleans_behave_as_numpys(statements):
+    def f(x):
+        names = {"np": np, "x": x}
+        exec(statements, names)
+        return names["y"]
+
+    assert_array_equal(revdiff.compile(f)(X), f(X).astype(float))
+
+
+def test_a_copy_of_a_mask_is_no_list_of_indices():
+    with pytest.raises(revdiff.TracingError, match=r"np\.where"):
+        revdiff.compile(lambda x: x[(x > 0).copy()])(X)
+
+
+def test_map_takes_every_form_of_call():
+    assert_allclose(revdiff.compile(np.sin).map(X), (np.sin(X), np.cos(X)))
+    series = revdiff.compile(lambda x, n, *, k=1.0: k * sum(x**i for i in range(n)), wrt="x")
+    out = np.empty((2, 3))
+    series.map(X, 3, k=2.0, out=out)
+    assert_allclose(out, [2 + 2 * X + 2 * X**2, 2 + 4 * X])
+    partials = revdiff.compile(lambda p: p["a"] * p["b"]).map({"a": X, "b": 2.0})[1]
+    assert_array_equal([partials["a"], partials["b"]], [[2, 2, 2], X])

@@ -107,3 +107,15 @@ def test_the_spiral_is_learnt():
 
 def test_the_rhyme_is_learnt():
     assert language_model.train() == language_model.RHYME
+
+
+def test_changing_a_plain_input_afterwards_changes_no_gradient():
+    scaled = primitive(lambda x, a, b: x * a * b, lambda x, a, out, g, b: (g * a * b, None))
+
+    def f(x):
+        a, b = [1.0, 2.0, 3.0], np.ones(3)
+        y = scaled(x, a, b=b)
+        a[0], b[1] = 9.0, 9.0
+        return y.sum()
+
+    assert_allclose(grad(f)(X), [1, 2, 3])

@@ -273,3 +273,34 @@ def test_memory_is_linear_when_a_loop_reads_a_large_array():
     tracemalloc.stop()
     assert slopes.sum() == 2 * 300 * 300
     assert peak < 15e6
+
+
+def test_textbook_forms_are_stable_where_the_exponent_holds_plain_arrays():
+    data = np.array([[900.0], [-900.0], [0.0]])
+    value, slope = value_and_grad(lambda w: np.sum(np.exp(data @ w) / (1 + np.exp(data @ w))))(np.ones(1))
+    assert (value, slope.tolist()) == (1.5, [0])
+    rows = jvp(lambda z: np.exp(z) / np.exp(z).sum(1)[:, None])(np.full((1, 2), 900.0), np.eye(2)[:1])
+    assert_allclose(rows, [[[0.5, 0.5]], [[0.25, -0.25]]])
+
+
+@pytest.mark.parametrize("divisor", [0.0, math.inf, -math.inf])
+def test_floor_division_at_the_extremes(divisor):
+    with np.errstate(all="ignore"):
+        assert_array_equal(jvp(lambda x: x // divisor)(X, X), (X // divisor, np.zeros(3)))
+
+
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        lambda x: revdiff.math.softmax(x, axis="a"),
+        lambda x: revdiff.math.reshape(x, 3.0),
+        lambda x: revdiff.math.stack(3),
+        lambda x: x.cumprod(3),
+        lambda x: np.where(x > 0, x),
+        lambda x: np.where(np.ma.array(X > 0, mask=X > 1), x, 0),
+        lambda x: revdiff.check_grad(np.sum, X, argnum="a"),
+    ],
+)
+def test_misuse_raises_revdiffs_errors(misuse):
+    with pytest.raises(revdiff.Error):
+        jacobian(misuse)(X)

@@ -116,3 +116,10 @@ def test_refusals():
     with pytest.raises(ValueError, match="sequence") as caught:  # NumPy's own, with ours as its cause.
         np.zeros(2)[0] = w[0]
     assert isinstance(caught.value.__cause__, revdiff.TracingError)
+
+
+def test_an_intermediate_result_gets_nothing_from_what_was_not_selected():
+    x = Variable([4.0])
+    joined = np.concatenate([[-1.0], x])
+    np.sqrt(joined)[1].backward()
+    assert_array_equal(joined.grad, [0, 0.25])

@@ -8,24 +8,27 @@ from functools import lru_cache, partial
 from inspect import Parameter
 from itertools import compress
 from numbers import Number
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from revdiff.calculus.derivatives import Mode
 from revdiff.chain.nodes import Chain
 from revdiff.chain.op import Value
-from revdiff.chain.shapes import Shape
+from revdiff.chain.shapes import Shape, shape_of
 from revdiff.engine.compiled import CompiledFunction, Model
 from revdiff.engine.formula import Wrt
 from revdiff.engine.requests import Kind
-from revdiff.errors import ArgumentError, TracingError
+from revdiff.errors import ArgumentError
 from revdiff.tracing.calls import chain_of
 from revdiff.tracing.containers import Layout, flatten, leaf_names, leaves_like, rebuild
-from revdiff.tracing.recorder import BOOLEAN, apply, holds_traced, operand
+from revdiff.tracing.recorder import holds_traced, is_boolean, marked_boolean, operand
 from revdiff.tracing.records import Handle
 
+Method = Kind | Literal["map"]
+
 _MOST_REMEMBERED = 64
+_INTS = (int, np.integer)
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD, Parameter.VAR_POSITIONAL)
 # What a leaf of the arguments can be, if it is not `Fixed`.
 _NUMBERS, _BOOLEANS = "numbers", "booleans"
@@ -60,17 +63,16 @@ def _role(leaf: Any, fixes_ints: bool) -> Any:
     if type(leaf) is np.ndarray:
         return _BOOLEANS if leaf.dtype.char == "?" else _NUMBERS
     if type(leaf) is float or isinstance(leaf, Handle):
-        return _BOOLEANS if getattr(leaf, "dtype", None) == np.bool_ else _NUMBERS
+        return _BOOLEANS if is_boolean(leaf) else _NUMBERS
     if (
         isinstance(leaf, bool | np.bool_ | str)
         or (callable(leaf) and isinstance(leaf, Hashable))
-        or (fixes_ints and isinstance(leaf, int | np.integer))
+        or (fixes_ints and isinstance(leaf, _INTS))
     ):
         return Fixed(leaf, type(leaf))
-    if isinstance(leaf, list) and holds_traced(leaf):
-        return _NUMBERS
-    dtype = np.asarray(leaf).dtype if isinstance(leaf, list) else getattr(leaf, "dtype", "")
-    return _BOOLEANS if str(dtype).lower().startswith("bool") else _NUMBERS
+    if isinstance(leaf, list):
+        leaf = operand(leaf) if holds_traced(leaf) else np.asarray(leaf)
+    return _BOOLEANS if is_boolean(leaf) else _NUMBERS
 
 
 class CompiledPython(CompiledFunction):
@@ -93,9 +95,11 @@ class CompiledPython(CompiledFunction):
         name = getattr(function, "__name__", type(function).__name__)
         super().__init__(_model(name, [x.name for x in positional], function, defaults), wrt, mode)
         self._plain = Form((*[None] * len(positional), flatten({}, [])), (_NUMBERS,) * len(positional))
-        self._fixes_ints = False
         compile_form = partial(_compile_form, function, self.model, self._wrt, self._is_variadic, mode)
         self._flattened = lru_cache(_MOST_REMEMBERED)(compile_form)
+        self._can_trace = lru_cache(_MOST_REMEMBERED)(
+            partial(_can_trace, self.model, self._plain, self._flattened)
+        )
 
     def _bound(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
         """An argument for each positional parameter, and then a dict of the other keyword arguments."""
@@ -108,41 +112,46 @@ class CompiledPython(CompiledFunction):
         given = [bound.get(name, self.model.defaults.get(name, ())) for name in self.parameters]
         return [*given, {name: x for name, x in keywords.items() if name not in self.parameters}]
 
-    def _call(self, kind: Kind, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-        try:
-            return self._call_by_form(kind, args, keywords, self._fixes_ints)
-        except TracingError:
-            leaves: list[Any] = []
-            flatten((args, keywords, self.model.defaults), leaves, _is_array)
-            if self._fixes_ints or not any(isinstance(leaf, int | np.integer) for leaf in leaves):
-                raise
-        # An int is traced if it can be, as an index can. One that counts a loop has to be fixed.
-        result = self._call_by_form(kind, args, keywords, True)
-        self._fixes_ints = True
-        return result
-
-    def _call_by_form(
-        self, kind: Kind, args: Sequence[Any], keywords: Mapping[str, Any], fixes_ints: bool
-    ) -> Any:
-        given, vectors = self._split_vectors(kind, args) if kind in ("jvp", "vjp", "hvp") else (args, ())
-        layouts, roles, inputs = [], [], []
-        for position, argument in enumerate(self._bound(given, keywords)):
+    def _form(self, arguments: Sequence[Any], fixes_ints: bool) -> tuple[Form, list[Any], bool]:
+        """The form of a call, the leaves that are traced, and whether an int outside `wrt` is among them."""
+        layouts, roles, inputs, has_ints = [], [], [], False
+        for position, argument in enumerate(arguments):
             leaves: list[Any] = []
             layouts.append(flatten(argument, leaves, _is_array))
             is_varied = position in self._wrt
             for leaf in leaves:
-                role = (
-                    _NUMBERS
-                    if is_varied and isinstance(leaf, str)
-                    else _role(leaf, fixes_ints and not is_varied)
-                )
-                roles.append(role)
-                if type(role) is not Fixed:
+                is_text = is_varied and isinstance(leaf, str)  # To be refused, as any text among numbers is.
+                roles.append(_NUMBERS if is_text else _role(leaf, fixes_ints and not is_varied))
+                if type(roles[-1]) is not Fixed:
                     inputs.append(operand(leaf) if isinstance(leaf, list) and holds_traced(leaf) else leaf)
-        form = Form(tuple(layouts), tuple(roles))
+                    has_ints = has_ints or (not is_varied and isinstance(leaf, _INTS))
+        return Form(tuple(layouts), tuple(roles)), inputs, has_ints
+
+    def map(self, /, *args: Any, out: Any = None, **keywords: Any) -> Any:
+        result = None if keywords or out is not None else self._map(*args)
+        return self._call_by_form("map", args, keywords, out) if result is None else result
+
+    def _call(self, kind: Kind, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+        return self._call_by_form(kind, args, keywords)
+
+    def _call_by_form(
+        self, kind: Method, args: Sequence[Any], keywords: Mapping[str, Any], out: Any = None
+    ) -> Any:
+        vectors: Sequence[Any] = ()
+        given = args
+        if kind in ("jvp", "vjp", "hvp"):
+            given, vectors = self._split_vectors(kind, args)
+        arguments = self._bound(given, keywords)
+        form, inputs, has_ints = self._form(arguments, fixes_ints=False)
+        # An int is traced if it can be, as an index can. One that counts a loop has to be fixed.
+        if has_ints and not self._can_trace(form, *(() if kind == "map" else _shape(x) for x in inputs)):
+            form, inputs, _ = self._form(arguments, fixes_ints=True)
         if form == self._plain:
+            if kind == "map":
+                return super().map(*inputs, out=out)
             return super()._call(kind, args if vectors else inputs, keywords if vectors else {})
         flat, is_traced = self._flattened(form)
+        layouts = form.layouts
         varied = (
             layouts[self._wrt[0]] if self._is_bare else (tuple, None, tuple(layouts[i] for i in self._wrt))
         )
@@ -153,10 +162,26 @@ class CompiledPython(CompiledFunction):
                 vector = list(compress(parts, is_traced))
             inputs.insert(max(flat._wrt, default=-1) + 1, vector)
         method = flat if kind == "value" else getattr(flat, kind)
-        return _nested_result(kind, method(*inputs), varied, is_traced)
+        return _nested_result(
+            kind, method(*inputs) if out is None else method(*inputs, out=out), varied, is_traced
+        )
 
 
-def _nested_result(kind: Kind, result: Any, varied: Layout, is_traced: Sequence[bool]) -> Any:
+def _shape(leaf: Any) -> Shape:
+    return np.shape(leaf) if isinstance(leaf, list | range) else shape_of(leaf)
+
+
+def _can_trace(
+    model: Model, plain: Form, flattened: Callable[[Form], Any], form: Form, *shapes: Shape
+) -> bool:
+    try:
+        (model if form == plain else flattened(form)[0].model).chain(shapes)
+    except Exception:  # What wants a true int fails in its own way. Any other fault recurs with ints fixed.
+        return False
+    return True
+
+
+def _nested_result(kind: Method, result: Any, varied: Layout, is_traced: Sequence[bool]) -> Any:
     """Derivatives nest as the varied arguments do, with None for a leaf that is fixed."""
 
     def nested(parts: Iterable[Any]) -> Any:
@@ -165,7 +190,7 @@ def _nested_result(kind: Kind, result: Any, varied: Layout, is_traced: Sequence[
             varied, remaining if all(is_traced) else (next(remaining) if x else None for x in is_traced)
         )
 
-    if kind in ("value_and_grad", "vjp"):
+    if kind in ("value_and_grad", "vjp", "map"):
         return result[0], nested(result[1])
     if kind in ("jacobian", "hvp"):
         return nested(result)
@@ -200,7 +225,7 @@ def _compile_form(
         leaves = (
             role.value
             if type(role) is Fixed
-            else apply(BOOLEAN, [next(remaining)])
+            else marked_boolean(next(remaining))
             if role == _BOOLEANS
             else next(remaining)
             for role in form.leaves

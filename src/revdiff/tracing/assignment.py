@@ -16,8 +16,23 @@ from revdiff.chain.steps import reshaped
 from revdiff.errors import ShapeError, TracingError
 from revdiff.tracing.drafts import Draft
 from revdiff.tracing.indexing import elements, get_item, items_of, numbering, picked
-from revdiff.tracing.recorder import TRACED, VARIABLES, is_boolean, is_unknown, operand, traced_constant
+from revdiff.tracing.recorder import (
+    TRACED,
+    VARIABLES,
+    as_boolean,
+    is_boolean,
+    is_unknown,
+    operand,
+    traced_constant,
+)
 from revdiff.tracing.records import Handle
+
+
+class _Reference(ref[Handle]):
+    """Hashed by its own identity, since a value that `compile` traces has no hash."""
+
+    __slots__ = ()
+    __hash__ = object.__hash__
 
 
 def as_view(view: Value, base: Value, derive: Callable[[Any], Any]) -> Value:
@@ -26,7 +41,7 @@ def as_view(view: Value, base: Value, derive: Callable[[Any], Any]) -> Value:
         view.source = base, derive
         if base.views is None:
             base.views = set()
-        base.views.add(ref(view, base.views.discard))
+        base.views.add(_Reference(view, base.views.discard))
     return view
 
 
@@ -84,8 +99,9 @@ def _views(owner: Handle) -> list[tuple[Handle, np.ndarray]]:
     return found[1:]
 
 
-def _fitted(value: Any, shape: Shape) -> Value:
-    value = operand(value)
+def _fitted(value: Any, x: Handle, shape: Shape) -> Value:
+    """The value as x would hold it, in a part of this shape."""
+    value = as_boolean(operand(value)) if x.is_boolean else operand(value)
     given = shape_of(value)
     while len(given) > len(shape) and given[0] == 1:
         given = given[1:]
@@ -99,14 +115,14 @@ def overwrite(x: Handle, value: Any) -> None:
     if x.source is not None:
         set_item(x, ..., value)
         return
-    views, value = _views(x), _fitted(value, x.shape)
+    views, value = _views(x), _fitted(value, x, x.shape)
     x.point_at((value if isinstance(value, Handle) else traced_constant(value, x)).record)
     for view, places in views:
         view.point_at(elements(x, places).record)
 
 
 def set_item(x: Handle, key: Any, value: Any) -> None:
-    if is_boolean(key) and not shape_of(operand(value)):
+    if is_unknown(key) and is_boolean(key) and not shape_of(operand(value)):
         mask = reshaped(TRACED, key, key.shape + (1,) * (len(x.shape) - key.ndim))
         overwrite(x, TRACED.select(is_nonzero(TRACED, mask), value, x))
         return
@@ -116,7 +132,7 @@ def set_item(x: Handle, key: Any, value: Any) -> None:
         return
     owner, places = _owner(x)
     places = picked(places, items)
-    views, value = _views(owner), _fitted(value, places.shape)
+    views, value = _views(owner), _fitted(value, x, places.shape)
     if owner.draft is None:
         owner.point_at(owner.record)
         owner.draft = Draft(owner.latest)
@@ -140,4 +156,4 @@ def spread(x: Handle, items: tuple[Any, ...], value: Any) -> Value:
     """Zeros of x's shape, with the value added at the items' places."""
     shape = x.shape
     places = get_item(numbering(shape).astype(float), items)
-    return reshaped(TRACED, TRACED.put(_fitted(value, shape_of(places)), places, (prod(shape),)), shape)
+    return reshaped(TRACED, TRACED.put(_fitted(value, x, shape_of(places)), places, (prod(shape),)), shape)

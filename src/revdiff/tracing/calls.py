@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -49,10 +50,10 @@ def _run(trace: Trace, function: Callable[[], Any], is_leaf: Any) -> tuple[Any, 
 
 
 def positions_of(argnum: Argnum, count: int) -> list[int]:
-    positions = [argnum] if isinstance(argnum, int) else argnum
+    positions = list(argnum) if isinstance(argnum, Iterable) else [argnum]
     for position in positions:
-        if not -count <= position < count:
-            raise ArgumentError(f"argnum is {position}, but the call has {count} positional arguments")
+        if not isinstance(position, Integral) or not -count <= position < count:
+            raise ArgumentError(f"argnum is {position!r}, but the call has {count} positional arguments")
     return [position % count for position in positions]
 
 

@@ -12,7 +12,7 @@ from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import CONSTANT, PARAMETER, Value
 from revdiff.chain.shapes import shape_of
 from revdiff.tracing.kernels import KERNELS
-from revdiff.tracing.recorder import BOOLEAN, IDENTITY, TRACED
+from revdiff.tracing.recorder import TRACED
 from revdiff.tracing.records import Length, Record, ancestors, operation
 
 
@@ -38,9 +38,7 @@ class RecordedChain(Chain):
                 self.node_of[record] = self.add_parameter(record.shape)
             else:
                 nodes = [self._node(arg) for arg in args]
-                self.node_of[record] = self.append(
-                    IDENTITY if op is BOOLEAN else op, nodes, settings, record.shape
-                )
+                self.node_of[record] = self.append(op, nodes, settings, record.shape)
         self.outputs = [self._node(output) for output in outputs]
         self._input_count = len(inputs)
 

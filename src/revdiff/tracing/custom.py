@@ -29,6 +29,15 @@ def _lent(x: Value) -> Value:
     return TRACED.root(x) if isinstance(x, Handle) else np.array(x) if shape_of(x) else np.float64(x)
 
 
+def _kept(x: Any) -> Any:
+    """A plain input as it is now, whatever its owner does to its arrays and containers later."""
+    if type(x) is dict:
+        return {key: _kept(item) for key, item in x.items()}
+    if type(x) in (list, tuple):
+        return type(x)(map(_kept, x))
+    return x.copy("K") if isinstance(x, np.ndarray) else x
+
+
 def _in_algebra(m: Algebra, function: Function, values: Sequence[Value]) -> Value:
     """Calls Python code on values of any kind. For the nodes of a chain, that means tracing it."""
     if isinstance(m, Chain):
@@ -49,10 +58,8 @@ class CustomOp(ArrayOp):
         )
         self._primitive = primitive
         self.places = [place for place, x in enumerate(inputs) if isinstance(x, Handle)]
-        self._inputs = [
-            None if isinstance(x, Handle) else x.copy() if type(x) is np.ndarray else x for x in inputs
-        ]
-        self._keywords = keywords
+        self._inputs = [None if isinstance(x, Handle) else _kept(x) for x in inputs]
+        self._keywords = {name: _kept(x) for name, x in keywords.items()}
 
     def _all_inputs(self, values: Sequence[Value]) -> list[Any]:
         inputs = list(self._inputs)

@@ -12,10 +12,13 @@ from revdiff.chain.op import Rule, Value
 from revdiff.chain.shapes import with_rank
 from revdiff.errors import TracingError
 from revdiff.tracing.assignment import as_view, overwrite
+from revdiff.tracing.containers import flatten, rebuild
 from revdiff.tracing.recorder import (
     IDENTITY,
     apply,
+    as_boolean,
     holds_traced,
+    is_boolean,
     is_unknown,
     operand,
     traced_constant,
@@ -109,6 +112,24 @@ def _call(called: Any, function: Rule, args: Sequence[Any], options: Mapping[str
         raise
 
 
+def keeping_booleans(result: Value, function: Any, args: Sequence[Any], options: Mapping[str, Any]) -> Value:
+    """Under `compile` booleans are ones and zeros. NumPy, given stand-ins, says if the result is boolean."""
+    if not isinstance(result, Handle) or result.latest.value is not None or result.is_boolean:
+        return result
+    leaves: list[Any] = []
+    layout = flatten((args, options), leaves)
+    if not any(is_boolean(x) and type(x) is not bool for x in leaves):
+        return result
+    stand_ins = (
+        np.zeros(x.shape, bool if x.is_boolean else int) if isinstance(x, Handle) else x for x in leaves
+    )
+    args, options = rebuild(layout, stand_ins)
+    try:
+        return as_boolean(result) if is_boolean(function(*args, **options)) else result
+    except (TypeError, ValueError, ArithmeticError):  # Zeros do not suit every function.
+        return result
+
+
 def _values(x: Any, use: str) -> Any:
     return value_of(operand(x) if holds_traced(x) else x, use)
 
@@ -127,12 +148,13 @@ def call_function(function: Any, args: Sequence[Any], options: Mapping[str, Any]
         is_blank = function.__name__.endswith("_like")  # These may make integers and booleans.
         options = dict(options) if is_blank else _without_defaults(name_of(function), options)
         out = options.pop("out", None)
-    args = [*map(operand, args[: meaning.arrays]), *args[meaning.arrays :]]
+    given, args = args, [*map(operand, args[: meaning.arrays]), *args[meaning.arrays :]]
     result = _call(function, meaning.function, args, options)
     if out is not None:
         return _stored(name_of(function), result, out)
     if isinstance(result, Handle) and id(result) in map(id, args):
         result = apply(IDENTITY, [result])  # An assignment into one must not change the other.
+    result = keeping_booleans(result, function, given, options)
     if meaning.is_view and args:
         return as_view(result, args[0], lambda x: function(x, *args[1:], **options))
     return result
@@ -157,7 +179,7 @@ def call_ufunc(ufunc: Any, method: str, inputs: Sequence[Any], options: Mapping[
     if name not in UFUNCS:
         raise _unsupported(f"np.{name}" if hasattr(np, ufunc.__name__) else name)
     if not options:
-        return UFUNCS[name](*inputs)
+        return keeping_booleans(UFUNCS[name](*inputs), getattr(ufunc, method), inputs, options)
     options = _without_defaults(name, options)
     (out,) = options.pop("out", [None])
     where = options.pop("where", None) if method == "__call__" and out is not None else None
@@ -165,5 +187,5 @@ def call_ufunc(ufunc: Any, method: str, inputs: Sequence[Any], options: Mapping[
         raise TracingError(f"np.{name} on a traced value does not take {', '.join(options)}=; use np.where")
     result = _call(ufunc, UFUNCS[name], inputs, options)
     if out is None:
-        return result
+        return keeping_booleans(result, getattr(ufunc, method), inputs, options)
     return _stored(f"np.{name}", result if where is None else np.where(where, result, out), out)

@@ -58,6 +58,8 @@ covers(np.argmin)(_first_best(_min))
 def where(condition: Any, *branches: Any) -> Value:
     if not branches:
         return np.nonzero(value_of(condition, "np.where with one argument"))
+    if len(branches) != 2:
+        raise ArgumentError("np.where takes a condition and both branches, as in np.where(x > 0, x, 0)")
     return m.select(mask_of(condition), *branches)
 
 
@@ -171,7 +173,7 @@ covers(np.median)(lambda a, axis=None: quantile(a, 0.5, axis))
 @covers(np.cumprod)
 def cumprod(a: Value, axis: int | None = None) -> Value:
     """By doubling: it takes only products, so zeros do no harm, and only log(n) of them."""
-    a, axis = (ravel(a), 0) if axis is None else (a, axis)
+    a, axis = (ravel(a), 0) if axis is None else (a, *checked_axes(axis, shape_of(a)))
     reach = 1
     while reach < shape_of(a)[axis]:
         later = along(a, axis, slice(reach, None)) * along(a, axis, slice(-reach))

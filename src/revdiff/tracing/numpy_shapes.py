@@ -13,7 +13,7 @@ from revdiff.chain.masks import filled
 from revdiff.chain.op import Value
 from revdiff.chain.ops import layout
 from revdiff.chain.shapes import Shape, broadcast_shapes, checked_axes, describe, shape_of
-from revdiff.errors import Error, ShapeError, TracingError
+from revdiff.errors import ArgumentError, Error, ShapeError, TracingError
 from revdiff.tracing.assignment import set_item
 from revdiff.tracing.dispatch import DISCRETE, covers, name_of
 from revdiff.tracing.indexing import elements, get_item, items_of, numbering
@@ -94,9 +94,13 @@ def _permuting(function: Any, a: Value, *args: Any, **options: Any) -> Value:
     return transpose(a, _checked(function, np.empty(range(len(shape_of(a)))), *args, **options).shape)
 
 
+def _counts(x: Any, function: Any) -> Any:
+    return items_of(value_of(x, name_of(function)))[0] if isinstance(x, Handle) else x
+
+
 def _gathering(function: Any, a: Value, *args: Any, **options: Any) -> Value:
     """NumPy says where the elements go."""
-    args = tuple(items_of(x)[0] if isinstance(x, Handle) else x for x in args)
+    args = tuple(_counts(x, function) for x in args)
     return elements(a, _checked(function, numbering(shape_of(a)), *args, **options))
 
 
@@ -197,6 +201,8 @@ def fill_diagonal(a: Value, val: Any) -> None:
 
 @covers(np.stack, arrays=0)
 def stack(arrays: Any, axis: int = 0) -> Value:
+    if not np.iterable(arrays):
+        raise ArgumentError(f"stack takes a sequence of arrays, not {type(arrays).__name__}")
     return layout.stack(m, list(map(operand, arrays)), axis)
 
 
@@ -249,7 +255,7 @@ def apply_along_axis(func1d: Any, axis: int, arr: Value, *args: Any, **options: 
 
 def _split(function: Any, ary: Value, indices_or_sections: Any, axis: int = 0) -> list[Value]:
     (axis,) = checked_axes(axis, shape_of(ary))
-    pieces = _checked(function, np.arange(shape_of(ary)[axis]), indices_or_sections)
+    pieces = _checked(function, np.arange(shape_of(ary)[axis]), _counts(indices_or_sections, function))
     cuts = [slice(piece[0], piece[-1] + 1) if piece.size else slice(0) for piece in pieces]
     return [ary[(*[slice(None)] * axis, cut)] for cut in cuts]
 
@@ -277,6 +283,9 @@ def meshgrid(*xi: Any, indexing: str = "xy") -> tuple[Value, ...]:
 def _full_like(a: Value, fill_value: Any, dtype: Any = None, shape: Any = None) -> Value:
     """Traced, so that traced values can be stored into it; but counters and masks are plain."""
     shape = shape_of(a) if shape is None else _lengths(shape)
+    if isinstance(a, Handle) and a.is_boolean and dtype is None:
+        unknown_false = ravel(a)[:0].any()
+        return np.logical_or(unknown_false, broadcast_to(operand(fill_value), shape))
     if isinstance(a, Handle) and (dtype is None or np.dtype(dtype).kind == "f"):
         return traced_constant(broadcast_to(operand(fill_value), shape), a)
     return np.full(shape, fill_value, dtype)

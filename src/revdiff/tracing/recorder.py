@@ -20,9 +20,7 @@ from revdiff.tracing.records import Handle, Length, Record, StandIn, Trace
 from revdiff.tracing.snapshots import snapshot
 
 IDENTITY = OPS["root"]
-# Marks ones and zeros that NumPy would hold as booleans, under `compile`. Indexing must tell them apart.
-BOOLEAN = Elementwise("boolean", [None])
-_REARRANGEMENTS = {"broadcast", "index", "join", "reshape", "take", "transpose"}
+_LOGIC_ON_BOOLEANS = {"add", "mul", "maximum", "minimum"}
 _FLOAT = np.dtype(float)
 _LARGEST = 2**1023
 _TAKE_MASKS = {"select": 1, "mask_and": 2, "mask_or": 2, "mask_not": 1}
@@ -52,7 +50,9 @@ def operand(x: Any, name: str = "operand") -> Value:
     if type(x) is np.ndarray and x.ndim and x.dtype.char in "dl?":
         return x if x.dtype is _FLOAT else x.astype(float)
     if holds_traced(x):
-        return stack(TRACED, [operand(item, name) for item in x])
+        items = [operand(item, name) for item in x]
+        stacked = stack(TRACED, items)
+        return marked_boolean(stacked) if all(map(is_boolean, items)) else stacked
     return float(x) if type(x) is np.int64 else as_value(x, name)
 
 
@@ -74,10 +74,21 @@ def value_of(x: Any, use: str = "this") -> Value:
 
 
 def is_boolean(x: Any) -> bool:
-    x = x.record if isinstance(x, Handle) else x
-    while isinstance(x, Record) and x.op.name in _REARRANGEMENTS and x.args:
-        x = x.args[0]
-    return isinstance(x, Record) and x.op is BOOLEAN
+    """Whether NumPy would hold it as booleans, traced or not."""
+    if isinstance(x, Handle):
+        return x.is_boolean
+    return type(x) is bool or str(getattr(x, "dtype", "")).lower().startswith("bool")
+
+
+def marked_boolean(ones_and_zeros: Value) -> Value:
+    if isinstance(ones_and_zeros, Handle):
+        ones_and_zeros.is_boolean = True
+    return ones_and_zeros
+
+
+def as_boolean(x: Value) -> Value:
+    """`x != 0`, as ones and zeros."""
+    return marked_boolean(TRACED.select(TRACED.is_equal(x, 0.0), 0.0, 1.0))
 
 
 @lru_cache(4096)
@@ -153,7 +164,9 @@ def apply(op: Op, operands: Sequence[Any], settings: tuple[Any, ...] = ()) -> Va
         if op in STABLE_FORMS and (stable := _stable_form(op, args)) is not None:
             return stable
         if not is_known:
-            return _unknown(op, args, settings, trace)
+            result = _unknown(op, args, settings, trace)
+            is_logic = op.name in _LOGIC_ON_BOOLEANS and all(map(is_boolean, operands))
+            return as_boolean(result) if is_logic else result
     if is_scalar:
         value = SCALARS[op](*values)
     else:
@@ -164,12 +177,10 @@ def apply(op: Op, operands: Sequence[Any], settings: tuple[Any, ...] = ()) -> Va
     return trace.handle(Record(op, args, settings, value, getattr(value, "shape", ()), trace))
 
 
-def _unknown(op: Op, args: Sequence[Value], settings: tuple[Any, ...], trace: Trace) -> Value:
-    result = trace.handle(
+def _unknown(op: Op, args: Sequence[Value], settings: tuple[Any, ...], trace: Trace) -> Handle:
+    return trace.handle(
         Record(op, args, settings, None, op.shape(list(map(shape_of, args)), settings), trace)
     )
-    stays_boolean = op.name in ("add", "mul", "maximum", "minimum") and all(map(is_boolean, args))
-    return apply(BOOLEAN, [TRACED.sign(result)]) if stays_boolean else result
 
 
 def _stable_form(op: Op, args: Sequence[Value]) -> Handle | None:

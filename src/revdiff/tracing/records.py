@@ -76,11 +76,12 @@ class Length(float):
 class Handle(Operators):
     """A user's reference to a record. Assignment into an array points its handle at a new record."""
 
-    __slots__ = ("__weakref__", "draft", "latest", "shape", "source", "views")
+    __slots__ = ("__weakref__", "draft", "is_boolean", "latest", "shape", "source", "views")
 
     def __init__(self, record: Record) -> None:
         self.latest = record
         self.shape = record.shape
+        self.is_boolean = False  # Under `compile`: ones and zeros that NumPy would hold as booleans.
         self.draft: Any = None  # Assignments into parts of it.
         self.source: Any = None  # For a view: the handle it is a view of, and how it was taken.
         self.views: Any = None  # Weak references to the views of this one.

@@ -14,7 +14,7 @@ from revdiff.errors import ShapeError, TracingError
 from revdiff.tracing.assignment import as_view, overwrite, set_item
 from revdiff.tracing.dispatch import CREATORS, UFUNCS, call_function, call_ufunc, create
 from revdiff.tracing.indexing import get_item, is_basic, items_of, picked
-from revdiff.tracing.recorder import IDENTITY, apply, is_boolean, is_unknown, operand, value_of
+from revdiff.tracing.recorder import IDENTITY, apply, is_unknown, marked_boolean, operand, value_of
 from revdiff.tracing.records import Handle
 
 
@@ -42,8 +42,10 @@ def _arithmetic(name: str) -> tuple[Rule, Rule, Rule]:
 def _operator(name: str) -> tuple[Rule, Rule, Rule]:
     """The same three, for a ufunc."""
 
+    ufunc = getattr(np, name)
+
     def forward(*operands: Any) -> Value:
-        return UFUNCS[name](*operands)
+        return call_ufunc(ufunc, "__call__", operands, {})
 
     return forward, lambda self, other: forward(other, self), _in_place(forward)
 
@@ -90,14 +92,13 @@ class Traced(Handle):
     __matmul__, __rmatmul__, __imatmul__ = _operator("matmul")
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operator("floor_divide")
     __divmod__, __rdivmod__ = _operator("divmod")[:2]
-    __and__, __rand__ = _operator("bitwise_and")[:2]
-    __or__, __ror__ = _operator("bitwise_or")[:2]
-    __xor__, __rxor__ = _operator("bitwise_xor")[:2]
+    __and__, __rand__, __iand__ = _operator("bitwise_and")
+    __or__, __ror__, __ior__ = _operator("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operator("bitwise_xor")
     __lt__, __gt__ = _operator("less")[:2]
     __le__, __ge__ = _operator("less_equal")[:2]
     __eq__, __ne__ = _operator("equal")[0], _operator("not_equal")[0]
     __abs__, __pos__, __invert__ = _operator("absolute")[0], _operator("positive")[0], _operator("invert")[0]
-    __hash__ = object.__hash__
 
     __float__ = _conversion(
         float,
@@ -149,7 +150,7 @@ class Traced(Handle):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(bool if is_boolean(self) else float)
+        return np.dtype(bool if self.is_boolean else float)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -167,6 +168,8 @@ class Traced(Handle):
             result = self.draft.read(picked(self.draft.numbering, items))
         if result is self:
             result = apply(IDENTITY, [self])
+        if self.is_boolean:
+            result = marked_boolean(result)
         if type(result) is float or not result.shape or not is_basic(items):
             return result
         return as_view(result, self, lambda x: x[items])
@@ -179,6 +182,10 @@ class Traced(Handle):
         if self.size != 1:
             raise ShapeError(f"{describe(self.shape)} is neither true nor false; use .any() or .all()")
         return bool(value)
+
+    def __hash__(self) -> int:
+        value_of(self, "a dict's key or a set's item")
+        return object.__hash__(self)
 
     def __floor__(self) -> int:
         return math.floor(value_of(self, "math.floor"))  # type: ignore[no-any-return]

@@ -10,16 +10,27 @@ import numpy as np
 
 from revdiff.chain.masks import as_numbers, is_nonzero
 from revdiff.chain.op import BUILTINS, OPS, Elementwise, Mask, Rule, Value
+from revdiff.chain.ops.arithmetic import is_infinite
 from revdiff.chain.ops.linear_algebra import matmul
 from revdiff.chain.shapes import broadcast_shapes, shape_of
 from revdiff.errors import TracingError
+from revdiff.interpret.values import real_array
 from revdiff.tracing.assignment import overwrite, spread
 from revdiff.tracing.dispatch import UFUNCS
 from revdiff.tracing.indexing import items_of
-from revdiff.tracing.recorder import BOOLEAN, TRACED, apply, is_unknown, operand, value_of
+from revdiff.tracing.recorder import (
+    TRACED,
+    holds_traced,
+    is_boolean,
+    is_unknown,
+    marked_boolean,
+    operand,
+    value_of,
+)
 from revdiff.tracing.records import Handle
 
 m = TRACED
+_BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
 
 for _op in OPS.values():
     if isinstance(_op, Elementwise) and isinstance(_op.numpy, str) and not _op.gives_mask:
@@ -27,21 +38,31 @@ for _op in OPS.values():
 del UFUNCS["where"]
 
 
+def _unlisted(x: Any) -> Any:
+    if not isinstance(x, list | tuple):
+        return x
+    return operand(x) if holds_traced(x) else real_array(x, "operand")
+
+
 def mask_of(condition: Any) -> Mask:
     """Where NumPy takes a value to be true."""
-    condition = operand(condition) if isinstance(condition, list | tuple) else condition
-    return is_nonzero(m, condition) if isinstance(condition, Handle) else np.asarray(condition, bool)
+    condition = _unlisted(condition)
+    if isinstance(condition, Handle):
+        return is_nonzero(m, condition)
+    return np.asarray(real_array(condition, "condition"), bool)
 
 
 def _predicate(ufunc: np.ufunc, holds: Callable[..., Mask]) -> Rule:
     """Plain booleans where values are known, so that branches and masks work as ever; else traced ones."""
 
     def test(*inputs: Any) -> Value:
-        inputs = tuple(operand(x) if isinstance(x, list | tuple) else x for x in inputs)
+        inputs = tuple(map(_unlisted, inputs))
         if not any(map(is_unknown, inputs)):
             return ufunc(*map(value_of, inputs))
+        if ufunc in _BITWISE and not all(map(is_boolean, inputs)):
+            raise TracingError(f"compile takes np.{ufunc.__name__} only on booleans; use %, // or x != 0")
         shape = broadcast_shapes(list(map(shape_of, inputs)))
-        return apply(BOOLEAN, [as_numbers(m, holds(*inputs), shape)])
+        return marked_boolean(as_numbers(m, holds(*inputs), shape))
 
     return test
 
@@ -54,7 +75,7 @@ _PREDICATES: dict[tuple[np.ufunc, ...], Callable[..., Mask]] = {
     (np.equal,): m.is_equal,
     (np.not_equal,): lambda x, y: m.mask_not(m.is_equal(x, y)),
     (np.isnan,): m.is_nan,
-    (np.isinf,): lambda x: m.is_equal(m.abs(x), math.inf),
+    (np.isinf,): lambda x: is_infinite(m, x),
     (np.isfinite,): lambda x: m.is_less(m.abs(x), math.inf),
     (np.signbit,): lambda x: m.mask_or(m.is_less(x, 0.0), m.is_less(m.div(1.0, x), 0.0)),
     (np.logical_and, np.bitwise_and): lambda x, y: m.mask_and(mask_of(x), mask_of(y)),
@@ -68,7 +89,9 @@ UFUNCS.update(
 
 
 def _floor_divide(x: Any, y: Any) -> Value:
-    return m.round(m.div(m.sub(x, m.mod(x, y)), y))
+    rest = m.mod(x, y)  # Infinite where an infinite y and x differ in sign.
+    whole = m.select(is_infinite(m, rest), -1.0, m.div(m.sub(x, rest), y))
+    return m.round(m.select(m.is_equal(y, 0.0), m.div(x, y), whole))
 
 
 def _copysign(x: Any, y: Any) -> Value:

@@ -141,7 +141,7 @@ VARIABLES.handle = lambda record: Variable.__new__(Variable)._start_at(record)
 
 def _adjoints(output: Record, seed: Value) -> dict[Record, Value]:
     adjoints = dict(quick_sweep([(output, seed)]))
-    if not are_finite([output.value, *(x for record, x in adjoints.items() if record.op is PARAMETER)]):
+    if not are_finite([output.value, *adjoints.values()]):
         adjoints = dict(_careful_sweep(output, seed, as_written=False))
         if np.isnan(output.value).any():
             adjoints = dict.fromkeys(adjoints, nan)
