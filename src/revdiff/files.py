@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -23,14 +22,16 @@ def reporting(action: str, path: str) -> Iterator[None]:
 
 
 def encoding_of(data: bytes, path: str, is_whole: bool = True) -> str:
-    """The Unicode form that the first bytes show, or else Windows-1252."""
-    from json import detect_encoding
+    from charset_normalizer import from_bytes
 
-    for encoding in (detect_encoding(data), WINDOWS_ENCODING):
-        with suppress(UnicodeError):
-            codecs.getincrementaldecoder(encoding)().decode(data, final=is_whole)
-            return encoding
-    raise DataError(f"{path} is not a text file in Unicode or Windows-1252; save it as UTF-8")
+    if not is_whole:  # Cut it between two characters.
+        data = data[: next((end for end in range(len(data) // 2 * 2 - 2, 0, -2) if data[end] < 0x80), None)]
+    found = from_bytes(
+        data, threshold=1.0, cp_isolation=["utf_8", "utf_16", "utf_16_le", WINDOWS_ENCODING]
+    ).best()
+    if found is None:
+        raise DataError(f"{path} is not a text file in Unicode or Windows-1252; save it as UTF-8")
+    return found.encoding
 
 
 def read_text(path: str) -> str:

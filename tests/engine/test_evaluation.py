@@ -30,6 +30,12 @@ def test_notes(text, notes):
     assert all(note.startswith(start) for note, start in zip(found, notes, strict=True))
 
 
+@pytest.mark.parametrize("text", ["f(x=0): sin(x) + x^1.5", "f(x=[1, 0]): sum(x^1.5)"])
+def test_a_second_partial_that_is_not_finite_gets_a_note(text):
+    (note,) = revdiff.evaluate(text, hessian=True).notes
+    assert "because 0 ^ 1.5" in note
+
+
 def test_uncertainty_of_a_pendulum():
     result = revdiff.evaluate("T(L=1.20 ± 0.01, g=9.81 +/- 0.02, k=1): 2*pi*k*sqrt(L/g)", wrt="k")
     parts = 0.01 / 1.2 / 2, 0.02 / 9.81 / 2
@@ -46,7 +52,11 @@ def test_uncertainty_of_arrays():
     "text",
     [
         "f(x=1e-7): ln(x)",
+        "f(x=1e10): sin(x)",
         "f(x=1e6): sin(x)",
+        "f(t=1.7e9): exp(-(t - 1.7e9 - 1)^2)",
+        "f(x=0): sin(1e12*x)",
+        "f(x=1): (x + 1e15) - 1e15",
         "f(x=1e-9): 1 + x",
         "f(x=20): tanh(x)",
         "f(x=2): sin(1000x)",

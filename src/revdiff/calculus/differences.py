@@ -9,18 +9,21 @@ from itertools import pairwise
 _ROUNDING = 2.0**-52
 
 
-def finite_difference(function: Callable[[float], float], x: float) -> tuple[float, float]:
+def finite_difference(
+    function: Callable[[float], float], x: float, rounding: float = 0.0
+) -> tuple[float, float]:
     """The slope at x, and a bound on that estimate's error, which is infinite if there is no estimate.
 
     Central differences over shrinking steps are extrapolated to a step of 0 (Richardson). Large steps
     err by truncation and small ones by rounding, so the best is where neighbouring steps agree best.
+    `rounding` is the error in a value, if cancellation makes that more than its last digit.
     """
     slopes, noises = [], []
     step = max(abs(x), 1.0) / 23  # No round fraction of a likely period.
-    while step > 1e-10 * max(abs(x), 1e-30 if x else 1e-3):
+    while step > max(64 * math.ulp(x), 1e-40 if x else 1e-20):
         above, below = function(x + step), function(x - step)
         slopes.append((above - below) / ((x + step) - (x - step)))
-        noises.append(_ROUNDING * (abs(above) + abs(below)) / step)
+        noises.append((rounding + _ROUNDING * (abs(above) + abs(below))) / step)
         step /= 4
     refined = [(16 * fine - coarse) / 15 for coarse, fine in pairwise(slopes)]
     best, least = math.nan, math.inf

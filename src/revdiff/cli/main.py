@@ -53,6 +53,9 @@ def _unwind_when_terminated() -> None:
 def command() -> NoReturn:
     """`main`, for a process that does nothing else."""
     gc.set_threshold(50_000)  # A chain is many small objects that all live on; looking often finds nothing.
+    if os.environ.get("REVDIFF_THREADS", "").isdecimal():
+        for name in ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS"):
+            os.environ.setdefault(name, str(max(1, int(os.environ["REVDIFF_THREADS"]))))
     if not COMMANDS.keys().isdisjoint(sys.argv[1:2]):
         _unwind_when_terminated()
     status = main()

@@ -10,10 +10,13 @@ from typing import NamedTuple
 
 from revdiff.calculus.derivatives import element_keys, linearize, pullback, pushforward, size, unit_seed
 from revdiff.calculus.differences import finite_difference
+from revdiff.calculus.linearization import Linearization
+from revdiff.calculus.sweeps import Seed, reverse_sweep
 from revdiff.chain.algebra import Algebra
 from revdiff.chain.nodes import Chain, Node, outputs_of
 from revdiff.chain.op import Value
 from revdiff.chain.shapes import Key
+from revdiff.chain.steps import settled
 from revdiff.engine.evaluation import Result
 from revdiff.engine.formula import wrt_positions
 from revdiff.interpret.run import interpreter
@@ -67,6 +70,17 @@ def _value_at(
     return _element(outputs_of(chain, m, [*inputs[:position], moved, *inputs[position + 1 :]])[0], row)
 
 
+def _rounding(at: Linearization, seed: Seed) -> float:
+    """How far the result may be off: each operation's last digit, times the result's slope in that."""
+    total = 0.0
+    for node, adjoint in reverse_sweep(at, [seed]):
+        if node.args:
+            effect = abs(settled(at.m, adjoint) * at.values[node.number])
+            effect = at.m.select(at.m.is_less(effect, math.inf), effect, 0.0)
+            total += float(effect.sum() if node.shape else effect)
+    return total * 2.0**-53
+
+
 def compare(result: Result) -> list[Comparison]:
     formula = result.formula
     inputs = formula.inputs()
@@ -78,11 +92,12 @@ def compare(result: Result) -> list[Comparison]:
         )
         for root, row in _sample(chain.outputs, _MOST_OUTPUTS):
             adjoints = dict(zip(at.wrt, pullback(at, [unit_seed(root, row)]), strict=True))
+            rounding = _rounding(at, unit_seed(root, row))
             for node, key in _sample(list(at.wrt), _MOST_INPUTS):
                 (tangent,) = pushforward(at, [unit_seed(node, key)])
                 function = partial(_value_at, m, chain, inputs, node.number, key, row)
                 label = f"d{result.name}{list(row) if row else ''}/d{node.name}{list(key) if key else ''}"
-                estimate = finite_difference(function, _element(inputs[node.number], key))
+                estimate = finite_difference(function, _element(inputs[node.number], key), rounding)
                 comparisons.append(
                     Comparison(label, _element(adjoints[node], key), _element(tangent, row), *estimate)
                 )

@@ -11,7 +11,7 @@ from revdiff.chain.nodes import Chain, forward_pass
 from revdiff.chain.op import Value
 from revdiff.chain.shapes import shape_of
 from revdiff.engine.formula import Formula, Workspace, Wrt, check_mode, wrt_positions
-from revdiff.engine.notes import Note, kink_notes, partial_notes, undefined_value
+from revdiff.engine.notes import Note, hessian_note, kink_notes, partial_notes, undefined_value
 from revdiff.interpret.run import all_finite, interpreter
 
 
@@ -81,6 +81,9 @@ def evaluate_formula(
     result = Result(formula, _published(values[-1]), grad, notes)
     if hessian:
         result.hessian = _hessian(chain, inputs, positions, mode)
+        if not all_finite([result.hessian]) and all_finite(partials):
+            with interpreter(chain) as m:
+                notes.append(hessian_note(Linearization(chain, m, values, varied, careful=True)))
     if formula.sigmas:
         uncertain = list(formula.sigmas)
         _propagate(

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from revdiff.calculus.derivatives import unit_seed
+from revdiff.calculus.derivatives import gradient_chain, unit_seed, vector_seeds
 from revdiff.calculus.linearization import Linearization
-from revdiff.calculus.sweeps import forward_sweep
+from revdiff.calculus.sweeps import forward_sweep, reverse_sweep
 from revdiff.chain.algebra import Algebra
-from revdiff.chain.nodes import Chain, Node
-from revdiff.chain.op import Value
+from revdiff.chain.masks import both, filled
+from revdiff.chain.nodes import Chain, Node, outputs_of
+from revdiff.chain.op import Elementwise, Value
 from revdiff.chain.shapes import Key
 from revdiff.chain.steps import settled
 from revdiff.errors import DomainError, Span
-from revdiff.interpret.blame import culprits, kinks, origin, spelled
+from revdiff.interpret.blame import culprits, first_spot, is_not_finite, kinks, origin, spelled
 from revdiff.interpret.run import all_finite, anywhere
 
 # More than this would bury the result, and each note on a partial costs a sweep.
@@ -94,3 +95,18 @@ def _partial_note(at: Linearization, parameter: Node, partial: Value) -> Note:
     spot = origin(m, at.values, root, tangent)
     slope = "has no slope" if anywhere(m.is_nan(tangent(spot.node))) else "has an infinite slope"
     return Note(f"{subject} because {spelled(spot, at.values)} {slope} there", spot.node.span)
+
+
+def hessian_note(at: Linearization) -> Note:
+    """Points at an operation on the way to the result whose own second partials are not finite."""
+    m, (root,), subject = at.m, at.chain.outputs, "a second partial is NaN or infinite"
+    for node, (_, live) in reverse_sweep(at, vector_seeds([root], [filled(m, 1.0, root.shape)])):
+        if isinstance(node.op, Elementwise) and (moving := at.moving[node.number]) and not node.op.chooses:
+            alone = Chain()
+            alone.finish([alone[node.op](*(alone.add_parameter() for _ in node.args), *node.settings)])
+            second = gradient_chain(gradient_chain(alone, moving), moving)
+            for partial in outputs_of(second, m, [at.values[arg.number] for arg in node.args]):
+                if anywhere(mask := both(m, live, is_not_finite(m, partial))):
+                    operation = spelled(first_spot(node, mask), at.values)
+                    return Note(f"{subject} because {operation} has no finite curvature there", node.span)
+    return Note(subject)

@@ -22,7 +22,7 @@ class Spot(NamedTuple):
     element: tuple[int, ...]
 
 
-def _first(node: Node, mask: Mask) -> Spot:
+def first_spot(node: Node, mask: Mask) -> Spot:
     if not node.shape:
         return Spot(node, ())
     import numpy as np
@@ -69,7 +69,7 @@ def _trace(
             return node, mask
 
 
-def _is_not_finite(m: Algebra, value: Value) -> Mask:
+def is_not_finite(m: Algebra, value: Value) -> Mask:
     return negated(m, m.is_less(m.abs(value), math.inf))
 
 
@@ -77,9 +77,9 @@ def origin(m: Algebra, values: Sequence[Value], root: Node, suspects: Callable[[
     """Where `suspects(node)`, a value or a tangent, first stopped being finite on the way to the root."""
 
     def is_bad(node: Node) -> Mask:
-        return _is_not_finite(m, suspects(node))
+        return is_not_finite(m, suspects(node))
 
-    return _first(*_trace(m, values, root, is_bad(root), is_bad))
+    return first_spot(*_trace(m, values, root, is_bad(root), is_bad))
 
 
 def culprits(m: Algebra, values: Sequence[Value], root: Node) -> list[Spot]:
@@ -88,8 +88,8 @@ def culprits(m: Algebra, values: Sequence[Value], root: Node) -> list[Spot]:
     if not anywhere(mask):
         return [origin(m, values, root, lambda node: values[node.number])]
     maker, mask = _trace(m, values, root, mask, lambda node: m.is_nan(values[node.number]))
-    source = _trace(m, values, maker, mask, lambda node: _is_not_finite(m, values[node.number]))
-    return [_first(maker, mask)] if source[0] is maker else [_first(maker, mask), _first(*source)]
+    source = _trace(m, values, maker, mask, lambda node: is_not_finite(m, values[node.number]))
+    return [first_spot(maker, mask)] if source[0] is maker else [first_spot(maker, mask), first_spot(*source)]
 
 
 def kinks(m: Algebra, chain: Chain, values: Sequence[Value], varied: Sequence[Node]) -> list[Spot]:
@@ -111,7 +111,7 @@ def kinks(m: Algebra, chain: Chain, values: Sequence[Value], varied: Sequence[No
     for node in reversed(chain.nodes[min(node.number for node in found) :]):
         if node in dependent and anywhere(mask := needed.pop(node, False)):
             if anywhere(reached := both(m, mask, found.get(node, False))):
-                spots.append(_first(node, reached))
+                spots.append(first_spot(node, reached))
             for arg, more in _needs(m, values, node, mask):
                 needed[arg] = either(m, needed.get(arg, False), more)
     return spots[::-1]
