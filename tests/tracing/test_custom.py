@@ -119,3 +119,8 @@ def test_changing_a_plain_input_afterwards_changes_no_gradient():
         return y.sum()
 
     assert_allclose(grad(f)(X), [1, 2, 3])
+
+
+def test_a_compiled_primitive_gets_booleans_as_booleans():
+    drop = primitive(lambda x, mask: np.where(~mask, x, 0), lambda x, mask, out, g: (g * ~mask, None))
+    assert_allclose(revdiff.compile(lambda x: drop(x, x > 1).sum()).grad(X), [1, 1, 0])

@@ -10,10 +10,10 @@ from numpy.testing import assert_allclose
 
 import revdiff
 from revdiff.chain.op import BUILTINS, OPS
-from revdiff.chain.ops.reductions import cross_entropy_slopes
+from revdiff.chain.ops.reductions import _cross_entropy_slopes
 from revdiff.interpret.arrays import ARRAYS
 from revdiff.tracing.dispatch import DISCRETE, FUNCTIONS, UFUNCS
-from revdiff.tracing.kernels import KERNELS
+from revdiff.tracing.kernels import KERNELS, WITH_SLOPES
 from tests.tracing.programs import OTHERS, SHARED, UNCOMPILABLE, function_of, slope_along
 
 POINT, DIRECTION = np.random.default_rng(3).normal(size=(2, 32))
@@ -114,12 +114,20 @@ def test_kernels_agree_with_definitions(shape):
         x = random.normal(size=shape) * 5
         x.flat[::5] *= scale / 5
         last, index = (len(shape) - 1,), random.integers(-3, 3, shape[:-1]).astype(float)[()]
-        calls = {"softmax": [last], "sum": [last], "cross_entropy": [index]}
-        for name in ("sigmoid", "sigmoid_slope", "sech_squared", "relu", *calls):
+        calls = {"softmax": [last], "sum": [last]}
+        for name in ("sech_squared", "relu", *calls):
             ours, theirs = (m[OPS[name]](x, *calls.get(name, ())) for m in (KERNELS, ARRAYS))
             assert_allclose(ours, theirs, rtol=1e-12, atol=1e-307, err_msg=name)
-        ours, theirs = (m.call(cross_entropy_slopes, x, index) for m in (KERNELS, ARRAYS))
-        assert_allclose(ours, theirs, rtol=1e-12, atol=1e-307)
+        value, slope = WITH_SLOPES[OPS["sigmoid"]](x)
+        assert_allclose(value, ARRAYS.sigmoid(x), rtol=1e-12, atol=1e-307)
+        assert_allclose(
+            slope, np.where(x < -709.78, np.nan, ARRAYS.sigmoid_slope(x)), rtol=1e-12, atol=1e-307
+        )
+        both = WITH_SLOPES[OPS["cross_entropy"]](x, index)
+        assert both or scale >= 1000
+        if both:
+            assert_allclose(both[0], ARRAYS.cross_entropy(x, index), rtol=1e-12, atol=1e-307)
+            assert_allclose(both[1], _cross_entropy_slopes(ARRAYS, x, index), rtol=1e-12, atol=1e-307)
 
 
 def test_the_manual_lists_all_that_is_covered():

@@ -304,3 +304,18 @@ def test_floor_division_at_the_extremes(divisor):
 def test_misuse_raises_revdiffs_errors(misuse):
     with pytest.raises(revdiff.Error):
         jacobian(misuse)(X)
+
+
+@pytest.mark.parametrize("scale", [1, 40, 400, 900])
+@pytest.mark.parametrize(
+    "body", ["sum(sigmoid(z) * z)", "dot(cross_entropy(z, [2, 0]), [1, 3])", "cross_entropy(z[1], -1)"]
+)
+def test_slopes_found_with_the_value_are_those_of_the_rules(body, scale):
+    z = scale * np.array([X, X[::-1]])
+    expected = revdiff.evaluate(f"f(z={z.tolist()}): {body}")
+    functions = {name: getattr(revdiff.math, name) for name in ("sum", "sigmoid", "dot", "cross_entropy")}
+    f, variable = eval(f"lambda z: {body}", functions), revdiff.Variable(z)
+    f(variable).backward()
+    value, gradient = value_and_grad(f)(z)
+    assert_allclose(value, expected.value, 1e-13)
+    assert_allclose([gradient, variable.grad], [expected.grad["z"]] * 2, 1e-13, 1e-300)

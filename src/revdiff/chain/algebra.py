@@ -28,10 +28,6 @@ class Algebra(dict[Op, Rule]):
         assert op.definition is not None, op
         return partial(op.definition, self)
 
-    def call(self, function: Rule, *arguments: Value) -> Value:
-        """Applies a function that is written for any algebra. One that knows a quicker way may take it."""
-        return function(self, *arguments)
-
     def __missing__(self, op: Op) -> Rule:
         function = self.bind(op)
         if op.name in OPS:  # A user's own operation is made anew for each call, and must not be kept.

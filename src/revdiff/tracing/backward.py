@@ -1,7 +1,8 @@
 """The reverse sweep over records.
 
 Nearly always the numbers are plain and come out finite. Then masks change nothing, and the rules can be
-applied to the records as they stand. All other cases go through a chain, to the sweep in `calculus`.
+applied to the records as they stand, which saves building a chain for a single use. All other cases go
+through a chain, to the sweep in `calculus`.
 """
 
 from __future__ import annotations
@@ -20,6 +21,14 @@ from revdiff.tracing.chains import RecordedChain
 from revdiff.tracing.kernels import KERNELS
 from revdiff.tracing.recorder import SCALARS
 from revdiff.tracing.records import Handle, Record, Trace
+
+
+def _known_shares(record: Record, adjoint: Value) -> list[tuple[Record, Value]]:
+    arg = record.args[0]
+    if not isinstance(arg, Record) or arg.trace is not record.trace:
+        return []
+    is_one_a_row = record.shape not in ((), arg.shape)
+    return [(arg, record.slopes * (adjoint[:, None] if is_one_a_row else adjoint))]
 
 
 def _elementwise_shares(record: Record, op: Elementwise, adjoint: Value) -> list[tuple[Record, Value]]:
@@ -92,7 +101,9 @@ def quick_sweep(seeds: Iterable[tuple[Record, Value]]) -> Iterator[tuple[Record,
             whole = KERNELS.scatter(*parts, keys, record.shape)
             adjoint = whole if adjoint is None else whole + adjoint
         yield record, adjoint
-        if isinstance(op, Elementwise):
+        if record.slopes is not None:
+            shares = _known_shares(record, adjoint)
+        elif isinstance(op, Elementwise):
             shares = _elementwise_shares(record, op, adjoint)
         else:
             shares = _array_shares(record, op, adjoint, blocks) if isinstance(op, ArrayOp) else ()

@@ -58,13 +58,14 @@ class CustomOp(ArrayOp):
         )
         self._primitive = primitive
         self.places = [place for place, x in enumerate(inputs) if isinstance(x, Handle)]
+        self._booleans = {place for place in self.places if inputs[place].is_boolean}
         self._inputs = [None if isinstance(x, Handle) else _kept(x) for x in inputs]
         self._keywords = {name: _kept(x) for name, x in keywords.items()}
 
     def _all_inputs(self, values: Sequence[Value]) -> list[Any]:
         inputs = list(self._inputs)
         for place, value in zip(self.places, values, strict=True):
-            inputs[place] = _lent(value)
+            inputs[place] = value != 0 if place in self._booleans else _lent(value)
         return inputs
 
     def forward(self, *values: Value) -> Value:

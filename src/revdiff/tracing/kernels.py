@@ -7,12 +7,11 @@ from __future__ import annotations
 
 import math
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from revdiff.chain.op import OPS, Op, Rule, Value
-from revdiff.chain.ops.reductions import cross_entropy_slopes
 from revdiff.chain.shapes import Axes, Shape, shape_of
 from revdiff.interpret.arrays import ARRAYS, Arrays
 
@@ -20,23 +19,22 @@ from revdiff.interpret.arrays import ARRAYS, Arrays
 _SHORT_ROW = 16
 
 
-def _sigmoid(x: Value) -> Value:
-    result = np.negative(x)
-    np.exp(result, result)
-    result += 1.0
-    return np.divide(1.0, result, result)
+def _sigmoid_and_slope(x: Value) -> tuple[Value, Value] | None:
+    """The slope is NaN where the exponential overflows, which sends the sweep the careful way."""
+    if not shape_of(x):
+        return None
+    odds = np.negative(x)
+    np.exp(odds, odds)
+    result = odds + 1.0
+    np.divide(1.0, result, result)
+    odds *= result
+    odds *= result
+    return result, odds
 
 
 def _sech_squared(x: Value) -> Value:
-    result = np.cosh(x)
-    np.divide(1.0, result, result)
-    return np.square(result, result)
-
-
-def _sigmoid_slope(x: Value) -> Value:
-    result = np.cosh(x)
-    result += 1.0
-    return np.divide(0.5, result, result)
+    sech = 1.0 / np.cosh(x)
+    return sech * sech
 
 
 _ones, _rows = lru_cache(16)(np.ones), lru_cache(4)(np.arange)
@@ -83,38 +81,32 @@ def _put(rows: Value, indices: Value, shape: Shape) -> Value:
     )
 
 
-def _odds(logits: Value, index: Value) -> tuple[Value, Value, Any] | None:
-    """exp(other - target) with the classes down each column, the columns' sums, and the targets' key.
-
-    It gives None where this will not do: if something is not finite, or the logits have more than two axes.
-    """
-    if logits.ndim > 2:
+def _cross_entropy_and_slopes(logits: Value, index: Value) -> tuple[Value, Value] | None:
+    """From the odds exp(other - target), with the classes down each column."""
+    shape = shape_of(logits)
+    if len(shape) not in (1, 2) or shape_of(index) not in ((), shape[:-1]):
         return None
-    target = _integers(index, logits.shape[-1])
-    if logits.ndim == 2:
-        target = target, _rows(len(logits))
-    terms = logits.T.copy()
-    picked = terms[target]
-    terms -= picked
-    np.exp(terms, terms)
-    terms[target] = 0.0
-    total = np.add.reduce(terms)
-    is_finite = math.isfinite(total.dot(picked) if total.shape else total * picked)
-    return (terms, total, target) if is_finite else None
+    target = _integers(index, shape[-1])
+    if len(shape) == 2:
+        target = target, _rows(shape[0])
+    odds = logits.T.copy()
+    picked = odds[target]
+    odds -= picked
+    np.exp(odds, odds)
+    odds[target] = 0.0
+    total = np.add.reduce(odds)
+    if not math.isfinite(total.dot(picked) if total.shape else total * picked):
+        return None
+    odds[target] = -total
+    odds /= 1.0 + total
+    return np.log1p(total) if total.shape else math.log1p(total), odds.T
 
 
-def _cross_entropy(logits: Value, index: Value) -> Value:
-    odds = _odds(logits, index)
-    return ARRAYS.cross_entropy(logits, index) if odds is None else np.log1p(odds[1])
-
-
-def _cross_entropy_slopes(logits: Value, index: Value) -> Value:
-    if (odds := _odds(logits, index)) is None:
-        return cross_entropy_slopes(ARRAYS, logits, index)
-    terms, total, target = odds
-    terms[target] = -total
-    terms /= 1.0 + total
-    return terms.T
+# These give the value and the slopes in the first argument at once, or None where the quick form will not do.
+WITH_SLOPES: dict[Op, Rule] = {
+    OPS["sigmoid"]: _sigmoid_and_slope,
+    OPS["cross_entropy"]: _cross_entropy_and_slopes,
+}
 
 
 def _matmul(a: Value, b: Value) -> Value:
@@ -134,23 +126,14 @@ def _broadcast(x: Value, shape: Shape) -> Value:
     return whole
 
 
-def _for_arrays(name: str, kernel: Rule) -> Rule:
-    """A kernel that works in place needs an array to work in."""
-    general = ARRAYS[OPS[name]]
-    return lambda x: kernel(x) if shape_of(x) else general(x)
-
-
 _KERNELS: dict[str, Rule] = {
     "broadcast": _broadcast,
-    "cross_entropy": _cross_entropy,
     "matmul": _matmul,
     "position": lambda indices, length: _integers(indices, length) + 0.0,
     "put": _put,
     "relu": lambda x: np.maximum(x, 0.0),
     "transpose": np.ndarray.transpose,
-    "sech_squared": _for_arrays("sech_squared", _sech_squared),
-    "sigmoid": _for_arrays("sigmoid", _sigmoid),
-    "sigmoid_slope": _for_arrays("sigmoid_slope", _sigmoid_slope),
+    "sech_squared": _sech_squared,
     "softmax": _softmax,
     "sum": _sum,
     "take": lambda x, indices: x[_integers(indices, len(x))],
@@ -160,11 +143,6 @@ _KERNELS: dict[str, Rule] = {
 class _Kernels(Arrays):
     def bind(self, op: Op) -> Rule:
         return _KERNELS.get(op.name) or super().bind(op)
-
-    def call(self, function: Rule, *arguments: Value) -> Value:
-        if function is cross_entropy_slopes:
-            return _cross_entropy_slopes(*arguments)
-        return super().call(function, *arguments)
 
 
 KERNELS = _Kernels()

@@ -15,7 +15,7 @@ from revdiff.chain.shapes import Shape, shape_of
 from revdiff.chain.stable import STABLE_FORMS
 from revdiff.errors import TracingError
 from revdiff.interpret.values import as_value
-from revdiff.tracing.kernels import KERNELS
+from revdiff.tracing.kernels import KERNELS, WITH_SLOPES
 from revdiff.tracing.records import Handle, Length, Record, StandIn, Trace
 from revdiff.tracing.snapshots import snapshot
 
@@ -112,7 +112,8 @@ def _evaluated(op: Op, values: Sequence[Value], settings: tuple[Any, ...]) -> Va
 
 
 # `grad` has silenced NumPy's warnings for the whole call. Other callers have not.
-_quietly_evaluated = np.errstate(all="ignore")(_evaluated)
+_quietly = np.errstate(all="ignore")
+_quietly_evaluated = _quietly(_evaluated)
 
 
 def _argument(x: Any, is_mask: bool) -> Value:
@@ -167,6 +168,10 @@ def apply(op: Op, operands: Sequence[Any], settings: tuple[Any, ...] = ()) -> Va
             result = _unknown(op, args, settings, trace)
             is_logic = op.name in _LOGIC_ON_BOOLEANS and all(map(is_boolean, operands))
             return as_boolean(result) if is_logic else result
+        if op in WITH_SLOPES and not is_scalar:
+            kernel = WITH_SLOPES[op]
+            if both := (_quietly(kernel) if trace is VARIABLES else kernel)(*values):
+                return trace.handle(Record(op, args, settings, both[0], shape_of(both[0]), trace, both[1]))
     if is_scalar:
         value = SCALARS[op](*values)
     else:
@@ -188,7 +193,7 @@ def _stable_form(op: Op, args: Sequence[Value]) -> Handle | None:
     if not isinstance(stable, Handle):
         return None
     made = stable.latest
-    stand_in = StandIn(made.op, made.args, made.settings, made.value, made.shape, made.trace)
+    stand_in = StandIn(made.op, made.args, made.settings, made.value, made.shape, made.trace, made.slopes)
     stand_in.written = op, args
     return made.trace.handle(stand_in)
 

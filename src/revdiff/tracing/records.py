@@ -34,10 +34,11 @@ class Trace:
 class Record:
     """One use of an operation. It never changes. An argument is a record, a float or an array.
 
-    `value` is None under `compile`, where only shapes are known.
+    `value` is None under `compile`, where only shapes are known. `slopes` are those in the first
+    argument, if a kernel found them along with the value.
     """
 
-    __slots__ = ("args", "grad", "number", "op", "settings", "shape", "trace", "value")
+    __slots__ = ("args", "grad", "number", "op", "settings", "shape", "slopes", "trace", "value")
 
     grad: Value  # Set only by `Variable.backward`.
 
@@ -49,6 +50,7 @@ class Record:
         value: Value,
         shape: Shape,
         trace: Trace,
+        slopes: Value = None,
     ) -> None:
         self.op = op
         self.args = args
@@ -56,6 +58,7 @@ class Record:
         self.value = value
         self.shape = shape
         self.trace = trace
+        self.slopes = slopes
         self.number = _next_number()
 
 

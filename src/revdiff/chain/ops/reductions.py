@@ -176,7 +176,7 @@ def _cross_entropy(m: Algebra, logits: Value, index: Value) -> Value:
     return m.select(m.is_nan(position), position, loss)
 
 
-def cross_entropy_slopes(m: Algebra, logits: Value, index: Value) -> Value:
+def _cross_entropy_slopes(m: Algebra, logits: Value, index: Value) -> Value:
     last = (len(shape_of(logits)) - 1,)
     is_target, _ = _is_target(m, logits, index)
     # The target's slope is p - 1, which loses every digit as p nears 1; the others' sum does not.
@@ -185,7 +185,7 @@ def cross_entropy_slopes(m: Algebra, logits: Value, index: Value) -> Value:
 
 
 def _cross_entropy_paths(site: Site, position: int) -> list[Path]:
-    slopes, shape = site.m.call(cross_entropy_slopes, *site.args), site.shape()
+    slopes, shape = _cross_entropy_slopes(site.m, *site.args), site.shape()
     return [[Scale(slopes), summing(shape, (len(shape) - 1,))]]
 
 
