@@ -30,6 +30,7 @@ MEANINGS = oracles.FUNCTIONS | {
     "one_minus_square": lambda x: 1 - x * x,
     "log_base": mp.log,
     "sigmoid_slope": lambda x: mp.sech(x / 2) ** 2 / 4,
+    "lorentzian": lambda x: 1 / (1 + x * x),
     "sech_squared": lambda x: mp.sech(x) ** 2,
     "polygamma_n": lambda x, n: mp.psi(n, x),
     "sinc_n": lambda x, n: mp.diff(oracles.FUNCTIONS["sinc"], x, n),

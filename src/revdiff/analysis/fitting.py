@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -145,7 +146,7 @@ def fit_problem(problem: Problem, report: str | Sequence[str] = ()) -> Fit:
     if len(formulas.keys() - set(unknowns.names)) < len(reports):
         raise ArgumentError("each report needs a name of its own, as in half = tau*ln(2)")
 
-    triangle, noise = _triangles(problem), _rounding_noise(problem)
+    triangle, noise = _triangles(problem), max(_rounding_noise(problem), sys.float_info.min)
     if not np.isfinite(start := triangle(unknowns.start)).all():
         raise problem.bad_start()
     at, remaining = solve(triangle, unknowns, start, noise)

@@ -23,6 +23,7 @@ _HELPERS = {
     "pow_log",
     "direction",
     "one_minus_square",
+    "lorentzian",
     "sech_squared",
     "sigmoid_slope",
     "polygamma_n",

@@ -119,7 +119,8 @@ def _solve_paths(site: Site, position: int) -> list[Path]:
         return [[inverse]]
     columns = as_matrices(site.shape(0), shape)[1]
     times_solution = Product(m, reshaped(m, site.result, columns), None, on_left=False, other=shape[0])
-    return [[times_solution, reshaping(columns, shape), Scale(-1.0), inverse]]
+    is_free = inverse.reach(m, site.unpinned(1))  # A right side of fixed zeros pins the solution.
+    return [[times_solution, reshaping(columns, shape), Scale(-1.0, is_free), inverse]]
 
 
 register(

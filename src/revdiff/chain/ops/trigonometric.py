@@ -48,7 +48,13 @@ _from_libm(
 _from_libm(
     "acos", "inverse cosine", lambda m, x, out: m.div(-1.0, m.sqrt(m.one_minus_square(x))), domain=_INSIDE_ONE
 )
-_from_libm("atan", "inverse tangent", lambda m, x, out: m.div(1.0, 1.0 + m.pow(x, 2.0)))
+_from_libm("atan", "inverse tangent", lambda m, x, out: m.lorentzian(x))
+elementwise(
+    "lorentzian",
+    "1 / (1 + x^2)",
+    lambda m, x, out: -2.0 * (x * out) * out,  # The quotient rule would underflow on the way.
+    definition=lambda m, x: m.div(1.0, 1.0 + m.pow(x, 2.0)),
+)
 elementwise(
     "atan2(y, x)",
     "the angle of the point (x, y), from -pi to pi",
