@@ -6,7 +6,7 @@ import numpy as np
 
 import revdiff
 from benchmarks.harness import agree, best_times, report
-from benchmarks.peers import jax_module
+from benchmarks.peers import jax_module, suit_jax_to
 
 ROSENBROCK = "sum(100*(x[1:] - x[:-1]**2)**2 + (1 - x[:-1])**2)"
 SPRINGS = "sum((x[2:] - 2*x[1:-1] + x[:-2])**2) + sum(cos(x[1:] - x[:-1]))"
@@ -52,6 +52,7 @@ def main():
     scope = vars(jax.numpy) | {"logsumexp": jax.nn.logsumexp, "softplus": jax.nn.softplus}
     for label, target, body, varied, fixed in workloads():
         names, arguments = ", ".join(varied | fixed), list((varied | fixed).values())
+        suit_jax_to(is_small=sum(x.size for x in arguments) < 10_000)
         ours = partial(revdiff.compile(f"f({names}): {body}", wrt=list(varied)).value_and_grad, *arguments)
         function = jax.jit(
             jax.value_and_grad(eval(f"lambda {names}: {body}", scope), tuple(range(len(varied))))

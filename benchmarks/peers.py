@@ -17,6 +17,17 @@ def jax_module():
     return jax
 
 
+def suit_jax_to(is_small):
+    """On a CPU, JAX is quicker at small work if it runs it at once, and at large work if it queues it."""
+    from jax.extend.backend import clear_backends
+
+    jax = jax_module()
+    clear_backends()
+    jax.config.update("jax_cpu_enable_async_dispatch", not is_small)
+    jax.jit(jax.numpy.sin)(1.0).block_until_ready()
+    return jax
+
+
 def jax_map(equation):
     """Each point is independent, so one reverse sweep with a vector of ones gives every partial."""
     jax = jax_module()

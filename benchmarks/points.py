@@ -9,11 +9,12 @@ import numpy as np
 
 import revdiff
 from benchmarks.harness import agree, best_times, report
-from benchmarks.peers import heyoka_function, jax_map, jax_module
+from benchmarks.peers import heyoka_function, jax_map, jax_module, suit_jax_to
 from tests.reference import Equation
 
 # For each number of points, the targets against heyoka and against JAX.
-TARGETS = {1_000_000: (2, 10), 30_000: (1.5, 10), 1_000: (1.5, 10)}
+MANY = 1_000_000
+TARGETS = {MANY: (2, 10), 30_000: (1.5, 10), 1_000: (1.5, 10)}
 
 
 def _fresh(name, body, names="xyz"):
@@ -79,7 +80,7 @@ def measure(equation, sizes):
         }
         agree(ours(*block), heyokas(block))
         agree(ours(*block), jaxs(*placed))
-        if size == sizes[0]:
+        if size == MANY:
             out = np.empty((len(block) + 1, size))
             contenders |= {
                 "ours out": partial(ours, *block, out=out),
@@ -87,7 +88,7 @@ def measure(equation, sizes):
             }
             contenders["copy"] = partial(np.copyto, out.reshape(-1)[: block.size], block.reshape(-1))
         times[size] = best_times(contenders, 3, 0.01)
-        if size == sizes[0]:
+        if size == MANY:
             times[size]["copy"] *= (2 * len(block) + 1) / (2 * len(block))
             with mock.patch.dict(os.environ, REVDIFF_THREADS="1"):
                 threads = heyoka.get_nthreads()
@@ -134,20 +135,23 @@ def large_formulas():
 
 
 def main(equations):
+    suit_jax_to(is_small=True)
     measure(equations[0], [1000])  # Every contender loads its libraries.
-    measured = [measure(equation, list(TARGETS)) for equation in equations]
+    small = [measure(equation, [30_000, 1000]) for equation in equations]
+    suit_jax_to(is_small=False)
+    measured = [measure(equation, [MANY]) | times for equation, times in zip(equations, small, strict=True)]
     show = partial(summarise, equations=equations, measured=measured)
     for size, targets in TARGETS.items():
         for peer, target in zip(("heyoka", "jax"), targets, strict=True):
             show(f"map, {size:,} points", work=size, peer=peer, target=target)
-    show("map, 1,000,000 points, into out=", work=1_000_000, peer="heyoka out", ours="ours out")
+    show("map, 1,000,000 points, into out=", work=MANY, peer="heyoka out", ours="ours out")
     show("map, 1,000,000 points, one thread", work="alone", peer="heyoka")
-    show("map, 1,000,000 points; as many bytes copied, on one thread", work=1_000_000, peer="copy")
+    show("map, 1,000,000 points; as many bytes copied, on one thread", work=MANY, peer="copy")
     show("value_and_grad at one point", work="point", peer="heyoka", target=5)
     show("text to first native result", work="first", peer="heyoka", target=2)
     show("text to first native result", work="first", peer="jax", target=10)
     for equation in FRESH:
-        size = 1_000_000 if len(equation.ranges) < 10 else 100_000
+        size = MANY if len(equation.ranges) < 10 else 100_000
         summarise(
             f"{equation.name}: map, {size:,} points",
             [equation],

@@ -9,6 +9,7 @@ import numpy as np
 
 import revdiff
 from benchmarks.harness import agree, best_times, duration, process, report
+from benchmarks.peers import jax_module
 from examples import language_model, spiral
 
 
@@ -90,10 +91,8 @@ def autograd_versions(function):
 
 
 def jax_versions(function):
-    import jax
-
-    jax.config.update("jax_enable_x64", True)
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    jax = jax_module()
+    jax.config.update("jax_cpu_enable_async_dispatch", False)  # Quicker, for work this small.
     lib = SimpleNamespace(
         np=jax.numpy,
         sigmoid=jax.nn.sigmoid,

@@ -24,7 +24,7 @@ _STREAMED_BYTES = 44 * 2**20
 OUT_OF_MEMORY = 2
 
 
-def is_large(loop: Loop) -> bool:
+def _is_large(loop: Loop) -> bool:
     return 8 * prod(loop.extents) * sum(any(access.strides) for access in loop.accesses) > _STREAMED_BYTES
 
 
@@ -45,7 +45,7 @@ class CpuKernel(KernelWriter):
         self._table, self._bases, tile = function.parameters
         lanes = module.target.register_lanes * _registers(loop)
         super().__init__(function, loop, lanes, lanes)
-        self.masks_are_free = (loop.is_short or self.rank > 1) and module.target.has("avx512f")
+        self.masks_are_free = loop.is_short and module.target.has("avx512f")
         self._streaming: Value | None = None
         memory = None
         if self.body.slots:
@@ -78,7 +78,7 @@ class CpuKernel(KernelWriter):
     def is_streaming(self, targets: Sequence[Cursor]) -> Value | None:
         if targets and self.rank == 1 and not self.loop.is_short and self.function.module.target.is_x86:
             is_aligned = reduce(or_, [target.misalignment() for target in targets]).equals(0)
-            self._streaming = is_aligned & self.word(lambda t: is_large(t.loop)).differs(0)
+            self._streaming = is_aligned & self.word(lambda t: _is_large(t.loop)).differs(0)
         return self._streaming
 
 

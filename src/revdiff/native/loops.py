@@ -92,7 +92,9 @@ class Loop(NamedTuple):
     body: Chain
     reads: Sequence[Access]
     writes: Sequence[Write]
-    is_short: bool = False  # A promise that it fits in a cache, which allows code that compiles sooner.
+    is_short: bool = (
+        False  # Then code that compiles sooner is worth more than code that runs a little faster.
+    )
 
     @property
     def accesses(self) -> list[Access]:

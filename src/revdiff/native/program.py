@@ -11,7 +11,6 @@ from revdiff.chain.lowering import replayed
 from revdiff.chain.nodes import Chain
 from revdiff.chain.shapes import Shape
 from revdiff.chain.structure import Runner, Structure, positions_in
-from revdiff.native.cpu import is_large
 from revdiff.native.fusion import fuse
 from revdiff.native.indexing import Coordinate, access_at, broadcast_index, own_index
 from revdiff.native.loops import Layout, Loop, Plan, Role, TooLargeError, Write
@@ -19,6 +18,8 @@ from revdiff.native.lowering import LIBRARY_OPS, NativeChain
 from revdiff.native.processor import MOST_WORK, Processor
 from revdiff.native.staging import Staged
 from revdiff.native.storage import squeezed
+
+_FEW_POINTS = 4096
 
 
 def _lowered(chain: Chain, strict: bool = False) -> Chain:
@@ -82,6 +83,7 @@ def map_program(
         for key in product(*map(range, each)):
             place = (*first, *index, *map(Coordinate, key))
             writes.append(Write(access_at(memory, place, len(extents)), redo is not None))
-    loop = Loop(extents, body, reads, writes)
-    plan.loops = [loop._replace(is_short=not is_large(loop))] if prod(points + each) else []
+    plan.loops = (
+        [Loop(extents, body, reads, writes, prod(points) <= _FEW_POINTS)] if prod(points + each) else []
+    )
     return processor.runner(plan, structure, redo)
