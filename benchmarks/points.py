@@ -45,7 +45,7 @@ def _timed(function):
 
 def _after_one_call(make, *arguments):
     function = make()
-    jax_module().block_until_ready(function(*arguments))
+    np.asarray(function(*arguments)[0])  # This waits for JAX.
     return function
 
 
@@ -56,15 +56,14 @@ def measure(equation, sizes):
     jax, generator, times = jax_module(), np.random.default_rng(0), {}
     block = np.array(equation.sample(generator, 1000))
     placed = jax.block_until_ready([jax.device_put(row) for row in block])
-    (ours, our_time), (heyokas, heyoka_time), (jaxs, jax_time) = (
-        _timed(partial(_after_one_call, make, *arguments))
-        for make, arguments in (
-            (lambda: revdiff.compile(equation.text).map, list(block)),
-            (partial(heyoka_function, equation), [block]),
-            (partial(jax_map, equation), placed),
-        )
-    )
-    times["first"] = {"ours": our_time, "heyoka": heyoka_time, "jax": jax_time}
+    makers = {
+        "ours": partial(_after_one_call, lambda: revdiff.compile(equation.text).map, *block),
+        "heyoka": partial(_after_one_call, partial(heyoka_function, equation), block),
+        "jax": partial(_after_one_call, partial(jax_map, equation), *placed),
+    }
+    ours, heyokas, jaxs = (make() for make in makers.values())
+    if MANY not in sizes:
+        times["first"] = {name: min(_timed(make)[1] for _ in range(2)) for name, make in makers.items()}
 
     point, at_point = block[:, 0].copy(), partial(ours.__self__.value_and_grad, *block[:, 0].tolist())
     agree(at_point(), heyokas(point))

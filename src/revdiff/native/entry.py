@@ -39,11 +39,12 @@ class Do(IntEnum):
     POINT_AT_SLOT = 2  # base, slot
     POINT_AT = 3  # base, address
     ALLOCATE = 4  # base, object, function, its argument
-    RUN = 5  # kernel, tiles, the pool's run_loop (0 for a short loop), threads, batch, table size, table
-    REDO_IF_SPOILED = 6  # function
-    MAKE_FLOAT = 7  # object, slot
-    MAKE_TUPLE = 8  # object, count, then that many objects
-    RETURN = 9  # object
+    CARVE = 5  # base, object, the block's object, offset, rank, then each axis's length
+    RUN = 6  # kernel, tiles, the pool's run_loop (0 for a short loop), threads, batch, table size, table
+    REDO_IF_SPOILED = 7  # function
+    MAKE_FLOAT = 8  # object, slot
+    MAKE_TUPLE = 9  # object, count, then that many objects
+    RETURN = 10  # object
 
 
 class _EntryWriter:
@@ -154,6 +155,22 @@ class _EntryWriter:
         array = self.python("PyObject_CallOneArg", self.next(), self.next())
         self.keep(
             place, array, lambda: self.frame.at(base).store(as_pointer(array).at(api.ARRAY_DATA).load())
+        )
+
+    def carve_(self) -> None:
+        """Makes an array of part of a block, counting from the block's first whole cache line."""
+        f, dtype = self.f, self.f.constant(INT, id(np.dtype(np.float64)))
+        base, place, block, offset, rank = (self.next() for _ in range(5))
+        block, shape = self.frame.at(block).load(), self.cursor.get()
+        self.cursor.set(shape.at(rank))
+        data = as_pointer((as_pointer(block).at(api.ARRAY_DATA).load() + 63) & -64).at(offset)
+        self.frame.at(base).store(data)
+        details = (id(np.ndarray), self.new_reference(dtype), rank, shape, 0, data, api.WRITEABLE, 0)
+        array = api.call_numpy(f, api.NEW_FROM_DESCR, INT, *details)
+        self.keep(
+            place,
+            array,
+            lambda: api.call_numpy(f, api.SET_BASE_OBJECT, INT32, array, self.new_reference(block)),
         )
 
     def run_(self) -> None:

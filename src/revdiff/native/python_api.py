@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from importlib import import_module
 from typing import TypeVar
 
 from revdiff.native.ir import Function
@@ -16,6 +17,7 @@ TYPE = _HEAD - 1
 FLOAT_VALUE = _HEAD
 ARRAY_DATA, ARRAY_RANK, ARRAY_SHAPE, ARRAY_STRIDES, _, ARRAY_DTYPE, ARRAY_FLAGS = range(_HEAD, _HEAD + 7)
 ALIGNED, WRITEABLE = 0x100, 0x400
+NEW_FROM_DESCR, SET_BASE_OBJECT = 94, 282  # Places in NumPy's table of functions.
 
 
 def immortal(thing: T) -> T:
@@ -24,17 +26,29 @@ def immortal(thing: T) -> T:
     return thing
 
 
-def call_c(
-    function: Function, library: ctypes.CDLL, name: str, result: Type, *arguments: Value | int
-) -> Value:
+def _call(function: Function, address: int, result: Type, *arguments: Value | int) -> Value:
     """By address: a name that the JIT failed to find would crash the process."""
-    address = ctypes.cast(library[name], ctypes.c_void_p).value or 0
     values = [x if isinstance(x, Value) else function.constant(INT, x) for x in arguments]
     return function.call(function.constant(POINTER, address), result, *values)
 
 
+def call_c(
+    function: Function, library: ctypes.CDLL, name: str, result: Type, *arguments: Value | int
+) -> Value:
+    return _call(function, ctypes.cast(library[name], ctypes.c_void_p).value or 0, result, *arguments)
+
+
 def call_python(function: Function, name: str, result: Type, *arguments: Value | int) -> Value:
     return call_c(function, ctypes.pythonapi, name, result, *arguments)
+
+
+def call_numpy(function: Function, place: int, result: Type, *arguments: Value | int) -> Value:
+    """Through the table that NumPy gives every extension module."""
+    unwrap = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
+    table = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(
+        import_module("numpy._core._multiarray_umath")._ARRAY_API, None
+    )
+    return _call(function, table[place], result, *arguments)
 
 
 def as_pointer(word: Value) -> Value:

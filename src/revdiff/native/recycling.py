@@ -16,7 +16,7 @@ import numpy as np
 
 from revdiff.chain.shapes import Shape
 
-SMALLEST = 4096  # Elements; the allocator's own free lists serve anything less.
+SMALLEST = 8192  # Elements; the allocator's own free lists serve anything less.
 _MOST_BYTES = 256 * 2**20
 _MOST_BLOCKS = 64
 _LINE, _PAGE = 8, 512  # In elements.

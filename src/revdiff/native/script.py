@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from revdiff.chain.shapes import Shape
 from revdiff.chain.structure import Runner, Structure
 from revdiff.native import recycling
 from revdiff.native.cores import thread_limit
@@ -22,6 +24,8 @@ from revdiff.native.tiling import Tiled
 _PER_INSTRUCTION, _PER_ACCESS, _PER_ROW = 0.015, 0.07, 5.0
 _WORTH_A_THREAD = 3_000
 _BETWEEN_SIGNALS = 30_000_000
+
+_MOST_CARVED = 65_536  # Elements.
 
 
 class Kernel(NamedTuple):
@@ -49,9 +53,33 @@ class _Script:
         self._plan = plan
         self._places: dict[int, int] = {}  # Of each buffer's array, or of its slot if it has no array.
         self.first_object = self.next_object = len(plan.buffers)
-        self.frame_size = 2 * len(plan.buffers) + _tuples_in(structure)
+        self.frame_size = 2 * len(plan.buffers) + 1 + _tuples_in(structure)
+        small = {
+            base: buffer.layout.shape
+            for base, buffer in enumerate(plan.buffers)
+            if buffer.role is Role.RESULT
+            and buffer.layout.shape
+            and prod(buffer.layout.shape) <= _MOST_CARVED
+        }
+        if len(small) > 1:
+            self._carve(small)
         for base, buffer in enumerate(plan.buffers):
-            self._provide(base, buffer, base in written)
+            if base not in self._places:
+                self._provide(base, buffer, base in written)
+
+    def _allocate(self, base: int, shape: Shape) -> int:
+        allocator, place = recycling.allocator(shape), self._object()
+        self.allocators.append((allocator, shape))
+        self.words += [Do.ALLOCATE, base, place, id(allocator), id(shape)]
+        return place
+
+    def _carve(self, shapes: dict[int, Shape]) -> None:
+        """Small results share one block, since an allocation for each would cost more than filling it."""
+        offsets = list(accumulate((-(-prod(shape) // 8) * 8 for shape in shapes.values()), initial=0))
+        block = self._allocate(min(shapes), (offsets[-1] + 8,))
+        for (base, shape), offset in zip(shapes.items(), offsets, strict=False):
+            self._places[base] = self._object()
+            self.words += [Do.CARVE, base, self._places[base], block, offset, len(shape), *shape]
 
     def _slot(self, base: int, size: int) -> int:
         start = self.frame_size if size < 8 else -(-self.frame_size // 8) * 8
@@ -77,9 +105,7 @@ class _Script:
         elif not shape or (role is Role.SCRATCH and size < recycling.SMALLEST):
             self.words += [Do.POINT_AT_SLOT, base, self._slot(base, size)]
         else:
-            place = self._places[base] = self._object()
-            self.allocators.append(recycling.allocator(shape))
-            self.words += [Do.ALLOCATE, base, place, id(self.allocators[-1]), id(shape)]
+            self._places[base] = self._allocate(base, shape)
 
     def result(self, structure: Structure) -> int:
         """Adds the commands that make the result, and gives its place."""
