@@ -27,7 +27,7 @@ def points(*shape):
 @pytest.mark.parametrize("engine", COMPILED)
 def test_any_length(engine):
     f = engine.compile(TEXT)
-    for length in [*range(35), 127, 129, 255, 257, 2047, 2049, 70_001, 800_008]:
+    for length in [*range(35), 127, 129, 255, 257, 2047, 2049, 70_001, 1_200_008]:
         x, y = points(length)
         check(engine.call(f.map, x, y), x, y)
 
@@ -76,6 +76,15 @@ def test_out_is_filled_and_nothing_beside_it(engine):
             check(engine.fetch(f.map(engine.place(x), engine.place(y), out=rows(whole))), x, y)
         assert (engine.fetch(whole) != -7).sum() == 3 * 101
         check((engine.fetch(rows(whole))[0], engine.fetch(rows(whole))[1:]), x, y)
+
+
+@pytest.mark.parametrize("length", [6144, 6147, 1_200_000])
+def test_out_at_any_alignment(length):
+    f, (x, y) = revdiff.compile(TEXT), points(length)
+    for shift in (0, 1, 4, 7):
+        whole = np.full(3 * length + 8, np.nan)
+        check(f.map(x, y, out=whole[shift : shift + 3 * length].reshape(3, length)), x, y)
+        assert np.isnan(whole).sum() == 8
 
 
 def test_a_wrong_out_is_refused():

@@ -75,9 +75,15 @@ class CpuKernel(KernelWriter):
         target.store(None, lanes)
         return lanes
 
-    def is_streaming(self, targets: Sequence[Cursor]) -> Value | None:
+    def lead(self, targets: Sequence[Cursor | None]) -> Value | None:
+        # An address must never decide the order of a sum.
+        if self.loop.is_short or any(write.reducer for write in self.loop.writes):
+            return None
+        return next((-target.misalignment(0) >> 3 & 7 for target in targets if target), None)
+
+    def is_streaming(self, targets: Sequence[Cursor], start: Value) -> Value | None:
         if targets and self.rank == 1 and not self.loop.is_short and self.function.module.target.is_x86:
-            is_aligned = reduce(or_, [target.misalignment() for target in targets]).equals(0)
+            is_aligned = reduce(or_, [target.misalignment(start) for target in targets]).equals(0)
             self._streaming = is_aligned & self.word(lambda t: _is_large(t.loop)).differs(0)
         return self._streaming
 

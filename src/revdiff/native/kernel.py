@@ -67,7 +67,11 @@ class KernelWriter:
         """Combines a reduction's lanes, and stores and gives the result."""
         raise NotImplementedError
 
-    def is_streaming(self, targets: Sequence[Cursor]) -> Value | None:
+    def lead(self, targets: Sequence[Cursor | None]) -> Value | None:
+        """How much longer to make the first tile, so that the others store to whole cache lines."""
+        return None
+
+    def is_streaming(self, targets: Sequence[Cursor], start: Value) -> Value | None:
         """Whether to store past the caches; None for never."""
         return None
 
@@ -83,8 +87,8 @@ class KernelWriter:
         if self.rank == 0:
             self._write_point()
         elif self.rank == 1:
-            start, end = self._part(tile, lambda t: t.segment, 0)
             cursors = [self._cursor(position, [], tile) for position in range(len(self._accesses))]
+            start, end = self._part(tile, lambda t: t.segment, 0, self.lead(cursors[len(self.loop.reads) :]))
             RowWriter(self, cursors, self._stretches([], end), start, end, None).write()
         else:
             self._write_rows(tile)
@@ -126,10 +130,12 @@ class KernelWriter:
     def _stride(self, position: int, axis: int) -> Value:
         return self.word(lambda t: _access(position, t).strides[axis])
 
-    def _part(self, number: Value, length: Word, axis: int) -> tuple[Value, Value]:
+    def _part(self, number: Value, length: Word, axis: int, lead: Value | None = None) -> tuple[Value, Value]:
         """Where one of the equal parts of an axis starts and ends."""
         each = self.word(length)
-        return number * each, (number * each + each).intrinsic("smin", self._extent(axis))
+        start = number * each if lead is None else number * each + lead
+        end = (start + each).intrinsic("smin", self._extent(axis))
+        return start if lead is None else select(number.equals(0), 0, start), end
 
     def _cursor(self, position: int, outer: Sequence[Value], segment: Value | None) -> Cursor | None:
         access, pace, write = self._accesses[position], self._paces[position], position - len(self.loop.reads)

@@ -49,7 +49,7 @@ class RowWriter:
             if write.reducer and is_across(write, kernel.rank)
         }
         self._is_streaming = kernel.is_streaming(
-            [x for x in cursors[self._reads :] if x and x.pace == "dense"]
+            [x for x in cursors[self._reads :] if x and x.pace == "dense"], start
         )
         # The vectors that start from `low` up to `high` lie wholly in every window.
         self._has_windows, self._low, high = bool(stretches), start, end

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal, TypeAlias
 
 from revdiff.native.loops import ELEMENTS, NUMBER
-from revdiff.native.values import INT, INT32, VOID, Type, Value
+from revdiff.native.values import INT, INT32, VOID, Operand, Type, Value
 
 # How an access moves along a vector: not at all, to the next element, or by some other stride.
 Pace: TypeAlias = Literal["fixed", "dense", "strided"]
@@ -77,8 +77,9 @@ class Cursor:
             with self._function.when(mask):
                 address.store(value)
 
-    def misalignment(self) -> Value:
-        return self._function.pure(INT, f"ptrtoint {self.start} to i64") & 63
+    def misalignment(self, index: Operand) -> Value:
+        """How many bytes into a cache line a double at this index lies."""
+        return self._function.pure(INT, f"ptrtoint {self.start.at(index)} to i64") & 63
 
     def stream(self, index: Value, value: Value) -> None:
         """A store past the caches, which spares reading the memory that it replaces."""
