@@ -1,10 +1,27 @@
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import settings
 
+from revdiff.native import jit
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def verified_ir():
+    """Users do not wait for LLVM's verifier, so the tests run it on every module."""
+    prepare = jit._prepared
+
+    def verified(module, context):
+        parsed, machine = prepare(module, context)
+        parsed.verify()
+        return parsed, machine
+
+    with mock.patch.object(jit, "_prepared", verified):
+        yield
 
 
 def pytest_addoption(parser):

@@ -68,11 +68,11 @@ class GpuKernel(KernelWriter):
         function.parameters.append(
             Value(function, DOUBLE if element == NUMBER else POINTER, f"%p{len(self.buffers)}")
         )
-        return (
-            function.variable(function.parameters[-1]).address
-            if element == NUMBER
-            else function.parameters[-1]
-        )
+        if element != NUMBER:
+            return function.parameters[-1]
+        slot = function.stack(DOUBLE)
+        slot.store(function.parameters[-1])
+        return slot
 
     def first_index(self, start: Value) -> Value:
         return start + self._lane

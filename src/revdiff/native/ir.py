@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from revdiff.native.target import Target
 from revdiff.native.values import BOOL, INT, POINTER, VOID, Operand, Type, Value
@@ -43,18 +43,24 @@ class Module:
 
 
 class Variable:
-    """A value that changes. It lives on the stack until LLVM promotes it to a register."""
+    """A value that changes. LLVM's never do, so where paths meet, a `phi` picks the one that was set last."""
 
-    def __init__(self, function: Function, initial: Value) -> None:
-        self.type = initial.type
-        self.address = function.stack(initial.type)
-        self.address.store(initial)
+    def __init__(self, held: dict[Variable, Value], initial: Value) -> None:
+        self._held = held
+        held[self] = initial
 
     def get(self) -> Value:
-        return self.address.load(self.type)
+        return self._held[self]
 
     def set(self, value: Operand) -> None:
-        self.address.store(self.address.function.constant(self.type, 0).like(value))
+        self._held[self] = self._held[self].like(value)
+
+
+class _Arrival(NamedTuple):
+    """One way into a block: where from, and with what in each variable."""
+
+    label: str
+    held: dict[Variable, Value]
 
 
 class Function:
@@ -69,13 +75,15 @@ class Function:
         self._slots: list[str] = []
         self._lines: list[str] = []
         self._count = 0
+        self._label = "entry"
+        self._held: dict[Variable, Value] = {}
         self._known: dict[Hashable, Any] = {}  # What is already computed on every path to here.
 
     def __str__(self) -> str:
         parameters = ", ".join(map(str, self.parameters))
         head = f"define {self._prefix} {self.result} @{self.name}({parameters}) noinline nounwind {{"
         end = "ret void" if self.result == VOID else "unreachable"
-        return "\n".join([head, *self._slots, *self._lines, end, "}"])
+        return "\n".join([head, "entry:", *self._slots, *self._lines, end, "}"])
 
     def _fresh(self) -> str:
         self._count += 1
@@ -142,37 +150,56 @@ class Function:
 
     def variable(self, initial: Operand) -> Variable:
         """A Python number starts an integer variable."""
-        return Variable(self, initial if isinstance(initial, Value) else self.constant(INT, initial))
+        return Variable(self._held, initial if isinstance(initial, Value) else self.constant(INT, initial))
 
     def give(self, result: Value | None = None) -> None:
         """Returns from the function."""
-        self.do(f"ret {'void' if result is None else result}\n{self._fresh()}:")
+        self.do(f"ret {'void' if result is None else result}")
+        self._begin(self._fresh())
 
-    @contextmanager
-    def _scope(self) -> Iterator[None]:
-        size = len(self._known)
-        yield
-        while len(self._known) > size:
-            self._known.popitem()
+    def _begin(self, label: str) -> None:
+        self._label = label
+        self.do(f"{label}:")
 
     def _branch(self, condition: Value, yes: str, no: str, rare: bool) -> None:
         weights = ', !prof !{!"branch_weights", i32 1, i32 2000}' if rare else ""
         self.do(f"br {condition}, label %{yes}, label %{no}{weights}")
 
+    def _here(self) -> _Arrival:
+        return _Arrival(self._label, self._held.copy())
+
     @contextmanager
-    def _block(self, label: str, following: str) -> Iterator[None]:
-        self.do(f"{label}:")
-        with self._scope():
-            yield
+    def _block(self, label: str, following: str, arrivals: list[_Arrival]) -> Iterator[None]:
+        """What is computed or set inside is forgotten afterwards, but for what it adds to `arrivals`."""
+        known, held = len(self._known), self._held.copy()
+        self._begin(label)
+        yield
         self.do(f"br label %{following}")
+        arrivals.append(self._here())
+        while len(self._known) > known:
+            self._known.popitem()
+        self._held.clear()
+        self._held.update(held)
+
+    @staticmethod
+    def _phi(arrivals: Sequence[_Arrival], values: Sequence[Value]) -> str:
+        pairs = (f"[{value.name}, %{arrival.label}]" for value, arrival in zip(values, arrivals, strict=True))
+        return f"phi {values[0].type} {', '.join(pairs)}"
+
+    def _meet(self, label: str, arrivals: Sequence[_Arrival]) -> None:
+        self._begin(label)
+        for variable, before in self._held.items():
+            values = [arrival.held[variable] for arrival in arrivals]
+            if any(value is not before for value in values):
+                self._held[variable] = self.emit(before.type, self._phi(arrivals, values))
 
     @contextmanager
     def when(self, condition: Value, rare: bool = False) -> Iterator[None]:
-        body, after = self._fresh(), self._fresh()
+        body, after, arrivals = self._fresh(), self._fresh(), [self._here()]
         self._branch(condition, body, after, rare)
-        with self._block(body, after):
+        with self._block(body, after, arrivals):
             yield
-        self.do(f"{after}:")
+        self._meet(after, arrivals)
 
     def either(
         self,
@@ -184,16 +211,14 @@ class Function:
         """Runs one of two branches, and gives the values of the one that ran."""
         if condition.name in ("0", "1"):
             return list(then() if condition.name == "1" else otherwise())
-        labels, after = (self._fresh(), self._fresh()), self._fresh()
+        labels, after, sides = (self._fresh(), self._fresh()), self._fresh(), []
+        arrivals: list[_Arrival] = []
         self._branch(condition, *labels, rare)
-        sides = []
         for label, build in zip(labels, (then, otherwise), strict=True):
-            with self._block(label, after):
-                values = build()
-                self.do(f"br label %{label}.end\n{label}.end:")
-            sides.append([(value.type, f"[{value.name}, %{label}.end]") for value in values])
-        self.do(f"{after}:")
-        return [self.emit(type_, f"phi {type_} {a}, {b}") for (type_, a), (_, b) in zip(*sides, strict=True)]
+            with self._block(label, after, arrivals):
+                sides.append(build())
+        self._meet(after, arrivals)
+        return [self.emit(pair[0].type, self._phi(arrivals, pair)) for pair in zip(*sides, strict=True)]
 
     def end_block(self, never: Value) -> None:
         """A branch that is never taken. LLVM's time grows with the square of a block's loads and stores."""
@@ -201,25 +226,31 @@ class Function:
             self.call("llvm.trap", VOID)
 
     def switch(self, selector: Value, cases: Mapping[int, Callable[[], None]]) -> None:
-        labels, after = {number: self._fresh() for number in cases}, self._fresh()
+        labels, after, arrivals = {number: self._fresh() for number in cases}, self._fresh(), [self._here()]
         targets = " ".join(
             f"{selector.type} {int(number)}, label %{label}" for number, label in labels.items()
         )
         self.do(f"switch {selector}, label %{after} [{targets}]")
         for number, build in cases.items():
-            with self._block(labels[number], after):
+            with self._block(labels[number], after, arrivals):
                 build()
-        self.do(f"{after}:")
+        self._meet(after, arrivals)
 
     @contextmanager
     def repeat(self, condition: Callable[[], Value] | None = None) -> Iterator[None]:
         """A `while` loop; without a condition it ends only by `give`."""
-        head, body, after = self._fresh(), self._fresh(), self._fresh()
-        self.do(f"br label %{head}\n{head}:")
+        head, body, after, arrivals = self._fresh(), self._fresh(), self._fresh(), [self._here()]
+        self.do(f"br label %{head}")
+        self._begin(head)
+        # Each variable's phi is finished below, when it is known what the body leaves in it.
+        first_phi = len(self._lines)
+        self._held.update({variable: self.emit(value.type, "") for variable, value in self._held.items()})
         self._branch(condition() if condition else self.constant(BOOL, 1), body, after, rare=False)
-        with self._block(body, head):
+        with self._block(body, head, arrivals):
             yield
-        self.do(f"{after}:")
+        for line, variable in enumerate(arrivals[0].held, start=first_phi):
+            self._lines[line] += self._phi(arrivals, [arrival.held[variable] for arrival in arrivals])
+        self._begin(after)
 
     @contextmanager
     def count(self, start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Value]:
@@ -229,3 +260,4 @@ class Function:
             index = counter.get()
             yield index
             counter.set(index + step)
+        del self._held[counter]

@@ -33,13 +33,8 @@ def _prepared(module: Module, context: Any) -> tuple[Any, Any]:
     machine = llvm.Target.from_triple(target.triple).create_target_machine(
         cpu=target.cpu, features=target.features, opt=2, jit=not target.is_gpu
     )
-    parsed = llvm.parse_assembly(str(module), context)
-    # The IR is already vectorised and free of repeats, so the full pipeline would only cost time.
-    with llvm.create_new_module_pass_manager() as passes, llvm.PipelineTuningOptions() as options:
-        passes.add_sroa_pass()
-        with llvm.create_pass_builder(machine, options) as builder:
-            passes.run(parsed, builder)
-    return parsed, machine
+    # The IR is already vectorised, in SSA form and free of repeats, so no pass runs before code generation.
+    return llvm.parse_assembly(str(module), context), machine
 
 
 def assembly(module: Module) -> str:
@@ -47,7 +42,6 @@ def assembly(module: Module) -> str:
     with _in_llvm, llvm.create_context() as context:
         parsed, machine = _prepared(module, context)
         with parsed, machine:
-            parsed.verify()
             return str(machine.emit_assembly(parsed))
 
 

@@ -76,6 +76,11 @@ class Value:
         position = index if isinstance(index, Value) else f"i32 {index}"
         return self.function.pure(Type(self.type.element), f"extractelement {self}, {position}")
 
+    def with_lane(self, index: Value, value: Value) -> Value:
+        if self.type.lanes == 1:
+            return value
+        return self.function.pure(self.type, f"insertelement {self}, {value}, {index}")
+
     def _binary(self, on_doubles: str, on_integers: str, other: Operand, result: str = "") -> Value:
         left = self.spread(other.type.lanes) if isinstance(other, Value) and self.type.lanes == 1 else self
         opcode = on_doubles if self.type.element == "double" else on_integers

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate
 from math import prod
 from typing import Any
@@ -42,19 +43,11 @@ def _block_paths(site: Site, position: int) -> list[Path]:
     return [[Place(keys[position], whole)]]
 
 
-def _join(np: Any, *operands: Any) -> Value:
-    *parts, keys, shape = operands
-    whole = np.empty(shape)
-    for key, part in zip(keys, parts, strict=True):
-        whole[as_slices(key)] = part
-    return whole
-
-
-def _scatter(np: Any, *operands: Any) -> Value:
+def _assembled(np: Any, *operands: Any, adds: bool) -> Value:
     *parts, keys, shape = operands
     whole = np.zeros(shape)
-    for key, part in zip(keys, parts, strict=True):
-        whole[as_slices(key)] += part
+    for block, part in zip(map(as_slices, keys), parts, strict=True):
+        whole[block] = whole[block] + part if adds else part
     return whole
 
 
@@ -95,8 +88,8 @@ register(
     )
 )
 # Blocks that tile the result, as in an array literal; and blocks added into zeros, index's transpose.
-register(ArrayOp("join", last_setting, _block_paths, settings=2, numpy=_join))
-register(ArrayOp("scatter", last_setting, _block_paths, settings=2, numpy=_scatter))
+register(ArrayOp("join", last_setting, _block_paths, settings=2, numpy=partial(_assembled, adds=False)))
+register(ArrayOp("scatter", last_setting, _block_paths, settings=2, numpy=partial(_assembled, adds=True)))
 
 
 def _positions(np: Any, indices: Value, length: int) -> Value:

@@ -68,10 +68,7 @@ def _reduce_huge_lanes(x: Value, *parts: Value) -> Value:
     results = [function.variable(part) for part in parts]
     with function.count(0, x.type.lanes) as lane, function.when(abs(x.lane(lane)) >= HUGE):
         for result, part in zip(results, _reduce_one(x.lane(lane)), strict=True):
-            if x.type.lanes == 1:
-                result.set(part)
-            else:
-                result.address.at(lane).store(part)
+            result.set(result.get().with_lane(lane, part))
     return _bundle([result.get() for result in results])
 
 
