@@ -185,3 +185,8 @@ def test_a_hash_is_a_label_only_if_most_rows_have_one(tmp_path, rows, kept, note
     with open_data(path, Wanted(["y"]), Spelling()) as file:
         assert file.all_rows().columns["y"].tolist() == kept
     assert [text[: len(note)] for text in file.notes] == [note] * bool(note)
+
+
+def test_a_closing_row_of_totals_is_refused(read):
+    with pytest.raises(revdiff.DataError, match="row 4: 'Total' looks like a summary"):
+        read("id,t,y\na,1,2\nb,2,5\nTotal,3,7\n")

@@ -6,6 +6,7 @@ import codecs
 import csv
 import io
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -41,6 +42,8 @@ _REFUSED = {
         b"\xfd7zXZ",
     ): "compressed; unpack it, or pipe it in as in zcat FILE | revdiff …",
 }
+
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 class Spelling(NamedTuple):
@@ -97,7 +100,16 @@ class DataFile:
             raise DataError(f"{self.name} has no rows of data")
 
     def all_rows(self) -> Rows:
-        parts = [block.rows for block in self.blocks()]
+        """For work that combines the rows, and which a closing row of totals would therefore spoil."""
+        parts = []
+        for block in self.blocks():
+            parts.append(block.rows)
+            label = str(block.cells[-1, 0])
+        if self.is_text and _SUMMARY.fullmatch(label):
+            raise DataError(
+                f"{self.name}, row {parts[-1].numbers[-1]}: '{label}' looks like a summary of the rows above; "
+                "start the row with '# ' to leave it out, or rename it to keep it"
+            )
         columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in self.positions}
         return Rows(self.name, np.concatenate([part.numbers for part in parts]), columns)
 
