@@ -107,7 +107,7 @@ class DataFile:
             label = str(block.cells[-1, 0])
         if self.is_text and _SUMMARY.fullmatch(label):
             raise DataError(
-                f"{self.name}, row {parts[-1].numbers[-1]}: '{label}' looks like a summary of the rows above; "
+                f"{self.name}, row {parts[-1].numbers[-1]}: '{label}' looks like a summary, not data; "
                 "start the row with '# ' to leave it out, or rename it to keep it"
             )
         columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in self.positions}
