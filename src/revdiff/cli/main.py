@@ -52,7 +52,7 @@ def _unwind_when_terminated() -> None:
 
 def command() -> NoReturn:
     """`main`, for a process that does nothing else."""
-    gc.set_threshold(50_000)  # A chain is many small objects that all live on; looking often finds nothing.
+    gc.set_threshold(200_000)  # A chain is many small objects that all live on, so a search finds little.
     if os.environ.get("REVDIFF_THREADS", "").isdecimal():
         for name in ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS"):
             os.environ.setdefault(name, str(max(1, int(os.environ["REVDIFF_THREADS"]))))

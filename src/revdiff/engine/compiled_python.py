@@ -60,8 +60,6 @@ def _is_scalar(x: Any) -> bool:
 
 
 def _role(leaf: Any, fixes_ints: bool) -> Any:
-    if type(leaf) is np.ndarray:
-        return _BOOLEANS if leaf.dtype.char == "?" else _NUMBERS
     if type(leaf) is float or isinstance(leaf, Handle):
         return _BOOLEANS if is_boolean(leaf) else _NUMBERS
     if (
@@ -120,6 +118,10 @@ class CompiledPython(CompiledFunction):
             layouts.append(flatten(argument, leaves, _is_array))
             is_varied = position in self._wrt
             for leaf in leaves:
+                if type(leaf) is np.ndarray:  # The usual case, and in a loop the one that counts.
+                    roles.append(_BOOLEANS if leaf.dtype.char == "?" else _NUMBERS)
+                    inputs.append(leaf)
+                    continue
                 is_text = is_varied and isinstance(leaf, str)  # To be refused, as any text among numbers is.
                 roles.append(_NUMBERS if is_text else _role(leaf, fixes_ints and not is_varied))
                 if type(roles[-1]) is not Fixed:

@@ -29,7 +29,8 @@ def _generate(grammar: str) -> CodeType:
 
     text = StringIO()
     gen_standalone(Lark(grammar, parser="lalr", lexer="basic", maybe_placeholders=False), out=text)  # type: ignore[no-untyped-call]
-    return compile(text.getvalue(), _NAME, "exec", dont_inherit=True)
+    # Working out its annotations would take longer than the rest of loading it.
+    return compile(f"from __future__ import annotations\n{text.getvalue()}", _NAME, "exec", optimize=2)
 
 
 def _code(grammar: str) -> CodeType:
