@@ -112,7 +112,8 @@ class CompiledPython(CompiledFunction):
 
     def _form(self, arguments: Sequence[Any], fixes_ints: bool) -> tuple[Form, list[Any], bool]:
         """The form of a call, the leaves that are traced, and whether an int outside `wrt` is among them."""
-        layouts, roles, inputs, has_ints = [], [], [], False
+        roles: list[Any] = []
+        layouts, inputs, has_ints = [], [], False
         for position, argument in enumerate(arguments):
             leaves: list[Any] = []
             layouts.append(flatten(argument, leaves, _is_array))
