@@ -40,12 +40,12 @@ class SimplifiedChain(Chain):
                 # Work on the small array, and broadcast afterwards.
                 small = self.apply(op, [x.args[0] if _is(x, "broadcast") else x for x in arguments], settings)
                 return filled(self, small, shape)
-            arguments = [_plain(argument) for argument in arguments]
+            arguments = [plain(argument) for argument in arguments]
             if not shape and (op.floats or op.definition) and not any(isinstance(x, Node) for x in arguments):
                 return FLOATS[op](*arguments, *settings)
         rewrite = _REWRITES.get(op.name)
         if rewrite and (simpler := rewrite(self, *arguments, *settings)) is not None:
-            return filled(self, _plain(simpler), shape)
+            return filled(self, plain(simpler), shape)
         args = tuple(map(self.node_for, arguments))
         key = (op, frozenset(args) if op.name in _COMMUTATIVE else args, settings)
         if key not in self._known:
@@ -60,7 +60,8 @@ def _is(x: Value, name: str) -> bool:
     return isinstance(x, Node) and x.op.name == name
 
 
-def _plain(x: Value) -> Value:
+def plain(x: Value) -> Value:
+    """A float for a scalar constant; anything else as it is."""
     return x.settings[0] if _is(x, "constant") and not x.shape else x
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from math import inf
 
+from revdiff.native.elementary.arithmetic import exact_sum
 from revdiff.native.ir import Function
 from revdiff.native.loops import Reducer
 from revdiff.native.lowering import IDENTITIES
@@ -37,11 +38,8 @@ class Accumulator:
 
     def end_strip(self) -> None:
         if self._is_compensated:
-            # Knuth's two-sum finds exactly what the addition rounded away.
-            before, strip = self._total.get(), self._strip.get()
-            total = before + strip
-            taken = total - before
-            self._error.set(self._error.get() + ((before - (total - taken)) + (strip - taken)))
+            total, rounded_away = exact_sum(self._total.get(), self._strip.get())
+            self._error.set(self._error.get() + rounded_away)
             self._total.set(total)
             self._strip.set(0.0)
 

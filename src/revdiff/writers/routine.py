@@ -9,7 +9,7 @@ from revdiff.chain.lowering import LoweredChain
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import Op, Value
 from revdiff.chain.shapes import Shape
-from revdiff.writers.vocabulary import plain
+from revdiff.chain.simplify import plain
 
 # Longer expressions are cut into statements, so that lines stay readable and nest only so deep.
 LONGEST_EXPRESSION = 56

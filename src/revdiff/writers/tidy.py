@@ -16,8 +16,9 @@ from revdiff.chain.nodes import Node
 from revdiff.chain.op import CONSTANT, Elementwise, Op, Value
 from revdiff.chain.ops.ieee import power
 from revdiff.chain.shapes import broadcast_shapes, shape_of
+from revdiff.chain.simplify import plain
 from revdiff.writers.ratios import as_ratio, rounded_off
-from revdiff.writers.vocabulary import SayableChain, is_zero, parts, plain
+from revdiff.writers.vocabulary import SayableChain, is_zero, parts
 
 # Larger sums and products are not opened up again, which keeps the work linear.
 _MOST_TERMS = 24

@@ -13,7 +13,7 @@ from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import CONSTANT, OPS, ArrayOp, Elementwise, Op, Value
 from revdiff.chain.ops.layout import stack
 from revdiff.chain.shapes import Key, Shape, shape_of
-from revdiff.chain.simplify import SimplifiedChain
+from revdiff.chain.simplify import SimplifiedChain, plain
 from revdiff.writers import blocks
 
 OPPOSITES = {"less": "greater_equal", "greater": "less_equal", "equal": "not_equal"}
@@ -30,11 +30,6 @@ _HELPERS = {
     "sinc_n",
 }
 _OUTER = ArrayOp("outer", lambda a, b: a + b, lambda site, _: [], numpy="outer")
-
-
-def plain(x: Value) -> Value:
-    """A float for a scalar constant; anything else as it is."""
-    return x.settings[0] if isinstance(x, Node) and x.op is CONSTANT and not x.shape else x
 
 
 def parts(x: Value, name: str) -> list[Value]:
