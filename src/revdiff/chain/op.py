@@ -39,6 +39,8 @@ class Op:
         numpy: str | Rule | None = None,
         definition: Rule | None = None,
         kink: Rule | None = None,
+        even_series: Sequence[float] = (),
+        odd_series: Sequence[float] = (),
         symbol: str = "",
     ) -> None:
         self.name = name
@@ -47,6 +49,8 @@ class Op:
         self.numpy = numpy  # The name of a ufunc, or a function that takes the numpy module first.
         self.definition = definition
         self.kink = kink  # (m, *arguments, result, *settings) -> where there is no single slope
+        # Of an even or an odd function: the first four coefficients of its Taylor series at 0 that are not 0.
+        self.even_series, self.odd_series = even_series, odd_series
         self.symbol = symbol or name
 
     def __repr__(self) -> str:

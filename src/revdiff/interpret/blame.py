@@ -109,7 +109,7 @@ def kinks(m: Algebra, chain: Chain, values: Sequence[Value], varied: Sequence[No
     needed: dict[Node, Mask] = dict.fromkeys(chain.outputs, True)
     spots = []
     for node in reversed(chain.nodes[min(node.number for node in found) :]):
-        if node in dependent and anywhere(mask := needed.pop(node, False)):
+        if node in dependent and not node.op.gives_mask and anywhere(mask := needed.pop(node, False)):
             if anywhere(reached := both(m, mask, found.get(node, False))):
                 spots.append(first_spot(node, reached))
             for arg, more in _needs(m, values, node, mask):

@@ -254,6 +254,11 @@ def _mean(m: Algebra, x: Value, axes: Axes) -> Value:
     return m.div(m.sum(x, axes), m.length(prod(shape_of(x)[axis] for axis in axes)))
 
 
+def _euclidean(m: Algebra, x: Value, axes: Axes) -> Value:
+    """One number has no direction to turn in, so its norm has no curvature."""
+    return m.abs(m.sum(x, axes)) if all(shape_of(x)[axis] == 1 for axis in axes) else m.norm(x, axes)
+
+
 def _along_axes(reduce: Rule, of_scalar: Rule = lambda m, x: x) -> Rule:
     """The function of the language for `reduce(m, x, axes)`."""
 
@@ -311,7 +316,7 @@ builtin(
 builtin(
     f"norm(x, {_AXES})",
     "sqrt(sum(x^2)), without overflow",
-    _along_axes(lambda m, x, axes: m.norm(x, axes), lambda m, x: m.abs(x)),
+    _along_axes(_euclidean, lambda m, x: m.abs(x)),
     values=1,
 )
 builtin(

@@ -14,7 +14,14 @@ def _bell(m: Algebra, x: Value, out: Value) -> Value:
     return 2.0 / math.sqrt(math.pi) * m.exp(-m.pow(x, 2.0))
 
 
-elementwise("erf(x)", "error function", _bell, floats=math.erf, numpy="special.erf")
+elementwise(
+    "erf(x)",
+    "error function",
+    _bell,
+    floats=math.erf,
+    numpy="special.erf",
+    odd_series=[2 / math.sqrt(math.pi) / n for n in (1, -3, 10, -42)],
+)
 elementwise(
     "erfc(x)",
     "1 - erf(x), accurate for large x",
@@ -60,6 +67,7 @@ elementwise(
     "sin(pi*x) / (pi*x), and 1 at 0",
     lambda m, x, out: m.sinc_n(x, 1),
     definition=lambda m, x: m.sinc_n(x, 0),
+    even_series=[(-(math.pi**2)) ** k / math.factorial(2 * k + 1) for k in range(4)],
 )
 elementwise(
     "sinc_n",
