@@ -120,7 +120,7 @@ def first_result(library, work, version):
         start = time.perf_counter()
         jax.block_until_ready(differentiate(*args))
     else:
-        import revdiff.engine.compiled_python
+        import revdiff.engine.python_model
         import revdiff.native.cpu  # noqa: F401
 
         start = time.perf_counter()

@@ -41,7 +41,7 @@ class Engine:
         if self.name == "numpy":
             return CompiledFunction(function.model, native=False, **options)
         if self.name in TARGETS:
-            function._runners._processors[None] = Cpu(TARGETS[self.name])
+            function._subject.processors._processors[None] = Cpu(TARGETS[self.name])
         return function
 
     def place(self, value):

@@ -9,8 +9,9 @@ import numpy as np
 from revdiff.analysis.rows import Array
 from revdiff.analysis.rowwise import has_kinks
 from revdiff.analysis.unknowns import Unknowns
-from revdiff.engine.compiled import CompiledFunction, formula_model
+from revdiff.engine.compiled import CompiledFunction
 from revdiff.engine.formula import Formula
+from revdiff.engine.models import formula_model
 from revdiff.errors import FormulaError
 
 RUNAWAY = 1e30  # Times the starting value.

@@ -13,9 +13,10 @@ from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import Value
 from revdiff.chain.shapes import shape_of
 from revdiff.chain.unroll import unrolled
-from revdiff.engine.compiled import CompiledFunction, Model
+from revdiff.engine.compiled import CompiledFunction
 from revdiff.engine.evaluation import evaluate_formula
 from revdiff.engine.formula import Formula, Wrt, wrt_positions
+from revdiff.engine.models import Model
 from revdiff.engine.notes import Note
 from revdiff.errors import DomainError, FormulaError
 from revdiff.syntax.builder import build

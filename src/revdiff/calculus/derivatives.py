@@ -83,13 +83,16 @@ def size(nodes: Sequence[Node]) -> int:
     return sum(prod(node.shape) for node in nodes)
 
 
-def cheaper_mode(outputs: Sequence[Node], varied: Sequence[Node]) -> Mode:
-    """The mode that takes fewer sweeps. Refuses a Jacobian too large to hold."""
-    rows, columns = size(outputs), size(varied)
+def check_matrix(rows: int, columns: int) -> None:
     if min(rows, columns) > 1 and rows * columns > MAX_ELEMENTS:
         raise LimitError(
             f"a matrix of {rows:,} by {columns:,} partials is over the limit of {MAX_ELEMENTS:,} elements"
         )
+
+
+def cheaper_mode(outputs: Sequence[Node], varied: Sequence[Node]) -> Mode:
+    """The mode that takes fewer sweeps. Refuses a Jacobian too large to hold."""
+    check_matrix(rows := size(outputs), columns := size(varied))
     return "reverse" if rows == 1 or rows < columns else "forward"
 
 

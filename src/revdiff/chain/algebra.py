@@ -42,6 +42,11 @@ class Algebra(dict[Op, Rule]):
         return function
 
 
+def is_number(x: Value) -> bool:
+    """Whether it is a plain float. A traced value tells `isinstance` that it is one too."""
+    return issubclass(type(x), float)
+
+
 class Floats(Algebra):
     """Python floats, with bools for masks. It needs no NumPy."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from revdiff.chain.algebra import Algebra, Operators
@@ -84,6 +84,21 @@ class Chain(Algebra):
     @property
     def is_scalar(self) -> bool:
         return not any(node.shape for node in self.nodes)
+
+
+def _by_bits(setting: Any) -> Any:
+    if isinstance(setting, float):
+        return setting.hex()
+    return (setting.shape, setting.tobytes()) if shape_of(setting) else setting
+
+
+def fingerprint(chain: Chain) -> Hashable:
+    """Equal for chains that are written alike."""
+    nodes = tuple(
+        (node.op.name, node.shape, *map(_by_bits, node.settings), *[arg.number for arg in node.args])
+        for node in chain.nodes
+    )
+    return nodes, tuple(output.number for output in chain.outputs)
 
 
 def forward_pass(chain: Chain, m: Algebra, inputs: Sequence[Value]) -> list[Value]:

@@ -4,35 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from revdiff.calculus.derivatives import Mode
-from revdiff.chain.algebra import Operators
-from revdiff.chain.nodes import Chain, outputs_of
-from revdiff.chain.op import Value
-from revdiff.chain.shapes import Shape, describe, shape_of
-from revdiff.chain.structure import Runner, arranged
-from revdiff.engine.arguments import as_input, bind
-from revdiff.engine.devices import gpu_values, is_on_gpu
-from revdiff.engine.formula import Formula, Workspace, Wrt, check_mode, wrt_positions
-from revdiff.engine.mapping import Mapper, check_apart
-from revdiff.engine.requests import Kind, Request
-from revdiff.engine.runners import Runners, runner_for
-from revdiff.errors import ArgumentError, ShapeError
-from revdiff.syntax.builder import build
-
-
-class Model(NamedTuple):
-    """What a front end gives: named parameters, and a chain with one output for any shapes of them."""
-
-    name: str
-    parameters: Sequence[str]
-    defaults: Mapping[str, Value]
-    chain: Callable[[Sequence[Shape]], Chain]
-
-
-def formula_model(formula: Formula) -> Model:
-    return Model(formula.name, formula.parameters, formula.point, partial(build, formula.definition))
+from revdiff.chain.shapes import shape_of
+from revdiff.chain.structure import Runner, Structure, arranged
+from revdiff.engine.formula import Workspace, Wrt, check_mode, wrt_positions
+from revdiff.engine.mapping import check_apart
+from revdiff.engine.models import Model, formula_model
+from revdiff.engine.requests import Kind
+from revdiff.engine.runners import Processors
+from revdiff.engine.subject import Question, Subject
+from revdiff.errors import ArgumentError
 
 
 def _declines(*arguments: Any) -> None:
@@ -60,13 +43,14 @@ class CompiledFunction:
     def __init__(self, model: Model, wrt: Wrt = None, mode: Mode | None = None, native: bool = True) -> None:
         self.model = model
         self.name = model.name
-        self.parameters = tuple(model.parameters)
-        self._wrt = wrt_positions(wrt, self.parameters, self.name)
-        self.wrt = tuple(self.parameters[position] for position in self._wrt)
-        self._is_bare = len(self._wrt) == 1 and (wrt is None or isinstance(wrt, str))
-        self._mode = check_mode(mode)
-        self._runners = Runners(native)
-        self._made_mapper: Mapper | None = None
+        self.parameters = model.parameters
+        positions = wrt_positions(wrt, self.parameters, self.name)
+        self.wrt = tuple(self.parameters[position] for position in positions)
+        is_bare = len(positions) == 1 and (wrt is None or isinstance(wrt, str))
+        self._subject = Subject(
+            model.chain, self.parameters, positions, is_bare, check_mode(mode), Processors(native)
+        )
+        self._rows: Structure = (0, 1 if is_bare else tuple(range(1, len(positions) + 1)))  # Of `out`.
         self._value = self._value_and_grad = self._jacobian = self._hessian = self._map = self._map_into = (
             _declines
         )
@@ -82,8 +66,8 @@ class CompiledFunction:
     def __reduce__(self) -> tuple[Any, ...]:
         if self.source is None:
             raise ArgumentError("only what revdiff.compile gives can be pickled")
-        wrt = self.wrt[0] if self._is_bare else list(self.wrt)
-        return partial(compile, wrt=wrt, mode=self._mode), (self.source,)
+        wrt = self.wrt[0] if self._subject.is_bare else list(self.wrt)
+        return partial(compile, wrt=wrt, mode=self._subject.mode), (self.source,)
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         """The value."""
@@ -126,98 +110,35 @@ class CompiledFunction:
         """
         if out is None:
             result = None if keywords else self._map(*args)
-            return self._map_anew(args, keywords, None) if result is None else result
+            return self._call("map", args, keywords) if result is None else result
         check_apart(out, args)
         if keywords or self._map_into(*args, out) is None:
-            self._map_anew(args, keywords, out)
-        return arranged(self._mapper.structure, out)
+            return self._call("map", args, keywords, out)
+        return arranged(self._rows, out)
 
-    def _request(self, kind: Kind, shapes: Sequence[Shape]) -> Request:
-        return Request(kind, self.model.chain(shapes), self._wrt, self._is_bare, self._mode)
-
-    @property
-    def _mapper(self) -> Mapper:
-        # Not a cached_property: in Python 3.11 that holds a lock, which a fork could strand.
-        if self._made_mapper is None:
-            self._made_mapper = Mapper(partial(self._request, "value_and_grad", [()] * len(self.parameters)))
-        return self._made_mapper
-
-    def _inputs(self, given: Sequence[Any]) -> tuple[list[Value], bool]:
-        """The arguments as a runner takes them, and whether they are on a GPU."""
-        names = [*self.parameters, *["vector"] * (len(given) - len(self.parameters))]
-        if any(map(is_on_gpu, given)):
-            return gpu_values(given, names), True
-        return [
-            x if isinstance(x, Operators) else as_input(x, name) for x, name in zip(given, names, strict=True)
-        ], False
-
-    def _call(self, kind: Kind, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    def _call(self, kind: Any, args: Sequence[Any], keywords: Mapping[str, Any], out: Any = None) -> Any:
         vectors: Sequence[Any] = ()
         if kind in ("jvp", "vjp", "hvp"):
             args, vectors = self._split_vectors(kind, args)
-        inputs, on_gpu = self._inputs(
-            [*bind(self.name, self.parameters, self.model.defaults, args, keywords), *vectors]
-        )
-
-        def request() -> Request:
-            shapes, count = [shape_of(value) for value in inputs], len(self.parameters)
-            made = self._request(kind, shapes[:count])
-            for node, shape in zip(
-                made.written.outputs if kind == "vjp" else made.varied, shapes[count:], strict=False
-            ):
-                if shape != node.shape:
-                    raise ShapeError(
-                        f"the vector for '{node.name}' must be {describe(node.shape)}, not {describe(shape)}"
-                    )
-            return made
-
-        for value in inputs:
-            if isinstance(value, Operators):  # A traced value: the work is recorded, not run.
-                traced = request()
-                return arranged(
-                    traced.structure, outputs_of(traced.whole_chain(careful=True), value.algebra, inputs)
-                )
-        processor = self._runners.processor(on_gpu)
-        runner, is_native = self._runners.get(
-            (kind, processor, *map(_layout_key, inputs)),
-            lambda: runner_for(request(), inputs, processor, on_gpu),
-        )
-        if is_native and not vectors:
-            setattr(self, f"_{kind}", runner)
-        return runner(*inputs)
+        result, shortcut = self.model.answer(self._subject, Question(kind, vectors, out), args, keywords)
+        if shortcut:
+            setattr(self, f"_{kind}" if out is None else "_map_into", shortcut)
+        return result
 
     def _split_vectors(self, kind: Kind, args: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any]]:
-        place = max(self._wrt, default=-1) + 1
+        place = max(self._subject.wrt, default=-1) + 1
         if len(args) <= place and not (args and self.parameters[len(args) - 1] in self.model.defaults):
             order = [*self.parameters[:place], "vector", *self.parameters[place:]]
             raise ArgumentError(f"{kind} needs a vector: {kind}({', '.join(order)})")
         place = min(place, len(args) - 1)
         vector = args[place]
-        is_one = kind == "vjp" or self._is_bare
+        is_one = kind == "vjp" or self._subject.is_bare
         if not (
             is_one
-            or ((isinstance(vector, tuple | list) or shape_of(vector)) and len(vector) == len(self._wrt))
+            or ((isinstance(vector, tuple | list) or shape_of(vector)) and len(vector) == len(self.wrt))
         ):
             raise ArgumentError(f"the vector must have an item for each of {', '.join(self.wrt)}")
         return [*args[:place], *args[place + 1 :]], [vector] if is_one else list(vector)
-
-    def _map_anew(self, args: Sequence[Any], keywords: Mapping[str, Any], out: Any) -> Any:
-        inputs, on_gpu = self._inputs(bind(self.name, self.parameters, self.model.defaults, args, keywords))
-        if any(isinstance(value, Operators) for value in inputs):
-            raise ArgumentError("map cannot take traced values; call the function on the arrays instead")
-        processor = self._runners.processor(on_gpu)
-        arguments = inputs if out is None else [*inputs, self._mapper.checked_out(out, inputs, processor)]
-        runner, is_native = self._runners.get(
-            ("map", processor, *map(_layout_key, arguments)),
-            lambda: self._mapper.runner(arguments, processor, on_gpu),
-        )
-        if is_native:
-            setattr(self, "_map" if out is None else "_map_into", runner)
-        return runner(*arguments)
-
-
-def _layout_key(value: Value) -> Any:
-    return None if type(value) is float else (value.shape, value.strides, value.dtype)
 
 
 def compile(
@@ -231,9 +152,10 @@ def compile(
     (45.0, (30.0, 9.0))
     """
     if callable(function):
-        from revdiff.engine.compiled_python import compile_python
+        from revdiff.engine.python_model import PythonModel
 
-        compiled = compile_python(function, wrt, mode)
+        model = PythonModel(function)
+        compiled = CompiledFunction(model, model.usual_wrt if wrt is None else wrt, mode)
     else:
         compiled = CompiledFunction(
             formula_model(Workspace().read_all(function, last_definition=True)), wrt, mode

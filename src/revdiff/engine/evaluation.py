@@ -5,11 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from revdiff.calculus.derivatives import Mode, cheaper_mode, gradient_chain, jacobian, linearize
+from revdiff.calculus.derivatives import (
+    Mode,
+    cheaper_mode,
+    check_matrix,
+    gradient_chain,
+    jacobian,
+    linearize,
+    size,
+)
 from revdiff.calculus.linearization import Linearization
 from revdiff.chain.nodes import Chain, forward_pass
 from revdiff.chain.op import Value
 from revdiff.chain.shapes import shape_of
+from revdiff.chain.smooth import smoothed
 from revdiff.engine.formula import Formula, Workspace, Wrt, check_mode, wrt_positions
 from revdiff.engine.notes import Note, hessian_note, kink_notes, partial_notes, undefined_value
 from revdiff.interpret.run import all_finite, interpreter
@@ -19,7 +28,7 @@ class Result:
     """`grad` maps each parameter's name to its partial: the value's shape, then the parameter's.
 
     `hessian`, if asked for, has rows over the flattened parameters. If parameters have a ±, `sigma` is
-    the value's first-order standard uncertainty, and `shares` is each one's part of its variance.
+    the value's standard uncertainty, and `shares` is each one's part of its variance.
     """
 
     def __init__(self, formula: Formula, value: Value, grad: dict[str, Value], notes: list[Note]) -> None:
@@ -85,10 +94,11 @@ def evaluate_formula(
             with interpreter(chain) as m:
                 notes.append(hessian_note(Linearization(chain, m, values, varied, careful=True)))
     if formula.sigmas:
-        uncertain = list(formula.sigmas)
-        _propagate(
-            result, grad if grad.keys() >= set(uncertain) else evaluate_formula(formula, wrt=uncertain).grad
-        )
+        from revdiff.engine.uncertainty import uncertainty
+
+        sigma, shares, remarks = uncertainty(formula)
+        result.sigma, result.shares = _published(sigma), {name: _published(x) for name, x in shares.items()}
+        notes += remarks
     return result
 
 
@@ -101,8 +111,8 @@ def _hessian(chain: Chain, inputs: Sequence[Value], positions: Sequence[int], mo
     import numpy as np
 
     varied, shape = [chain.parameters[position] for position in positions], chain.outputs[0].shape
-    cheaper_mode(varied, varied)
-    gradient = gradient_chain(chain, positions)
+    check_matrix(size(chain.outputs) * size(varied), size(varied))
+    gradient = gradient_chain(smoothed(chain), positions)
     with interpreter(gradient) as m:
         blocks = jacobian(linearize(gradient, m, inputs, positions, careful=True), mode)[1:]
     sizes = [math.prod(node.shape) for node in varied]
@@ -111,27 +121,3 @@ def _hessian(chain: Chain, inputs: Sequence[Value], positions: Sequence[int], mo
         for row, height in zip(blocks, sizes, strict=True)
     ]
     return np.block(rows) if rows else np.empty((*shape, 0, 0))
-
-
-def _propagate(result: Result, grad: dict[str, Value]) -> None:
-    """First-order uncertainty, for independent inputs. An exact input adds none, whatever its slope."""
-    sigmas = result.formula.sigmas
-    if not any(map(shape_of, [result.value, *(grad[name] for name in sigmas)])):
-        parts = {name: abs(grad[name] * sigma) if sigma else 0.0 for name, sigma in sigmas.items()}
-        result.sigma = total = math.hypot(*parts.values())
-        result.shares = {name: (part / total) ** 2 if total else 0.0 for name, part in parts.items()}
-        return
-    import numpy as np
-
-    with np.errstate(all="ignore"):
-        terms = {name: np.where(sigma == 0, 0.0, grad[name] * sigma) for name, sigma in sigmas.items()}
-        shape = shape_of(result.value)
-        sizes = {
-            name: np.hypot.reduce(term.reshape(*shape, -1), axis=-1, initial=0.0)
-            for name, term in terms.items()
-        }
-        totals = np.hypot.reduce(list(sizes.values()), initial=0.0)
-        result.sigma = _published(totals)
-        result.shares = {
-            name: _published(np.where(totals == 0, 0.0, size / totals) ** 2) for name, size in sizes.items()
-        }

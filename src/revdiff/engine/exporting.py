@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from revdiff.calculus.derivatives import gradient_chain, size
+from revdiff.chain.smooth import smoothed
 from revdiff.engine.derivation import chain_of, check_sweeps
 from revdiff.engine.formula import Formula, Wrt, wrt_positions
 from revdiff.errors import Source
@@ -30,7 +31,7 @@ def routine_for(formula: Formula, wrt: Wrt = None, hessian: bool = False) -> Rou
     positions, written = wrt_positions(wrt, formula.parameters, formula.name), chain_of(formula)
     varied = [written.parameters[position] for position in positions]
     check_sweeps(written, min(size(varied), size(written.outputs)))
-    chain = gradient_chain(written, positions)
+    chain = gradient_chain(smoothed(written) if hessian else written, positions)
     if hessian:
         check_sweeps(chain, size(varied))
         chain = gradient_chain(chain, positions, mode="forward")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TypeAlias
 
 from revdiff.calculus.derivatives import Mode
@@ -12,13 +12,19 @@ from revdiff.chain.op import Value
 from revdiff.chain.shapes import describe, shape_of
 from revdiff.errors import ArgumentError, Error, FormulaError, Source, suggestion
 from revdiff.interpret.run import all_finite, anywhere, interpreter
-from revdiff.syntax.builder import build
-from revdiff.syntax.definition import NUMBER, Definition
+from revdiff.syntax.builder import build, build_uncertain
+from revdiff.syntax.conditions import conditions_in
+from revdiff.syntax.definition import NUMBER, Definition, Parameter
 from revdiff.syntax.lines import defined_name, split_text
 from revdiff.syntax.statement import read_statement
 
 # Names of the parameters to differentiate in: a list, or one string with commas. None means all.
 Wrt: TypeAlias = str | Sequence[str] | None
+
+
+def _is_condition(expression: Definition) -> bool:
+    chain = build(expression, [])
+    return chain.outputs[0] in conditions_in(chain)
 
 
 def _constant_value(expression: Definition) -> Value:
@@ -33,7 +39,10 @@ def _constant_value(expression: Definition) -> Value:
 
 
 class Formula:
-    """A definition with the values written in its header: `point`, and `sigmas` for those with a ±."""
+    """A definition with the values written in its header: `point`, and `sigmas` for those with a ±.
+
+    `sigmas` also has those that it inherits through calls, with names like `area.r`.
+    """
 
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
@@ -41,16 +50,32 @@ class Formula:
         self.parameters = definition.names
         self.point: dict[str, Value] = {}
         self.sigmas: dict[str, Value] = {}
+        self._labels: dict[Parameter, str] = {}
+        self.conditions: list[str] = []  # The parameters whose values are arrays of conditions.
         for parameter in definition.parameters:
             if parameter.value:
                 value = self.point[parameter.name] = _constant_value(parameter.value)
+                if shape_of(value) and _is_condition(parameter.value):
+                    self.conditions.append(parameter.name)
             if parameter.sigma:
-                sigma = self.sigmas[parameter.name] = _constant_value(parameter.sigma)
+                sigma = self._add_sigma(parameter, parameter.name)
                 if anywhere(sigma < 0) or not all_finite([sigma]):
                     raise FormulaError("an uncertainty must be finite and not negative", parameter.sigma.span)
                 if shape_of(sigma) not in ((), shape_of(value)):
                     shapes = f"{describe(shape_of(sigma))}, and its value {describe(shape_of(value))}"
                     raise FormulaError(f"this uncertainty has {shapes}", parameter.sigma.span)
+
+        for part in (*(parameter.value for parameter in definition.parameters), definition):
+            for parameter, label in part.inherited.items() if part else ():
+                self._add_sigma(parameter, label)
+
+    def _add_sigma(self, parameter: Parameter, label: str) -> Value:
+        assert parameter.sigma is not None
+        if parameter not in self._labels:
+            while label in self.sigmas:  # Of an earlier function with the same name.
+                label += "'"
+            self._labels[parameter], self.sigmas[label] = label, _constant_value(parameter.sigma)
+        return self.sigmas[self._labels[parameter]]
 
     @property
     def line(self) -> int:
@@ -72,7 +97,13 @@ class Formula:
         return [self.point[name] for name in self.parameters]
 
     def chain(self, inputs: Sequence[Value]) -> Chain:
-        return build(self.definition, [shape_of(value) for value in inputs])
+        return build(
+            self.definition, list(map(shape_of, inputs)), list(map(self.parameters.index, self.conditions))
+        )
+
+    def uncertain_chain(self, columns: Collection[str] = ()) -> Chain:
+        """A function of these scalars, and then of the errors, which have the names in `sigmas`."""
+        return build_uncertain(self.definition, columns, self._labels)
 
 
 def check_mode(mode: Mode | None) -> Mode | None:

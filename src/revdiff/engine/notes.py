@@ -10,9 +10,10 @@ from revdiff.calculus.linearization import Linearization
 from revdiff.calculus.sweeps import forward_sweep, reverse_sweep
 from revdiff.chain.algebra import Algebra
 from revdiff.chain.masks import both, filled
-from revdiff.chain.nodes import Chain, Node, outputs_of
+from revdiff.chain.nodes import Chain, Node, forward_pass, outputs_of
 from revdiff.chain.op import Elementwise, Value
 from revdiff.chain.shapes import Key
+from revdiff.chain.smooth import MAGNITUDES, smoothed
 from revdiff.chain.steps import settled
 from revdiff.errors import DomainError, Span
 from revdiff.interpret.blame import culprits, first_spot, is_not_finite, kinks, origin, spelled
@@ -49,6 +50,9 @@ def _capped(notes: list[Note], total: int, things: str) -> list[Note]:
 
 def kink_notes(m: Algebra, chain: Chain, values: Sequence[Value], varied: Sequence[Node]) -> list[Note]:
     spots, notes = kinks(m, chain, values, varied), []
+    if spots and (smooth := smoothed(chain)) is not chain:
+        values = forward_pass(smooth, m, values[: len(chain.parameters)])
+        spots = kinks(m, smooth, values, [smooth.parameters[node.number] for node in varied])
     for spot in spots[:_MOST_NOTES]:
         op = spot.node.op
         if op.name in _JUMPS:
@@ -57,9 +61,7 @@ def kink_notes(m: Algebra, chain: Chain, values: Sequence[Value], varied: Sequen
             remark = "is at a branch boundary; the partials are those of the branch taken"
         else:
             remark = "is at a kink; " + (
-                "the tied sides share the slope"
-                if op.name not in ("abs", "hypot", "norm")
-                else "its slope is taken as 0"
+                "the tied sides share the slope" if op not in MAGNITUDES else "its slope is taken as 0"
             )
         notes.append(Note(f"{spelled(spot, values)} {remark}", spot.node.span))
     return _capped(notes, len(spots), "kinks, jumps or branch boundaries")

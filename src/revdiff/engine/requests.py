@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 from revdiff.calculus.derivatives import (
     Mode,
     cheaper_mode,
+    check_matrix,
     gradient_chain,
     jacobian,
     linearize,
@@ -21,6 +22,7 @@ from revdiff.calculus.linearization import Linearization
 from revdiff.chain.masks import is_nonzero
 from revdiff.chain.nodes import Chain, Node, forward_pass, outputs_of
 from revdiff.chain.ops.layout import stack
+from revdiff.chain.smooth import smoothed
 from revdiff.chain.structure import Structure
 
 Kind: TypeAlias = Literal["value", "jacobian", "value_and_grad", "hessian", "jvp", "vjp", "hvp"]
@@ -46,6 +48,12 @@ class Request:
         self.is_bare = is_bare
         self.varied = [chain.parameters[position] for position in wrt]
         self._mode = mode
+        self._check_size()
+
+    def _check_size(self) -> None:
+        if self.kind in ("jacobian", "value_and_grad", "hessian"):
+            rows = size(self.written.outputs) * (size(self.varied) if self.kind == "hessian" else 1)
+            check_matrix(rows, size(self.varied))
 
     def _packed(self, items: Sequence[Structure]) -> Structure:
         return items[0] if self.is_bare else tuple(items)
@@ -75,7 +83,7 @@ class Request:
     def subject(self, careful: bool) -> Chain:
         """The chain that is differentiated last. Second derivatives are first ones of the gradient."""
         return (
-            gradient_chain(self.written, self.wrt, careful)
+            gradient_chain(smoothed(self.written), self.wrt, careful)
             if self.kind in ("hessian", "hvp")
             else self.written
         )
@@ -85,7 +93,6 @@ class Request:
         if self.kind not in ("jacobian", "value_and_grad", "hessian"):
             return "reverse" if self.kind == "vjp" else "forward"
         if self.kind == "hessian":
-            cheaper_mode(self.varied, self.varied)
             return self._mode or "forward"
         cheaper = cheaper_mode(self.written.outputs, self.varied)
         return self._mode or cheaper

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -27,18 +27,16 @@ Backend: TypeAlias = Callable[[Chain, Structure, Runner | None], Runner]
 
 # In a short chain on scalars, masks are always kept if they are at most this share of it.
 _CHEAP_MASKS = 0.1
-_MOST_REMEMBERED = 128
 
 
-class Runners:
-    """A compiled function's machine code, and the runners that it has made lately."""
+class Processors:
+    """A compiled function's machine code, for each device. Without `native` there is none for the CPU."""
 
     def __init__(self, native: bool) -> None:
         self._native = native
         self._processors: dict[int | None, Processor[Any]] = {}
-        self._made: dict[Hashable, tuple[Runner, bool]] = {}
 
-    def processor(self, on_gpu: bool) -> Processor[Any] | None:
+    def get(self, on_gpu: bool) -> Processor[Any] | None:
         if not (self._native or on_gpu):
             return None
         device = current_device() if on_gpu else None
@@ -52,15 +50,6 @@ class Runners:
 
                 self._processors[device] = Cpu()
         return self._processors[device]
-
-    def get(self, key: Hashable, make: Callable[[], tuple[Runner, bool]]) -> tuple[Runner, bool]:
-        """A runner, and whether it checks its arguments itself and gives None for any that do not fit."""
-        made = self._made.get(key)
-        if made is None:
-            if len(self._made) >= _MOST_REMEMBERED:
-                self._made.clear()  # The machine code stays, and a plan is quickly made again.
-            made = self._made[key] = make()
-        return made
 
 
 def fast_then_careful(

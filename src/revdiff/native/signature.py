@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from revdiff.chain.op import CONSTANT
+from revdiff.chain.nodes import fingerprint
 from revdiff.native.loops import Access, Loop, Window, Write
 from revdiff.native.transfers import Pace
 
@@ -39,23 +39,12 @@ def window_owners(loop: Loop) -> list[int | None]:
 
 def signature(loop: Loop) -> Hashable:
     """Equal for loops that one kernel serves."""
-    nodes = tuple(
-        (
-            node.op,
-            float(node.settings[0]).hex() if node.op is CONSTANT else node.settings,
-            *[a.number for a in node.args],
-        )
-        for node in loop.body.nodes
-    )
-    outputs = tuple(
-        (output.number, *write[1:]) for output, write in zip(loop.body.outputs, loop.writes, strict=True)
-    )
     kinds = tuple((access.buffer is None, access.element) for access in loop.accesses)
     return (
         len(loop.extents),
         loop.is_short,
-        nodes,
-        outputs,
+        fingerprint(loop.body),
+        tuple(write[1:] for write in loop.writes),
         kinds,
         tuple(paces(loop)),
         tuple(window_owners(loop)),

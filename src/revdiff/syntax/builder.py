@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from math import prod
 from typing import Any
 
@@ -11,7 +12,19 @@ from revdiff.chain.op import CONSTANT, OPS, Op, Value
 from revdiff.chain.shapes import MAX_AXES, MAX_ELEMENTS, Shape
 from revdiff.chain.stable import STABLE_FORMS
 from revdiff.errors import Error, LimitError
-from revdiff.syntax.definition import APPLY, BUILD, LOAD, MAX_NODES, NUMBER, STORE, Definition, Instruction
+from revdiff.syntax.conditions import check_indices
+from revdiff.syntax.definition import (
+    APPLY,
+    BUILD,
+    LOAD,
+    MAX_NODES,
+    NOISE,
+    NUMBER,
+    STORE,
+    Definition,
+    Instruction,
+    Parameter,
+)
 
 
 class _WrittenChain(Chain):
@@ -22,17 +35,58 @@ class _WrittenChain(Chain):
         return stable or super().apply(op, arguments, settings)
 
 
-def build(definition: Definition, shapes: Sequence[Shape]) -> Chain:
-    """Parameters come first and are shared; each number and operation gets a node; the root is last."""
+def build(definition: Definition, shapes: Sequence[Shape], conditions: Collection[int] = ()) -> Chain:
+    """Parameters come first and are shared; each number and operation gets a node; the root is last.
+
+    `conditions` are the positions of the arguments that are true or false.
+    """
     chain = _WrittenChain()
     for parameter, shape in zip(definition.parameters, shapes, strict=True):
         chain.span = parameter.span
         chain.add_parameter(shape, parameter.name)
+    with _placed(chain):
+        result = _expand(chain, definition, chain.parameters, max([MAX_ELEMENTS, *map(prod, shapes)]), None)
+    check_indices(chain, conditions)
+    return _rooted(chain, definition, result)
+
+
+def build_uncertain(
+    definition: Definition, columns: Collection[str], labels: Mapping[Parameter, str]
+) -> Chain:
+    """The formula as a function of the scalars in `columns`, and then of the error in each parameter of
+    `labels`, which is added to its value wherever that is used.
+    """
+    chain = _WrittenChain()
+    given = {name: chain.add_parameter((), name) for name in columns}
+    errors: dict[Parameter, Node] = {}
+
+    def with_error(parameter: Parameter, value: Node) -> Node:
+        if parameter not in errors:
+            errors[parameter] = chain.add_parameter(value.shape, labels[parameter])
+        disturbed: Node = chain.add(value, errors[parameter])
+        return disturbed
+
+    with _placed(chain):
+        values = []
+        for parameter in definition.parameters:
+            value = given.get(parameter.name)
+            if value is None:
+                assert parameter.value is not None
+                value = _expand(chain, parameter.value, [], MAX_ELEMENTS, with_error)
+            values.append(with_error(parameter, value) if parameter.sigma else value)
+        return _rooted(chain, definition, _expand(chain, definition, values, MAX_ELEMENTS, with_error))
+
+
+@contextmanager
+def _placed(chain: Chain) -> Iterator[None]:
     try:
-        result = _expand(chain, definition, max([MAX_ELEMENTS, *map(prod, shapes)]))
+        yield
     except Error as error:
         error.span = error.span or chain.span
         raise
+
+
+def _rooted(chain: Chain, definition: Definition, result: Node) -> Chain:
     chain.span = definition.span
     root = chain.append(OPS["root"], (result,), (), result.shape)
     root.name = definition.name
@@ -40,10 +94,16 @@ def build(definition: Definition, shapes: Sequence[Shape]) -> Chain:
     return chain
 
 
-def _expand(chain: Chain, definition: Definition, most_elements: int) -> Node:
+def _expand(
+    chain: Chain,
+    definition: Definition,
+    arguments: Sequence[Node],
+    most_elements: int,
+    with_error: Callable[[Parameter, Node], Node] | None,
+) -> Node:
     stack: list[Node] = []
     # For each call under way: the rest of its code, and its parameters and locals.
-    frames: list[tuple[Iterator[Instruction], list[Node]]] = [(iter(definition.code), list(chain.parameters))]
+    frames: list[tuple[Iterator[Instruction], list[Node]]] = [(iter(definition.code), list(arguments))]
     while frames:
         code, slots = frames[-1]
         for action, subject, count, span in code:
@@ -67,10 +127,12 @@ def _expand(chain: Chain, definition: Definition, most_elements: int) -> Node:
                 operands[0].name = operands[0].name or subject
                 slots.append(operands[0])
                 continue
+            elif action == NOISE:
+                node = with_error(subject, operands[0]) if with_error else operands[0]
             else:
                 callee, order = subject
-                arguments = dict(zip(order, operands, strict=True))
-                frames.append((iter(callee.code), [arguments[slot] for slot in range(count)]))
+                passed = dict(zip(order, operands, strict=True))
+                frames.append((iter(callee.code), [passed[slot] for slot in range(count)]))
                 break
             if node.shape:
                 _check_size(node, most_elements)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from revdiff.errors import Span
@@ -16,6 +16,8 @@ STORE = 2  # pops a new local, which has this name
 APPLY = 3  # applies the operation
 BUILD = 4  # calls the function on the chain and the entries
 CALL = 5  # expands the definition; the subject also gives the parameter that each entry goes to
+
+NOISE = 6  # marks the top entry as the written value of this parameter, which has a ±
 
 # The action, its subject, the count, and the text that it came from.
 Instruction: TypeAlias = tuple[int, Any, int, Span]
@@ -39,18 +41,26 @@ class Definition:
     """It has no shapes: those come from the arguments that a chain is built for.
 
     An expression without a header has the name "". `size` counts nodes with every call expanded.
+    `inherited` has the parameters with a ± that its calls leave as written, with names like `area.r`.
     """
 
-    __slots__ = ("code", "name", "parameters", "size", "span")
+    __slots__ = ("code", "inherited", "name", "parameters", "size", "span")
 
     def __init__(
-        self, name: str, parameters: Sequence[Parameter], code: Sequence[Instruction], size: int, span: Span
+        self,
+        name: str,
+        parameters: Sequence[Parameter],
+        code: Sequence[Instruction],
+        size: int,
+        span: Span,
+        inherited: Mapping[Parameter, str],
     ) -> None:
         self.name = name
         self.parameters = parameters
         self.code = code
         self.size = size
         self.span = span
+        self.inherited = inherited
 
     @property
     def names(self) -> list[str]:

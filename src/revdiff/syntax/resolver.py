@@ -19,6 +19,7 @@ from revdiff.syntax.definition import (
     CALL,
     LOAD,
     MAX_NODES,
+    NOISE,
     NUMBER,
     STORE,
     Definition,
@@ -55,6 +56,7 @@ class Resolver:
         self._code: list[Instruction] = []
         self._pending: list[Tree | Instruction] = []
         self._ambiguities = Ambiguities(source)
+        self._inherited: dict[Parameter, str] = {}
 
     def add_local(self, name: Tree, value: Tree) -> None:
         self._compile(value)
@@ -66,7 +68,7 @@ class Resolver:
         self._compile(result)
         if self._size > MAX_NODES:
             raise LimitError(f"this expands to {self._size:,} nodes, and the limit is {MAX_NODES:,}", span)
-        return Definition(self._name, self._parameters, self._code, self._size, span)
+        return Definition(self._name, self._parameters, self._code, self._size, span, self._inherited)
 
     def _compile(self, tree: Tree) -> None:
         pending, code = self._pending, self._code
@@ -210,7 +212,14 @@ class Resolver:
         span = self._span(tree)
         self._size += callee.size - len(slots) + sum(default.size for default in defaults if default)
         self._pending.append((CALL, (callee, given + omitted), len(slots), span))
-        self._pending += [(CALL, (default, []), 0, span) for default in reversed(defaults)]
+        self._inherited |= callee.inherited
+        for parameter in (callee.parameters[slot] for slot in reversed(omitted)):
+            assert parameter.value is not None
+            self._inherited |= parameter.value.inherited
+            if parameter.sigma:
+                self._inherited[parameter] = f"{callee.name}.{parameter.name}"
+                self._pending.append((NOISE, parameter, 1, span))
+            self._pending.append((CALL, (parameter.value, []), 0, span))
         self._pending += [*positional, *keywords.values()][::-1]
 
     def _call_builtin(self, tree: Tree, builtin: Builtin) -> None:

@@ -68,7 +68,7 @@ def _check_assignment(source: Source, clause: list[Any]) -> None:
 def _constant(source: Source, tree: Tree, functions: Mapping[str, Definition]) -> Definition:
     span = (source, tree.start, tree.end)
     if tree.kind == "number":
-        return Definition("", (), [(NUMBER, float(tree.text), 0, span)], 1, span)
+        return Definition("", (), [(NUMBER, float(tree.text), 0, span)], 1, span, {})
     Ambiguities(source).check_value(tree)
     try:
         return Resolver(source, functions).finish(tree, span)
@@ -111,4 +111,4 @@ def _at_new_point(source: Source, call: Tree, functions: Mapping[str, Definition
     for name, parameter in parameters.items():
         if parameter.value is None:
             raise FormulaError(f"'{name}' has no value; add one, as in {old.name}({name}=1)", span)
-    return Definition(old.name, list(parameters.values()), old.code, old.size, span)
+    return Definition(old.name, list(parameters.values()), old.code, old.size, span, old.inherited)

@@ -10,10 +10,10 @@ from weakref import ref
 import numpy as np
 
 from revdiff.chain.masks import filled, is_nonzero
-from revdiff.chain.op import PARAMETER, Value
+from revdiff.chain.op import OPS, PARAMETER, Value
 from revdiff.chain.shapes import Shape, broadcast_shapes, describe, shape_of
 from revdiff.chain.steps import reshaped
-from revdiff.errors import ShapeError, TracingError
+from revdiff.errors import ShapeError
 from revdiff.tracing.drafts import Draft
 from revdiff.tracing.indexing import elements, get_item, items_of, numbering, picked
 from revdiff.tracing.recorder import (
@@ -24,8 +24,13 @@ from revdiff.tracing.recorder import (
     is_unknown,
     operand,
     traced_constant,
+    value_of,
 )
-from revdiff.tracing.records import Handle
+from revdiff.tracing.records import Handle, Record
+from revdiff.tracing.refusals import refusal
+from revdiff.tracing.specimens import doubt_unless_whole
+
+_MATMUL = OPS["matmul"]
 
 
 class _Reference(ref[Handle]):
@@ -45,22 +50,33 @@ def as_view(view: Value, base: Value, derive: Callable[[Any], Any]) -> Value:
     return view
 
 
+def _is_row_major(x: Handle) -> bool:
+    """Whether NumPy is sure to hold it row by row. A result takes after its operands."""
+    if not hasattr(x, "is_row_major"):
+        seen, pending, x.is_row_major = {x.latest}, [x.latest], True
+        while pending and x.is_row_major:
+            record = pending.pop()
+            x.is_row_major = record.op.name != "transpose" and record not in record.trace.scattered
+            for arg in record.args if len(record.shape) > 1 and record.op is not _MATMUL else ():
+                if type(arg) is np.ndarray:
+                    x.is_row_major &= arg.flags.c_contiguous
+                elif isinstance(arg, Record) and len(arg.shape) > 1 and arg not in seen:
+                    seen.add(arg)
+                    pending.append(arg)
+    return x.is_row_major
+
+
 def _shared_view(view: Handle, places: np.ndarray) -> np.ndarray | None:
     """The view taken of its base's `places`, or None if NumPy would have made a copy."""
     base, derive = view.source
     derived: np.ndarray = derive(places)
     is_shared = np.may_share_memory(derived, places)
-    value = base.latest.value
-    # A reshape shares or copies according to the layout in memory, which NumPy need not choose as we do.
-    if (
-        base.source is None
-        and value is not None
-        and not value.flags.c_contiguous
-        and value.flags.f_contiguous
-    ):
-        by_columns = np.asfortranarray(places)
-        if np.may_share_memory(derive(by_columns), by_columns) != is_shared:
-            raise TracingError("this array may share memory with a reshaped one; assign into x.copy()")
+    # A reshape shares or copies according to the layout in memory, which only NumPy's own run would show.
+    if base.source is None and not _is_row_major(base):
+        spaced = np.repeat(places[..., None], 2, -1)[..., 0]
+        for other in (np.asfortranarray(places), spaced):
+            if np.may_share_memory(derive(other), other) != is_shared:
+                raise refusal("this array may share memory with a reshaped one; assign into x.copy()")
     return derived if is_shared else None
 
 
@@ -79,18 +95,16 @@ def _owner(x: Handle) -> tuple[Handle, np.ndarray]:
         shared = _shared_view(view, places)
         owner, places = (view, _numbering(view)) if shared is None else (owner, shared)
     if not places.flags.writeable:
-        raise TracingError("a broadcast array or a diagonal is read-only, as in NumPy; assign into x.copy()")
+        raise refusal("a broadcast array or a diagonal is read-only, as in NumPy; assign into x.copy()")
     return owner, places
 
 
 def _views(owner: Handle) -> list[tuple[Handle, np.ndarray]]:
     """The views that an assignment into the owner will change, each with the places of its elements."""
     if owner.latest.op is PARAMETER and owner.latest.trace is VARIABLES:
-        raise TracingError(
-            "a leaf Variable cannot be changed in place; change x.data, or assign into x.copy()"
-        )
+        raise refusal("a leaf Variable cannot be changed in place; change x.data, or assign into x.copy()")
     if not owner.latest.trace.is_open:
-        raise TracingError("this array is left over from a finished call of grad; assign into np.array(x)")
+        raise refusal("this array is left over from a finished call of grad; assign into np.array(x)")
     found = [(owner, _numbering(owner))] if owner.views else []
     for base, places in found:
         for reference in list(base.views or ()):
@@ -101,7 +115,11 @@ def _views(owner: Handle) -> list[tuple[Handle, np.ndarray]]:
 
 def _fitted(value: Any, x: Handle, shape: Shape) -> Value:
     """The value as x would hold it, in a part of this shape."""
-    value = as_boolean(operand(value)) if x.is_boolean else operand(value)
+    value = as_boolean(operand(value)) if is_boolean(x) else operand(value)
+    if x.kind.dtype.kind in "iu" and x.kind.holder is not list:
+        if not is_unknown(value):
+            value = np.asarray(value_of(value)).astype(x.kind.dtype).astype(float)[()]
+        doubt_unless_whole(value, x.kind.dtype)
     given = shape_of(value)
     while len(given) > len(shape) and given[0] == 1:
         given = given[1:]
@@ -145,7 +163,7 @@ def _set_unknown_places(x: Handle, items: tuple[Any, ...], value: Any) -> None:
     """Under `compile` there is no telling which write to a place is the last, unless all are alike."""
     value = operand(value)
     if shape_of(value) and any(shape_of(item) for item in items):
-        raise TracingError(
+        raise refusal(
             "compile cannot store an array at several traced indices; use np.add.at(a, indices, values)"
         )
     new = spread(x, items, value) if shape_of(value) else value

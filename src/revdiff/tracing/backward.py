@@ -136,4 +136,5 @@ def adjoints_of(
         if are_finite([*wanted.values(), *[output.value for output, _ in seeds]]):
             return list(wanted.values())
     chain = RecordedChain(inputs, outputs, trace.start)
-    return pullback(chain.linearization(is_traced), vector_seeds(chain.outputs, vectors))
+    at = chain.linearization(is_traced)
+    return pullback(at, vector_seeds(at.chain.outputs, vectors))

@@ -2,49 +2,75 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import sys
+import traceback
+import warnings
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import reduce
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from revdiff.chain.nodes import Chain
 from revdiff.chain.op import PARAMETER, Value
 from revdiff.chain.shapes import Shape, shape_of
 from revdiff.errors import ArgumentError, TracingError
 from revdiff.tracing.chains import CompiledChain
 from revdiff.tracing.containers import flatten, rebuild
-from revdiff.tracing.recorder import IDENTITY, operand
+from revdiff.tracing.kinds import FLOAT, NUMPY, Kind, kind_of
+from revdiff.tracing.reads import package_of
+from revdiff.tracing.recorder import IDENTITY, TRACED, operand
 from revdiff.tracing.records import Handle, Record, Trace
+from revdiff.tracing.refusals import RefusalsStand
 from revdiff.tracing.traced import Traced, TracedList
 
 # Which arguments to differentiate in: one position, or several.
 Argnum = int | Sequence[int]
+_OURS = ("revdiff", "numpy")
 
 
-def _identity(x: Any, trace: Trace) -> Record:
-    """A record of the input's own. Nested calls on one value would else confuse their perturbations."""
-    x = operand(x, "the argument")
+def _input(leaf: Any, trace: Trace) -> Handle:
+    """With a record of its own. Nested calls on one value would else confuse their perturbations."""
+    x = operand(leaf, "the argument")
     if isinstance(x, Handle):
-        outer = x.record
-        return Record(IDENTITY, (outer,), (), outer.value, outer.shape, outer.trace)
-    return Record(PARAMETER, (), (), x if type(x) is float else x.copy("K"), shape_of(x), trace)
+        outer, kind = x.record, x.kind
+        record = Record(IDENTITY, (outer,), (), outer.value, outer.shape, outer.trace)
+    else:
+        kind = NUMPY if isinstance(leaf, Handle) else kind_of(leaf)
+        record = Record(PARAMETER, (), (), x if type(x) is float else x.copy("K"), shape_of(x), trace)
+        if not is_row_major(leaf):
+            trace.scattered.add(record)
+        if kind.is_given and record.shape and (np.asarray(x, kind.dtype) != np.asarray(leaf)).any():
+            raise ArgumentError(
+                "the argument has whole numbers too long for float64; subtract an offset first"
+            )
+    handle = record.trace.handle(record)
+    # What is differentiated is float64, whatever its dtype.
+    if kind.holder is not np.generic:
+        handle.kind = kind if kind.dtype.kind == "f" or kind.holder is int else _as_floats(kind)
+    return handle
+
+
+def _as_floats(kind: Kind) -> Kind:
+    return FLOAT if kind.holder is bool else Kind(kind.holder, NUMPY.dtype, kind.labels)
+
+
+def is_row_major(leaf: Any) -> bool:
+    return not isinstance(leaf, np.ndarray) or isinstance(leaf, Handle) or leaf.flags.c_contiguous
 
 
 def _run(trace: Trace, function: Callable[[], Any], is_leaf: Any) -> tuple[Any, list[Value]]:
     """The layout of the function's result, and its leaves as records or constants. It closes the trace."""
     try:
         leaves: list[Any] = []
-        result = function()
+        with RefusalsStand():
+            result = function()
         if result is None:
             raise ArgumentError("the function returned None; it must return a number or an array")
         layout = flatten(result, leaves, is_leaf)
         operands = [operand(leaf, "the result") for leaf in leaves]
         return layout, [x.record if isinstance(x, Handle) else x for x in operands]
-    except ValueError as error:
-        # For `plain[i] = x`, NumPy puts "setting an array element with a sequence" over the real reason.
-        if isinstance(error.__cause__, TracingError):
-            raise error.__cause__.with_traceback(error.__traceback__) from None
-        raise
     finally:
         trace.is_open = False
 
@@ -68,10 +94,9 @@ class Call:
         leaves: list[Any] = []
         self.layout = flatten(args[positions[0]] if is_bare else tuple(args[i] for i in positions), leaves)
         self.trace = trace = Trace(Traced)
-        self.inputs = [_identity(leaf, trace) for leaf in leaves]
-        traced = rebuild(
-            self.layout, iter([record.trace.handle(record) for record in self.inputs]), TracedList
-        )
+        handles = [_input(leaf, trace) for leaf in leaves]
+        self.inputs = [handle.latest for handle in handles]
+        traced = rebuild(self.layout, iter(handles), TracedList)
         args = list(args)
         for position, arg in zip(positions, [traced] if is_bare else traced, strict=True):
             args[position] = arg
@@ -90,12 +115,64 @@ def _unwrapped(output: Value) -> Value:
     return output.copy() if isinstance(output, np.ndarray) else output
 
 
-def chain_of(function: Callable[..., Any], shapes: Sequence[Shape]) -> CompiledChain:
-    """What the function does to any arguments of these shapes. A list or tuple that it returns is stacked."""
+def warn_if_constant(outputs: Sequence[Value], inputs: Sequence[Record], name: str) -> None:
+    """A derivative of 0 more often means that the argument got lost on the way."""
+    pending = [x for x in outputs if isinstance(x, Record)]
+    seen, wanted = set(pending), set(inputs)
+    while pending:
+        if (record := pending.pop()) in wanted:
+            return
+        for arg in record.args:
+            if isinstance(arg, Record) and arg not in seen:
+                seen.add(arg)
+                pending.append(arg)
+    if inputs:
+        warn_constant(name)
+
+
+def warn_constant(name: str) -> None:
+    frames = enumerate(traceback.walk_stack(sys._getframe()), start=1)
+    level = next(
+        (n for n, (frame, _) in frames if package_of(frame.f_globals.get("__name__")) not in _OURS), 1
+    )
+    warnings.warn(
+        f"the result of {name} does not depend on its argument, so its derivative is 0", stacklevel=level
+    )
+
+
+class Program(NamedTuple):
+    """What a function does to any arguments of some shapes and kinds.
+
+    `misfits` counts the whole numbers that float64 does not mimic. If there are any, or if the result has a
+    NaN and it `doubts_nan`, the plain function may give something else.
+    """
+
+    chain: Chain
+    misfits: Chain | None
+    doubts_nan: bool
+
+
+def program_of(
+    function: Callable[..., Any],
+    shapes: Sequence[Shape],
+    kinds: Sequence[Kind] = (),
+    scattered: Collection[int] = (),
+) -> Program:
+    """A list or tuple that it returns is stacked. The arguments at `scattered` are not held row by row."""
     trace = Trace(Traced)
     inputs = [Record(PARAMETER, (), (), None, shape, trace) for shape in shapes]
+    trace.scattered.update(inputs[position] for position in scattered)
+    handles = [Traced(record) for record in inputs]
+    for handle, kind in zip(handles, kinds, strict=False):
+        handle.kind = kind
+
+    def run() -> Any:
+        result = function(*handles)
+        trace.misfits = [reduce(TRACED.add, trace.misfits).record] if trace.misfits else []
+        return result
+
     with np.errstate(all="ignore"):
-        _, outputs = _run(trace, lambda: function(*map(Traced, inputs)), lambda x: True)
+        _, outputs = _run(trace, run, lambda x: True)
     chain = CompiledChain(inputs, outputs, trace.start)
     if len(chain.parameters) > len(inputs):
         raise TracingError(
@@ -103,4 +180,9 @@ def chain_of(function: Callable[..., Any], shapes: Sequence[Shape]) -> CompiledC
             "and would miss its changes; pass it as an argument"
         )
     chain.outputs = [chain.root(*chain.outputs)]
-    return chain
+    misfits = CompiledChain(inputs, trace.misfits, trace.start) if trace.misfits else None
+    return Program(chain, misfits, trace.doubts_nan)
+
+
+def chain_of(function: Callable[..., Any], shapes: Sequence[Shape]) -> Chain:
+    return program_of(function, shapes).chain

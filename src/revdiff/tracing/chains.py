@@ -5,12 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
+from revdiff.calculus.derivatives import linearize
 from revdiff.calculus.linearization import Linearization
 from revdiff.chain.algebra import FLOATS, Algebra
 from revdiff.chain.masks import is_nonzero
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import CONSTANT, PARAMETER, Value
 from revdiff.chain.shapes import shape_of
+from revdiff.chain.smooth import MAGNITUDES, smoothed
 from revdiff.tracing.kernels import KERNELS
 from revdiff.tracing.recorder import TRACED
 from revdiff.tracing.records import Length, Record, ancestors, operation
@@ -51,8 +55,17 @@ class RecordedChain(Chain):
         for record, node in self.node_of.items():
             stays_traced = is_traced and record.trace.is_open
             values[node.number] = record.trace.handle(record) if stays_traced else record.value
+        if is_traced and self._may_be_at_kink() and (smooth := smoothed(self)) is not self:
+            inputs = [values[node.number] for node in self.parameters]
+            return linearize(smooth, TRACED, inputs, range(self._input_count), careful)
         m: Algebra = TRACED if is_traced else FLOATS if self.is_scalar else KERNELS
         return Linearization(self, m, values, self.parameters[: self._input_count], careful)
+
+    def _may_be_at_kink(self) -> bool:
+        return any(
+            record.op in MAGNITUDES and (record.value is None or not np.all(record.value))
+            for record in self.node_of
+        )
 
 
 class CompiledChain(RecordedChain):

@@ -16,7 +16,7 @@ _CONTAINERS = (list, tuple, dict)
 
 def flatten(tree: Any, leaves: list[Any], is_leaf: Callable[[Any], bool] | None = None) -> Layout:
     """Appends the leaves, and gives the layout. None is an empty container, and so is handed on as it is."""
-    if not isinstance(tree, _CONTAINERS) or (is_leaf and is_leaf(tree)):
+    if not issubclass(type(tree), _CONTAINERS) or (is_leaf and is_leaf(tree)):
         if tree is None:
             return type(None), None, ()
         leaves.append(tree)

@@ -15,11 +15,12 @@ from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import ArrayOp, Mask, Value
 from revdiff.chain.shapes import Shape, broadcast_shapes, describe, shape_of
 from revdiff.chain.steps import Flow, Path, Site, Step, broadcasting, settled
-from revdiff.errors import ArgumentError, ShapeError, TracingError
+from revdiff.errors import ArgumentError, ShapeError
 from revdiff.tracing.backward import adjoints_of
 from revdiff.tracing.calls import Call, chain_of
-from revdiff.tracing.recorder import TRACED, apply, holds_traced, is_unknown, operand
+from revdiff.tracing.recorder import TRACED, apply, holds_traced, is_boolean, is_unknown, operand
 from revdiff.tracing.records import Handle
+from revdiff.tracing.refusals import refusal
 
 Function = Callable[..., Any]
 
@@ -58,7 +59,7 @@ class CustomOp(ArrayOp):
         )
         self._primitive = primitive
         self.places = [place for place, x in enumerate(inputs) if isinstance(x, Handle)]
-        self._booleans = {place for place in self.places if inputs[place].is_boolean}
+        self._booleans = {place for place in self.places if is_boolean(inputs[place])}
         self._inputs = [None if isinstance(x, Handle) else _kept(x) for x in inputs]
         self._keywords = {name: _kept(x) for name, x in keywords.items()}
 
@@ -71,9 +72,7 @@ class CustomOp(ArrayOp):
     def forward(self, *values: Value) -> Value:
         result = self._primitive.forward(*self._all_inputs(values), **self._keywords)
         if holds_traced(result) and not any(map(is_unknown, values)):
-            raise TracingError(
-                f"{self.symbol} uses a traced value that is not one of its inputs; pass it as one"
-            )
+            raise refusal(f"{self.symbol} uses a traced value that is not one of its inputs; pass it as one")
         if isinstance(result, tuple):
             raise ArgumentError(f"{self.symbol} must return one number or array, not a tuple; use np.stack")
         return _lent(operand(result, f"the result of {self.symbol}"))
@@ -178,7 +177,7 @@ class Primitive:
 
     def __call__(self, /, *inputs: Any, **keywords: Any) -> Any:
         if any(map(holds_traced, keywords.values())):
-            raise TracingError(f"{self.__name__} has no gradient for a keyword argument; pass it by position")
+            raise refusal(f"{self.__name__} has no gradient for a keyword argument; pass it by position")
         inputs = tuple(operand(x) if holds_traced(x) else x for x in inputs)
         traced = [x for x in inputs if isinstance(x, Handle)]
         return (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,19 +13,19 @@ from revdiff.chain.op import Rule, Value
 from revdiff.chain.shapes import with_rank
 from revdiff.errors import TracingError
 from revdiff.tracing.assignment import as_view, overwrite
-from revdiff.tracing.containers import flatten, rebuild
+from revdiff.tracing.kinds import NUMPY
 from revdiff.tracing.recorder import (
     IDENTITY,
     apply,
-    as_boolean,
     holds_traced,
-    is_boolean,
     is_unknown,
     operand,
     traced_constant,
     value_of,
 )
 from revdiff.tracing.records import Handle
+from revdiff.tracing.refusals import refusal
+from revdiff.tracing.specimens import Trial, as_array, is_ordinary
 
 Function = TypeVar("Function", bound=Rule)
 
@@ -65,7 +66,7 @@ def name_of(function: Any) -> str:
 
 def _unsupported(name: str) -> TracingError:
     replacement = _REPLACEMENTS.get(name.removeprefix("np."))
-    return TracingError(
+    return refusal(
         f"{name} cannot be differentiated; use "
         + (
             replacement
@@ -79,7 +80,7 @@ def _without_defaults(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
     options = dict(options)
     dtype = options.pop("dtype", None)
     if dtype is not None and np.dtype(dtype).kind != "f":
-        raise TracingError(
+        raise refusal(
             f"{name} with dtype={np.dtype(dtype)} would lose the derivative; use np.floor or np.round"
         )
     for hint in ("casting", "optimize", "subok"):
@@ -91,7 +92,7 @@ def _without_defaults(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _stored(name: str, result: Value, out: Any) -> Value:
     if not isinstance(out, Handle):
-        raise TracingError(
+        raise refusal(
             f"storing the result of {name} into a plain array, as `a += x` and `out=a` do, would lose its "
             "derivative; write a = a + x, or make the array with np.zeros_like(x) or np.zeros(shape, like=x)"
         )
@@ -106,36 +107,22 @@ def _call(called: Any, function: Rule, args: Sequence[Any], options: Mapping[str
         try:
             inspect.signature(function).bind(*args, **options)
         except TypeError as error:
-            raise TracingError(
+            raise refusal(
                 f"{called.__name__} on a traced value does not take these arguments: {error}"
             ) from None
         raise
-
-
-def keeping_booleans(result: Value, function: Any, args: Sequence[Any], options: Mapping[str, Any]) -> Value:
-    """Under `compile` booleans are ones and zeros. NumPy, given stand-ins, says if the result is boolean."""
-    if not isinstance(result, Handle) or result.latest.value is not None or result.is_boolean:
-        return result
-    leaves: list[Any] = []
-    layout = flatten((args, options), leaves)
-    if not any(is_boolean(x) and type(x) is not bool for x in leaves):
-        return result
-    stand_ins = (
-        np.zeros(x.shape, bool if x.is_boolean else int) if isinstance(x, Handle) else x for x in leaves
-    )
-    args, options = rebuild(layout, stand_ins)
-    try:
-        return as_boolean(result) if is_boolean(function(*args, **options)) else result
-    except (TypeError, ValueError, ArithmeticError):  # Zeros do not suit every function.
-        return result
 
 
 def _values(x: Any, use: str) -> Any:
     return value_of(operand(x) if holds_traced(x) else x, use)
 
 
-def call_function(function: Any, args: Sequence[Any], options: Mapping[str, Any]) -> Value:
+def call_function(
+    function: Any, args: Sequence[Any], options: Mapping[str, Any], method: Any = None
+) -> Value:
+    """`method` is what the plain function would call, if that is not NumPy's `function`."""
     meaning = FUNCTIONS.get(function)
+    is_usual = is_ordinary(args)
     if function in DISCRETE and not (meaning and any(map(is_unknown, args))):
         name = name_of(function)
         return function(
@@ -149,12 +136,15 @@ def call_function(function: Any, args: Sequence[Any], options: Mapping[str, Any]
         options = dict(options) if is_blank else _without_defaults(name_of(function), options)
         out = options.pop("out", None)
     given, args = args, [*map(operand, args[: meaning.arrays]), *args[meaning.arrays :]]
-    result = _call(function, meaning.function, args, options)
+    result = _call(function, meaning.function, args if is_usual else list(map(as_array, args)), options)
     if out is not None:
         return _stored(name_of(function), result, out)
     if isinstance(result, Handle) and id(result) in map(id, args):
         result = apply(IDENTITY, [result])  # An assignment into one must not change the other.
-    result = keeping_booleans(result, function, given, options)
+    if not is_usual or function in DISCRETE:
+        result = Trial(method or function, given, options).applied_to(result, only_moves=meaning.is_view)
+    if function is np.einsum and len(args) == 2:
+        return as_view(result, args[1], partial(function, args[0]))
     if meaning.is_view and args:
         return as_view(result, args[0], lambda x: function(x, *args[1:], **options))
     return result
@@ -165,6 +155,8 @@ def create(function: Any, args: Sequence[Any], options: Mapping[str, Any], like:
     options = _without_defaults(name_of(function), options)
     if function in (np.array, np.asarray):
         array = traced_constant(args[0], like)
+        if function is np.asarray and isinstance(args[0], Handle) and args[0].kind is NUMPY:
+            return args[0]
         return array.reshape(with_rank(array.shape, options.get("ndmin", 0))).copy()
     if function is np.full:
         return traced_constant(np.ones(args[0]) * operand(options.get("fill_value", args[-1])), like)
@@ -178,14 +170,18 @@ def call_ufunc(ufunc: Any, method: str, inputs: Sequence[Any], options: Mapping[
         return ufunc(np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), b, **options)
     if name not in UFUNCS:
         raise _unsupported(f"np.{name}" if hasattr(np, ufunc.__name__) else name)
-    if not options:
-        return keeping_booleans(UFUNCS[name](*inputs), getattr(ufunc, method), inputs, options)
+    if not options and is_ordinary(inputs):
+        return UFUNCS[name](*inputs)
     options = _without_defaults(name, options)
     (out,) = options.pop("out", [None])
     where = options.pop("where", None) if method == "__call__" and out is not None else None
     if options and method == "__call__":
-        raise TracingError(f"np.{name} on a traced value does not take {', '.join(options)}=; use np.where")
-    result = _call(ufunc, UFUNCS[name], inputs, options)
+        raise refusal(f"np.{name} on a traced value does not take {', '.join(options)}=; use np.where")
+    result = _call(ufunc, UFUNCS[name], list(map(as_array, inputs)), options)
+    if method != "at" and not is_ordinary(inputs):
+        result = Trial(ufunc if method == "__call__" else getattr(ufunc, method), inputs, options).applied_to(
+            result
+        )
     if out is None:
-        return keeping_booleans(result, getattr(ufunc, method), inputs, options)
+        return result
     return _stored(f"np.{name}", result if where is None else np.where(where, result, out), out)

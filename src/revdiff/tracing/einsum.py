@@ -12,9 +12,10 @@ import numpy as np
 
 from revdiff.chain.op import Value
 from revdiff.chain.shapes import describe, shape_of
-from revdiff.errors import ShapeError, TracingError
+from revdiff.errors import ShapeError
 from revdiff.tracing.numpy_shapes import broadcast_to, reshape, transpose
 from revdiff.tracing.recorder import TRACED, operand
+from revdiff.tracing.refusals import refusal
 
 # An array with a label for each axis. Letters are themselves, and `...` counts back: -2, -1.
 Labels: TypeAlias = Sequence[Hashable]
@@ -31,9 +32,7 @@ def _labels(term: str, rank: int) -> list[Hashable]:
 
 def einsum(subscripts: Any, *operands: Any) -> Value:
     if not isinstance(subscripts, str):
-        raise TracingError(
-            "einsum on traced values takes its subscripts as text, as in np.einsum('ij,j', a, x)"
-        )
+        raise refusal("einsum on traced values takes its subscripts as text, as in np.einsum('ij,j', a, x)")
     subscripts = subscripts.replace(" ", "")
     left, arrow, right = subscripts.partition("->")
     if not re.fullmatch(f"{_TERM}(?:,{_TERM})*(?:->{_TERM})?", subscripts) or left.count(",") + 1 != len(

@@ -12,8 +12,11 @@ from revdiff.chain.shapes import Shape, describe, shape_of
 from revdiff.chain.steps import reshaped
 from revdiff.chain.subscript import subscript
 from revdiff.errors import ShapeError, TracingError
+from revdiff.tracing.kinds import NUMPY
 from revdiff.tracing.recorder import TRACED, apply, is_boolean, is_unknown, operand
 from revdiff.tracing.records import Handle
+from revdiff.tracing.refusals import refusal
+from revdiff.tracing.specimens import with_kind
 
 _INDEX = OPS["index"]
 
@@ -21,17 +24,17 @@ _INDEX = OPS["index"]
 def _item(item: Any) -> Any:
     if item is None or item is ... or type(item) in (int, slice):
         return item
-    if isinstance(item, np.integer):
+    if issubclass(type(item), np.integer):
         return int(item)
     if isinstance(item, Handle) or (isinstance(item, list | tuple) and any(map(is_unknown, item))):
         item = operand(item)
         if is_boolean(item):
-            raise TracingError(
+            raise refusal(
                 "under compile a shape cannot depend on a value, as that of x[condition] does; "
                 "use np.where(condition, x, 0)"
             )
         if is_unknown(item):
-            return item
+            return with_kind(item, NUMPY)
         item = item.record.value if isinstance(item, Handle) else item
     indices = np.asarray(item)
     if indices.dtype.kind == "f" and (indices % 1 == 0).all():
@@ -74,13 +77,13 @@ def get_item(x: Value, items: tuple[Any, ...]) -> Value:
     shape = shape_of(x)
     if len(items) == 1 and type(items[0]) is int and shape and 0 <= items[0] < shape[0]:
         return apply(_INDEX, (x,), ((items[0], *map(range, shape[1:])),))
-    arrays = [item for item in items if isinstance(item, np.ndarray)]
+    arrays = [item for item in items if type(item) is np.ndarray]
     gaps = [place for place, item in enumerate(items) if item is ...]
     is_odd = len(gaps) > 1 or (gaps and arrays) or any(array.dtype == bool for array in arrays)
     if is_odd and not any(map(is_unknown, items)):
         return elements(x, picked(numbering(shape), items))
     if len(gaps) > 1 or any(array.dtype == bool for array in arrays):
-        raise TracingError("this mixture of indices cannot be compiled; index in two steps")
+        raise refusal("this mixture of indices cannot be compiled; index in two steps")
     if gaps:
         skipped = len(shape) - sum(item is not None for item in items) + 1
         items = (*items[: gaps[0]], *[slice(None)] * skipped, *items[gaps[0] + 1 :])

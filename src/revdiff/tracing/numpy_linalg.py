@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -10,11 +11,12 @@ import numpy as np
 
 from revdiff.chain.op import BUILTINS, Value
 from revdiff.chain.shapes import broadcast_shapes, checked_axes, describe, shape_of
-from revdiff.errors import ShapeError, TracingError
+from revdiff.errors import DomainError, ShapeError
 from revdiff.tracing.dispatch import covers
 from revdiff.tracing.einsum import contract, einsum
 from revdiff.tracing.numpy_shapes import broadcast_to, concatenate, ravel, reshape, stack
-from revdiff.tracing.recorder import TRACED, operand
+from revdiff.tracing.recorder import TRACED, is_unknown, operand, value_of
+from revdiff.tracing.refusals import refusal
 
 m = TRACED
 
@@ -75,7 +77,7 @@ def norm(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = False) ->
     if len(axes) == 2 and ord in (1, math.inf):
         return np.max(np.sum(abs(x), axes[ord != 1], keepdims=True), axes, keepdims=keepdims)
     if len(axes) != 1 or isinstance(ord, str):
-        raise TracingError(f"the matrix norm ord={ord!r} cannot be differentiated; use 'fro', 1 or np.inf")
+        raise refusal(f"the matrix norm ord={ord!r} cannot be differentiated; use 'fro', 1 or np.inf")
     if math.isinf(ord):
         return (np.max if ord > 0 else np.min)(abs(x), axes, keepdims=keepdims)
     if ord in (0, 1):
@@ -90,13 +92,29 @@ def _side(a: Value) -> int:
     return shape[-1]
 
 
+class MatrixError(DomainError, np.linalg.LinAlgError):
+    """The matrix is singular, or not positive definite."""
+
+
+def _unless_singular(result: Value, factorise: Callable[[Any], Any], matrix: Value) -> Value:
+    """Raises where NumPy does. Under `compile`, only the call can tell."""
+    if is_unknown(matrix):
+        matrix.latest.trace.doubts_nan = True
+    elif is_unknown(result) or np.isnan(value_of(result)).any():
+        try:
+            factorise(value_of(matrix))
+        except np.linalg.LinAlgError as error:
+            raise MatrixError(str(error)) from None
+    return result
+
+
 @covers(np.linalg.solve, arrays=2)
 def solve(a: Value, b: Value) -> Value:
     if np.ndim(a) <= 2 and np.ndim(b) <= 2:
-        return m.solve(a, b)
+        return _unless_singular(m.solve(a, b), np.linalg.inv, a)
     batch = broadcast_shapes([shape_of(a)[:-2], shape_of(b)[:-2]])
     a, b = (broadcast_to(x, batch + shape_of(x)[-2:]) for x in (a, b))
-    return reshape(stack([m.solve(a[key], b[key]) for key in np.ndindex(batch)]), b.shape)
+    return reshape(stack([solve(a[key], b[key]) for key in np.ndindex(batch)]), b.shape)
 
 
 @covers(np.linalg.inv)
@@ -116,21 +134,23 @@ def matrix_power(a: Value, n: int) -> Value:
 
 def _one_matrix(a: Value) -> int:
     if np.ndim(a) > 2:
-        raise TracingError("this takes one traced matrix at a time; loop over the stack and use np.stack")
+        raise refusal("this takes one traced matrix at a time; loop over the stack and use np.stack")
     return _side(a)
 
 
-def _pivots(a: Value) -> tuple[Value, Value]:
-    """Gaussian elimination with complete pivoting: the pivots, and the sign of the permutations."""
+def _eliminated(a: Value, count: int) -> tuple[list[Value], Value, Value]:
+    """Steps of Gaussian elimination with complete pivoting: the pivots, the sign of the permutations, and
+    the block that is left. Once a pivot is 0, so is all the rest.
+    """
     pivots, sign = [], 1.0
-    for side in range(_one_matrix(a), 0, -1):
+    for side in range(len(a), len(a) - count, -1):
         rest = np.arange(side - 1)
         for best in divmod(np.argmax(abs(a)), side):
             order = concatenate([best, rest + (rest >= best)])
             a, sign = m.take(a, order).T, sign * (1 - 2 * (best % 2))
-        pivots.append(a[0, 0])
-        a = a[1:, 1:] - a[1:, :1] / a[0, 0] * a[0, 1:]
-    return stack(pivots), sign
+        pivots.append(pivot := a[0, 0])
+        a = a[1:, 1:] - a[1:, :1] / np.where(pivot == 0, 1.0, pivot) * a[0, 1:]
+    return pivots, sign, a
 
 
 @covers(np.linalg.det)
@@ -141,24 +161,28 @@ def det(a: Value) -> Value:
         return a[0, 0] * a[1, 1] - a[0, 1] * a[1, 0]
     if side == 3:
         return a[0] @ cross(a[1], a[2])
-    pivots, sign = _pivots(a)
-    return sign * np.prod(pivots)
+    if side < 2:
+        return np.prod(a)
+    pivots, sign, block = _eliminated(a, side - 3)
+    last, last_sign, _ = _eliminated(block, 3)
+    of_block = np.where(last[1] == 0, det(block), last_sign * math.prod(last))
+    return sign * np.prod(stack(pivots)) * of_block
 
 
 @covers(np.linalg.slogdet)
 def slogdet(a: Value) -> Value:
-    pivots, sign = _pivots(a)
-    result = type(np.linalg.slogdet(np.eye(1)))
+    found, sign, _ = _eliminated(a, _one_matrix(a))
+    pivots, result = stack(found), type(np.linalg.slogdet(np.eye(1)))
     return result(sign * np.prod(np.sign(pivots)), np.sum(np.log(abs(pivots))))
 
 
 @covers(np.linalg.cholesky)
 def cholesky(a: Value) -> Value:
-    """Like NumPy's it reads only the lower triangle. It gives NaN if the matrix is not positive definite."""
-    columns = []
+    """Like NumPy's it reads only the lower triangle."""
+    columns, rest = [], a
     for done in range(_one_matrix(a)):
-        root = np.sqrt(a[0, 0])
-        below = a[1:, 0] / root
+        root = np.sqrt(np.where(rest[0, 0] > 0, rest[0, 0], math.nan))
+        below = rest[1:, 0] / root
         columns.append(concatenate([np.zeros(done), root, below]))
-        a = a[1:, 1:] - below[:, None] * below
-    return stack(columns, 1)
+        rest = rest[1:, 1:] - below[:, None] * below
+    return _unless_singular(stack(columns, 1), np.linalg.cholesky, a)

@@ -9,10 +9,11 @@ import numpy as np
 
 from revdiff.chain.op import BUILTINS, Rule, Value
 from revdiff.chain.shapes import checked_axes, shape_of
-from revdiff.errors import ArgumentError, ShapeError, TracingError
+from revdiff.errors import ArgumentError, ShapeError
 from revdiff.tracing.dispatch import covers
 from revdiff.tracing.numpy_shapes import along, broadcast_to, concatenate, ravel, sort
 from revdiff.tracing.recorder import TRACED, operand, value_of
+from revdiff.tracing.refusals import refusal
 from revdiff.tracing.ufuncs import mask_of
 
 m = TRACED
@@ -201,7 +202,7 @@ def diff(a: Value, n: int = 1, axis: int = -1, prepend: Any = None, append: Any 
 def gradient(f: Value, *spacings: Any, axis: Any = None) -> Value:
     axes = checked_axes(axis, shape_of(f))
     if any(map(np.ndim, spacings)) or len(spacings) not in (0, 1, len(axes)):
-        raise TracingError("np.gradient on traced values takes one scalar spacing for each axis; use np.diff")
+        raise refusal("np.gradient on traced values takes one scalar spacing for each axis; use np.diff")
     slopes = []
     for one, spacing in zip(axes, spacings * len(axes) or [1.0] * len(axes), strict=False):
         steps = diff(f, axis=one)
@@ -255,7 +256,7 @@ def correlate(a: Value, v: Value, mode: str = "valid") -> Value:
         return correlate(v, a, mode)[::-1]
     widths = {"valid": (0, 0), "same": (len(v) // 2, (len(v) - 1) // 2), "full": (len(v) - 1, len(v) - 1)}
     if mode not in widths:
-        raise TracingError(f"the mode must be 'valid', 'same' or 'full', not {mode!r}")
+        raise refusal(f"the mode must be 'valid', 'same' or 'full', not {mode!r}")
     return np.lib.stride_tricks.sliding_window_view(np.pad(a, widths[mode]), len(v)) @ v
 
 

@@ -13,12 +13,14 @@ from revdiff.chain.masks import filled
 from revdiff.chain.op import Value
 from revdiff.chain.ops import layout
 from revdiff.chain.shapes import Shape, broadcast_shapes, checked_axes, describe, shape_of
-from revdiff.errors import ArgumentError, Error, ShapeError, TracingError
+from revdiff.errors import ArgumentError, Error, ShapeError
 from revdiff.tracing.assignment import set_item
 from revdiff.tracing.dispatch import DISCRETE, covers, name_of
 from revdiff.tracing.indexing import elements, get_item, items_of, numbering
-from revdiff.tracing.recorder import TRACED, operand, traced_constant, value_of
+from revdiff.tracing.recorder import TRACED, is_boolean, operand, traced_constant, value_of
 from revdiff.tracing.records import Handle
+from revdiff.tracing.refusals import refusal
+from revdiff.tracing.specimens import specimen
 
 m = TRACED
 
@@ -32,10 +34,9 @@ covers(np.ndim)(lambda a: len(shape_of(a)))
 covers(np.size)(lambda a, axis=None: prod(shape_of(a)) if axis is None else shape_of(a)[axis])
 covers(np.iscomplexobj)(lambda x: False)
 covers(np.isrealobj)(lambda x: True)
-covers(np.result_type, arrays=0)(lambda *arrays: np.dtype(float))
+covers(np.result_type, arrays=0)(lambda *arrays: np.result_type(*map(specimen, arrays)))
 covers(np.copy)(lambda a, order="K": m.root(a))
 covers(np.real, is_view=True)(lambda val: val)
-covers(np.astype)(lambda x, dtype, copy=True: x.astype(dtype))
 
 
 def _lengths(shape: Any) -> Shape:
@@ -62,7 +63,7 @@ def reshape(a: Value, shape: Any, order: str = "C") -> Value:
     if order == "F":
         return transpose(reshape(transpose(a), _lengths(shape)[::-1]))
     if order != "C":
-        raise TracingError(f"order={order!r} depends on the layout in memory; use 'C' or 'F'")
+        raise refusal(f"order={order!r} depends on the layout in memory; use 'C' or 'F'")
     return layout.reshape(m, a, *_lengths(shape))
 
 
@@ -153,9 +154,7 @@ def pad(array: Value, pad_width: Any, mode: str = "constant", constant_values: A
     if mode in ("edge", "reflect", "symmetric", "wrap"):
         return _gathering(np.pad, array, pad_width, mode)
     if mode != "constant":
-        raise TracingError(
-            f"np.pad cannot trace mode={mode!r}; use constant, edge, reflect, symmetric or wrap"
-        )
+        raise refusal(f"np.pad cannot trace mode={mode!r}; use constant, edge, reflect, symmetric or wrap")
     rank = len(shape_of(array))
     widths, fills = np.broadcast_to(pad_width, (rank, 2)), broadcast_to(operand(constant_values), (rank, 2))
     for axis in range(rank):
@@ -171,7 +170,7 @@ def pad(array: Value, pad_width: Any, mode: str = "constant", constant_values: A
 @covers(np.take)
 def take(a: Value, indices: Any, axis: int | None = None) -> Value:
     (item,) = items_of([*indices] if isinstance(indices, tuple) else indices)
-    if isinstance(item, np.ndarray):
+    if type(item) is np.ndarray:
         item = item.astype(np.intp)
     return along(ravel(a), 0, item) if axis is None else along(a, axis, item)
 
@@ -193,9 +192,7 @@ def sort(a: Value, axis: int | None = -1, kind: Any = None, stable: Any = None) 
 @covers(np.fill_diagonal)
 def fill_diagonal(a: Value, val: Any) -> None:
     if not isinstance(a, Handle):
-        raise TracingError(
-            "storing into a plain array would lose the derivative; use np.zeros(shape, like=x)"
-        )
+        raise refusal("storing into a plain array would lose the derivative; use np.zeros(shape, like=x)")
     set_item(a, (np.arange(min(a.shape)),) * len(a.shape), val)
 
 
@@ -228,7 +225,7 @@ def block(arrays: Any) -> Value:
     if not isinstance(arrays[0], list):
         return concatenate(arrays, -1)
     if isinstance(arrays[0][0], list):
-        raise TracingError("np.block on traced values takes at most two levels of lists; use np.concatenate")
+        raise refusal("np.block on traced values takes at most two levels of lists; use np.concatenate")
     return concatenate([concatenate([np.atleast_2d(x) for x in row], -1) for row in arrays], -2)
 
 
@@ -283,7 +280,7 @@ def meshgrid(*xi: Any, indexing: str = "xy") -> tuple[Value, ...]:
 def _full_like(a: Value, fill_value: Any, dtype: Any = None, shape: Any = None) -> Value:
     """Traced, so that traced values can be stored into it; but counters and masks are plain."""
     shape = shape_of(a) if shape is None else _lengths(shape)
-    if isinstance(a, Handle) and a.is_boolean and dtype is None:
+    if isinstance(a, Handle) and is_boolean(a) and dtype is None:
         unknown_false = ravel(a)[:0].any()
         return np.logical_or(unknown_false, broadcast_to(operand(fill_value), shape))
     if isinstance(a, Handle) and (dtype is None or np.dtype(dtype).kind == "f"):

@@ -13,14 +13,14 @@ from revdiff.chain.op import CONSTANT, OPS, ArrayOp, Elementwise, Op, Rule, Valu
 from revdiff.chain.ops.layout import stack
 from revdiff.chain.shapes import Shape, shape_of
 from revdiff.chain.stable import STABLE_FORMS
-from revdiff.errors import TracingError
 from revdiff.interpret.values import as_value
 from revdiff.tracing.kernels import KERNELS, WITH_SLOPES
+from revdiff.tracing.kinds import BOOLEANS
 from revdiff.tracing.records import Handle, Length, Record, StandIn, Trace
+from revdiff.tracing.refusals import refusal
 from revdiff.tracing.snapshots import snapshot
 
 IDENTITY = OPS["root"]
-_LOGIC_ON_BOOLEANS = {"add", "mul", "maximum", "minimum"}
 _FLOAT = np.dtype(float)
 _LARGEST = 2**1023
 _TAKE_MASKS = {"select": 1, "mask_and": 2, "mask_or": 2, "mask_not": 1}
@@ -49,6 +49,8 @@ def operand(x: Any, name: str = "operand") -> Value:
         return x if x.latest.trace.is_open else value_of(x)
     if type(x) is np.ndarray and x.ndim and x.dtype.char in "dl?":
         return x if x.dtype is _FLOAT else x.astype(float)
+    if isinstance(x, np.matrix):
+        raise refusal("np.matrix has its own meaning for * and for indices; use np.asarray(matrix) and @")
     if holds_traced(x):
         items = [operand(item, name) for item in x]
         stacked = stack(TRACED, items)
@@ -66,7 +68,7 @@ def value_of(x: Any, use: str = "this") -> Value:
     if not isinstance(x, Handle):
         return x
     if (value := x.record.value) is None:
-        raise TracingError(
+        raise refusal(
             f"{use} needs a value, and compile traces with shapes alone; use np.where(condition, a, b), "
             "or use revdiff.grad uncompiled"
         )
@@ -76,13 +78,13 @@ def value_of(x: Any, use: str = "this") -> Value:
 def is_boolean(x: Any) -> bool:
     """Whether NumPy would hold it as booleans, traced or not."""
     if isinstance(x, Handle):
-        return x.is_boolean
+        return x.kind.dtype.kind == "b"
     return type(x) is bool or str(getattr(x, "dtype", "")).lower().startswith("bool")
 
 
 def marked_boolean(ones_and_zeros: Value) -> Value:
     if isinstance(ones_and_zeros, Handle):
-        ones_and_zeros.is_boolean = True
+        ones_and_zeros.kind = BOOLEANS
     return ones_and_zeros
 
 
@@ -165,9 +167,9 @@ def apply(op: Op, operands: Sequence[Any], settings: tuple[Any, ...] = ()) -> Va
         if op in STABLE_FORMS and (stable := _stable_form(op, args)) is not None:
             return stable
         if not is_known:
-            result = _unknown(op, args, settings, trace)
-            is_logic = op.name in _LOGIC_ON_BOOLEANS and all(map(is_boolean, operands))
-            return as_boolean(result) if is_logic else result
+            return trace.handle(
+                Record(op, args, settings, None, op.shape(list(map(shape_of, args)), settings), trace)
+            )
         if op in WITH_SLOPES and not is_scalar:
             kernel = WITH_SLOPES[op]
             if both := (_quietly(kernel) if trace is VARIABLES else kernel)(*values):
@@ -180,12 +182,6 @@ def apply(op: Op, operands: Sequence[Any], settings: tuple[Any, ...] = ()) -> Va
     if trace is None or op.gives_mask:
         return value
     return trace.handle(Record(op, args, settings, value, getattr(value, "shape", ()), trace))
-
-
-def _unknown(op: Op, args: Sequence[Value], settings: tuple[Any, ...], trace: Trace) -> Handle:
-    return trace.handle(
-        Record(op, args, settings, None, op.shape(list(map(shape_of, args)), settings), trace)
-    )
 
 
 def _stable_form(op: Op, args: Sequence[Value]) -> Handle | None:

@@ -11,6 +11,7 @@ from typing import Any
 from revdiff.chain.algebra import Operators
 from revdiff.chain.op import Op, Value
 from revdiff.chain.shapes import Shape
+from revdiff.tracing.kinds import NUMPY
 
 # One counter for all threads: a record's number is above those of its arguments.
 _next_number = count().__next__
@@ -23,12 +24,17 @@ class Trace:
     innermost trace has a plain derivative, and any other has a derivative that is traced in its turn.
     """
 
-    __slots__ = ("handle", "is_open", "start")
+    __slots__ = ("doubts_nan", "handle", "is_open", "misfits", "scattered", "start")
 
     def __init__(self, handle: Callable[[Record], Handle]) -> None:
         self.handle = handle  # Makes the values that users see.
         self.start = _next_number()
         self.is_open = True
+        self.scattered: set[Record] = set()  # The inputs whose memory is not row by row.
+        # Under `compile`, signs that the plain function may give something else: counts of the whole
+        # numbers that float64 does not mimic, and whether it may skip or raise for a NaN.
+        self.misfits: list[Value] = []
+        self.doubts_nan = False
 
 
 class Record:
@@ -79,12 +85,14 @@ class Length(float):
 class Handle(Operators):
     """A user's reference to a record. Assignment into an array points its handle at a new record."""
 
-    __slots__ = ("__weakref__", "draft", "is_boolean", "latest", "shape", "source", "views")
+    __slots__ = ("__weakref__", "draft", "is_row_major", "kind", "latest", "source", "views")
+
+    shape: Any = property(attrgetter("latest.shape"))
+    is_row_major: bool  # Set when an assignment first needs it.
 
     def __init__(self, record: Record) -> None:
         self.latest = record
-        self.shape = record.shape
-        self.is_boolean = False  # Under `compile`: ones and zeros that NumPy would hold as booleans.
+        self.kind = NUMPY
         self.draft: Any = None  # Assignments into parts of it.
         self.source: Any = None  # For a view: the handle it is a view of, and how it was taken.
         self.views: Any = None  # Weak references to the views of this one.

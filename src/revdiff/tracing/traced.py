@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,47 +12,85 @@ import numpy as np
 from revdiff.chain.op import OPS, Rule, Value
 from revdiff.chain.shapes import describe
 from revdiff.errors import ShapeError, TracingError
+from revdiff.tracing import frames
 from revdiff.tracing.assignment import as_view, overwrite, set_item
 from revdiff.tracing.dispatch import CREATORS, UFUNCS, call_function, call_ufunc, create
 from revdiff.tracing.indexing import get_item, is_basic, items_of, picked
-from revdiff.tracing.recorder import IDENTITY, apply, is_unknown, marked_boolean, operand, value_of
+from revdiff.tracing.kinds import FLOAT, NUMPY
+from revdiff.tracing.recorder import (
+    IDENTITY,
+    TRACED,
+    VARIABLES,
+    apply,
+    is_unknown,
+    operand,
+    value_of,
+)
 from revdiff.tracing.records import Handle
+from revdiff.tracing.refusals import refusal
+from revdiff.tracing.specimens import AS_ARRAYS, Trial, as_array, doubt_unless_whole, is_ordinary, with_kind
 
 
 def _in_place(forward: Rule) -> Rule:
     def method(self: Traced, other: Any) -> Value:
         result = forward(self, other)
-        if not self.shape:  # A scalar is like a Python float, which `+=` only rebinds.
+        if not self.shape and self.kind.holder is not np.ndarray:  # `+=` only rebinds a scalar.
             return result
+        if isinstance(result, TracedList):
+            raise refusal("a list among the arguments cannot grow in place; write s = s + more")
         overwrite(self, result)
         return self
 
     return method
 
 
-def _arithmetic(name: str) -> tuple[Rule, Rule, Rule]:
+def _by_trial(python: Rule, traced: Rule, operands: Sequence[Any]) -> Value:
+    """An operator on values of any kind."""
+    trial = Trial(python, operands, {})
+    if type(trial.outcome) is list:  # Python joins lists and repeats them.
+        return TracedList(python(*(list(x) if isinstance(x, list) else x for x in operands)))
+    return trial.applied_to(traced(*map(as_array, operands)))
+
+
+def _arithmetic(name: str, python: Rule) -> tuple[Rule, Rule, Rule]:
     """`x ∘ y`, `y ∘ x` and `x ∘= y`, for an operation of the table."""
     op = OPS[name]
 
-    def forward(self: Traced, other: Any) -> Value:
-        return apply(op, (self, other))
+    def forward(self: Traced, other: Any, is_reflected: bool = False) -> Value:
+        operands = (other, self) if is_reflected else (self, other)
+        mine, theirs = self.kind, other.kind if isinstance(other, Handle) else _PLAIN_KINDS.get(type(other))
+        if not ((mine is NUMPY or mine is FLOAT) and (theirs is NUMPY or theirs is FLOAT)):
+            return _by_trial(python, TRACED[op], operands)
+        result = apply(op, operands)
+        if mine is FLOAT and theirs is FLOAT and type(result) is not float:
+            result.kind = FLOAT
+        return result
 
-    return forward, lambda self, other: apply(op, (other, self)), _in_place(forward)
+    return forward, lambda self, other: forward(self, other, True), _in_place(forward)
 
 
-def _operator(name: str) -> tuple[Rule, Rule, Rule]:
+def _operator(name: str, python: Rule) -> tuple[Rule, Rule, Rule]:
     """The same three, for a ufunc."""
 
-    ufunc = getattr(np, name)
-
     def forward(*operands: Any) -> Value:
-        return call_ufunc(ufunc, "__call__", operands, {})
+        if not is_ordinary(operands):
+            return _by_trial(python, UFUNCS[name], operands)
+        result = UFUNCS[name](*operands)
+        if any(x.kind is NUMPY if isinstance(x, Handle) else type(x) not in (float, int) for x in operands):
+            return result
+        # Python's own booleans add up as numbers, where NumPy's do not.
+        return bool(result) if type(result) is np.bool_ else Trial(python, operands, {}).applied_to(result)
 
     return forward, lambda self, other: forward(other, self), _in_place(forward)
 
 
 def _method(function: Any) -> Rule:
-    return lambda self, *args, **options: call_function(function, (self, *args), options)
+    def method(self: Traced, *args: Any, **options: Any) -> Value:
+        if self.kind is NUMPY or not self.kind.is_frame:
+            return call_function(function, (self, *args), options)
+        return frames.call_method(function, self, args, options)
+
+    return method
 
 
 def _packed_method(function: Any) -> Rule:
@@ -61,44 +100,57 @@ def _packed_method(function: Any) -> Rule:
     )
 
 
-def _conversion(convert: Rule, refusal: str) -> Rule:
+def _conversion(convert: Rule, reason: str) -> Rule:
     def method(self: Traced, *args: Any, **options: Any) -> Any:
-        if self.latest.trace.is_open:
-            raise TracingError(refusal + (_FOR_INDICES if is_unknown(self) else self._way_out))
-        return convert(value_of(self), *args, **options)
+        if not self.latest.trace.is_open:
+            return convert(value_of(self), *args, **options)
+        message = reason + (_FOR_INDICES if is_unknown(self) else self._way_out)
+        # What fails on a plain value too is only a question, which code may ask and then go on.
+        is_question = (self.size != 1 and convert in (float, int, operator.index)) or (
+            convert is operator.index and self.kind.dtype.kind == "f"
+        )
+        raise (TracingError if is_question else refusal)(message)
 
     return method
 
 
+_PLAIN_KINDS = {float: FLOAT, int: FLOAT, np.float64: NUMPY, np.ndarray: NUMPY}  # Beside a traced float.
+_TO_INT = (
+    "a traced value cannot become an int without losing its derivative; use math.floor(x) or x.astype(int)"
+)
 _FOR_INDICES = (
     ". Under compile every argument is traced: index a plain array with revdiff.math.take(array, indices), "
     "and leave a count out of wrt"
 )
 
 
+class _NoAttributeError(TracingError, AttributeError):
+    """What the plain value has, and a traced one lacks."""
+
+
 class Traced(Handle):
     """A float64 scalar or array whose uses are recorded. NumPy hands its own calls on one back to it."""
 
     __slots__ = ()
-    __pandas_priority__ = 5000
+    __pandas_priority__ = __array_priority__ = 5000
     _way_out = ""
 
-    __add__, __radd__, __iadd__ = _arithmetic("add")
-    __sub__, __rsub__, __isub__ = _arithmetic("sub")
-    __mul__, __rmul__, __imul__ = _arithmetic("mul")
-    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("div")
-    __pow__, __rpow__, __ipow__ = _arithmetic("pow")
-    __mod__, __rmod__, __imod__ = _arithmetic("mod")
-    __matmul__, __rmatmul__, __imatmul__ = _operator("matmul")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operator("floor_divide")
-    __divmod__, __rdivmod__ = _operator("divmod")[:2]
-    __and__, __rand__, __iand__ = _operator("bitwise_and")
-    __or__, __ror__, __ior__ = _operator("bitwise_or")
-    __xor__, __rxor__, __ixor__ = _operator("bitwise_xor")
-    __lt__, __gt__ = _operator("less")[:2]
-    __le__, __ge__ = _operator("less_equal")[:2]
-    __eq__, __ne__ = _operator("equal")[0], _operator("not_equal")[0]
-    __abs__, __pos__, __invert__ = _operator("absolute")[0], _operator("positive")[0], _operator("invert")[0]
+    __add__, __radd__, __iadd__ = _arithmetic("add", operator.add)
+    __sub__, __rsub__, __isub__ = _arithmetic("sub", operator.sub)
+    __mul__, __rmul__, __imul__ = _arithmetic("mul", operator.mul)
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("div", operator.truediv)
+    __pow__, __rpow__, __ipow__ = _arithmetic("pow", operator.pow)
+    __mod__, __rmod__, __imod__ = _arithmetic("mod", operator.mod)
+    __matmul__, __rmatmul__, __imatmul__ = _operator("matmul", operator.matmul)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operator("floor_divide", operator.floordiv)
+    __divmod__, __rdivmod__ = _operator("divmod", divmod)[:2]
+    __and__, __rand__, __iand__ = _operator("bitwise_and", operator.and_)
+    __or__, __ror__, __ior__ = _operator("bitwise_or", operator.or_)
+    __xor__, __rxor__, __ixor__ = _operator("bitwise_xor", operator.xor)
+    __lt__, __gt__ = _operator("less", operator.lt)[:2]
+    __le__, __ge__ = _operator("less_equal", operator.le)[:2]
+    __eq__, __ne__ = _operator("equal", operator.eq)[0], _operator("not_equal", operator.ne)[0]
+    __abs__, __pos__ = _operator("absolute", abs)[0], _operator("positive", operator.pos)[0]
 
     __float__ = _conversion(
         float,
@@ -106,11 +158,7 @@ class Traced(Handle):
         "a[i] = x; use np.sin or revdiff.math.sin, "
         "and store into np.zeros_like(x) or np.zeros(shape, like=x)",
     )
-    __int__ = __index__ = _conversion(
-        int,
-        "a traced value cannot become an int without losing its derivative; "
-        "use math.floor(x) or x.astype(int)",
-    )
+    __int__, __index__ = _conversion(int, _TO_INT), _conversion(operator.index, _TO_INT)
     __complex__ = _conversion(complex, "complex numbers cannot be traced; keep the two parts apart")
     __array__ = _conversion(
         lambda value, dtype=None, copy=None: np.array(value, dtype),
@@ -130,12 +178,44 @@ class Traced(Handle):
     reshape, transpose = map(_packed_method, (np.reshape, np.transpose))
     T, mT, real = map(property, map(_method, (np.transpose, np.matrix_transpose, np.real)))
     flat = property(lambda self: np.broadcast_to(self.ravel(), self.size))  # Which makes it read-only.
-    conj = __copy__ = copy
+    __copy__ = copy
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance` and `np.isscalar` answer as they do in the plain function."""
+        return self.kind.python_type(self.shape) if self.latest.trace.is_open else type(self)
+
+    def __getattr__(self, name: str) -> Any:
+        if name[:1] == "_" or name in Handle.__slots__ or not hasattr(self.__class__, name):
+            raise AttributeError(f"a traced value has no attribute {name!r}")
+        raise _NoAttributeError(
+            f"{self.__class__.__name__}.{name} cannot be traced; use NumPy's functions"
+            + AS_ARRAYS * self.kind.is_frame
+        )
+
+    def _reshape_in_place(self, shape: Any) -> None:
+        if self.source is not None or self.views or self.latest.trace is VARIABLES:
+            raise refusal("this array shares memory, so its shape cannot be set; write x = x.reshape(shape)")
+        self.point_at(self.reshape(shape).record)
+
+    shape = property(operator.attrgetter("latest.shape"), _reshape_in_place)
+
+    def __neg__(self) -> Value:
+        if self.kind is NUMPY or self.kind is FLOAT:
+            return with_kind(TRACED.neg(self), FLOAT) if self.kind is FLOAT else TRACED.neg(self)
+        return _by_trial(operator.neg, TRACED.neg, [self])
+
+    def __invert__(self) -> Value:
+        if self.kind.holder is bool:
+            raise refusal("~ on Python's own booleans gives -1 or -2; use np.logical_not")
+        return _by_trial(operator.invert, UFUNCS["invert"], [self])
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Value:
         return call_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Value:
+        if function is np.astype:
+            return self.astype(*args[1:], **options)
         if function in CREATORS:
             return create(function, args, options, like=self)
         return call_function(function, args, options)
@@ -150,17 +230,22 @@ class Traced(Handle):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(bool if self.is_boolean else float)
+        return self.kind.dtype
 
     def __len__(self) -> int:
         if not self.shape:
             raise TracingError("a scalar has no length and no items; use np.atleast_1d(x)")
-        return self.shape[0]
+        return int(self.shape[0])
 
     def __iter__(self) -> Iterator[Value]:
-        return map(self.__getitem__, range(len(self)))
+        if self.kind.is_frame and self.ndim > 1:
+            raise refusal(f"a loop over a data frame cannot be traced{AS_ARRAYS}")
+        return map((as_array(self) if self.kind.is_frame else self).__getitem__, range(len(self)))
 
     def __getitem__(self, key: Any) -> Value:
+        kind = self.kind
+        if kind is not NUMPY and kind.is_frame:
+            return frames.get_item(self, key)
         items = (key,) if type(key) is int else items_of(key)
         if self.draft is None or any(map(is_unknown, items)):
             result = get_item(self, items)
@@ -168,13 +253,19 @@ class Traced(Handle):
             result = self.draft.read(picked(self.draft.numbering, items))
         if result is self:
             result = apply(IDENTITY, [self])
-        if self.is_boolean:
-            result = marked_boolean(result)
-        if type(result) is float or not result.shape or not is_basic(items):
+        if not isinstance(result, Handle):
+            return result
+        if kind is not NUMPY:
+            result.kind = kind.of_part(result.shape)
+        if not result.shape or not is_basic(items) or (kind.holder is list and type(key) is slice):
             return result
         return as_view(result, self, lambda x: x[items])
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if self.kind is not NUMPY and (
+            self.kind.is_frame or (self.kind.holder is list and type(key) is slice)
+        ):
+            raise refusal("this assignment into a list or a Series cannot be traced; pass an array")
         set_item(self, key, value)
 
     def __bool__(self) -> bool:
@@ -200,7 +291,7 @@ class Traced(Handle):
         return self.copy()
 
     def __reduce__(self) -> Any:
-        raise TracingError("a traced value cannot be pickled or sent to another process; use threads")
+        raise refusal("a traced value cannot be pickled or sent to another process; use threads")
 
     def __format__(self, specification: str) -> str:
         return (
@@ -214,12 +305,31 @@ class Traced(Handle):
         """Every float is a float64. Whole numbers and booleans have no derivative, so they are plain."""
         kind = np.dtype(dtype).kind
         if kind not in "biuf":
-            raise TracingError(f"a traced value cannot become {np.dtype(dtype)}; use float, int or bool")
-        if kind == "f":
-            return apply(IDENTITY, [self])
+            raise refusal(f"a traced value cannot become {np.dtype(dtype)}; use float, int or bool")
+        if not copy and np.dtype(dtype) == self.dtype:
+            return self
         if kind == "b":
             return self != 0
-        return UFUNCS["trunc"](self) if is_unknown(self) else np.array(self.record.value).astype(dtype)[()]
+        if kind != "f" and not is_unknown(self):
+            return np.array(self.record.value).astype(dtype)[()]
+        result = TRACED.root(self) if kind == "f" else UFUNCS["trunc"](self)
+        if isinstance(result, Handle) and (kind != "f" or self.kind is not NUMPY):
+            # A float's whole part is exact, though a narrow type may not hold it.
+            is_given = kind != "f" and (self.kind.is_given or np.dtype(dtype) != np.int64)
+            new = self.kind._replace(dtype=np.dtype(float if kind == "f" else dtype), is_given=is_given)
+            result.kind = new if new.is_frame else new.as_array()
+            if is_given:
+                doubt_unless_whole(result, new.dtype)
+        return result
+
+    def conj(self) -> Value:
+        return self
+
+    def to_numpy(self) -> Value:
+        """As a Series has it."""
+        return as_array(self)
+
+    values = property(to_numpy)
 
     def fill(self, value: Any) -> None:
         overwrite(self, value)
@@ -232,10 +342,12 @@ class Traced(Handle):
 
     def item(self) -> Value:
         """The only element, still traced."""
-        return self.reshape(())
+        return self.reshape(()).tolist()
 
     def tolist(self) -> Any:
-        return [item.tolist() for item in self] if self.shape else self
+        if self.shape:
+            return [item.tolist() for item in self]
+        return with_kind(self, self.kind._replace(holder=list).of_part(()))
 
 
 def _on_array(name: str, of_list: Rule | None = None, when: type = int) -> Rule:
@@ -253,8 +365,8 @@ class TracedList(list[Value]):
     """A list in an argument. NumPy's functions and array arithmetic take it as an array."""
 
     __array_ufunc__ = Traced.__array_ufunc__
-    __add__ = _on_array("__add__", list.__add__, list)
-    __radd__ = _on_array("__radd__", lambda self, other: [*other, *self], list)
+    __add__ = _on_array("__add__", lambda self, other: TracedList([*self, *other]), list)
+    __radd__ = _on_array("__radd__", lambda self, other: TracedList([*other, *self]), list)
     __mul__, __rmul__ = _on_array("__mul__", list.__mul__), _on_array("__rmul__", list.__mul__)
     __sub__, __rsub__, __neg__, __abs__ = map(_on_array, ("__sub__", "__rsub__", "__neg__", "__abs__"))
     __truediv__, __rtruediv__, __matmul__ = map(_on_array, ("__truediv__", "__rtruediv__", "__matmul__"))

@@ -15,7 +15,7 @@ from revdiff.chain.op import Value
 from revdiff.chain.shapes import Shape, describe, shape_of
 from revdiff.errors import ArgumentError, ShapeError
 from revdiff.tracing.backward import adjoints_of, are_finite, is_nested
-from revdiff.tracing.calls import Argnum, Call, positions_of
+from revdiff.tracing.calls import Argnum, Call, positions_of, warn_if_constant
 from revdiff.tracing.chains import RecordedChain
 from revdiff.tracing.containers import Layout, leaves_like, rebuild
 from revdiff.tracing.custom import CustomOp
@@ -50,6 +50,13 @@ class Derivative:
         return self._compute(self.__wrapped__, self._argnum, args, keywords)
 
 
+def _call(function: Function, argnum: Argnum, args: Any, keywords: Any) -> Call:
+    call = Call(function, argnum, args, keywords)
+    if not isinstance(function, Derivative):  # That of a linear function is constant.
+        warn_if_constant(call.outputs, call.inputs, getattr(function, "__name__", "the function"))
+    return call
+
+
 def _own(value: Value, shape: Shape) -> Value:
     """A derivative as the user gets it: a float, or an array that shares memory with nothing."""
     if isinstance(value, Handle):
@@ -63,7 +70,7 @@ def _adjoints(call: Call, vectors: Sequence[Value]) -> Any:
 
 
 def _value_and_grad(function: Function, argnum: Argnum, args: Any, keywords: Any) -> tuple[Any, Any]:
-    call = Call(function, argnum, args, keywords)
+    call = _call(function, argnum, args, keywords)
     shape = shape_of(call.outputs[0]) if call.result_layout is None else None
     if shape is None or prod(shape) != 1:
         found = "several values" if shape is None else describe(shape)
@@ -97,7 +104,7 @@ def _blocks(at: Linearization) -> list[Value]:
 
 
 def _jacobian(function: Function, argnum: Argnum, args: Any, keywords: Any) -> Any:
-    call = Call(function, argnum, args, keywords)
+    call = _call(function, argnum, args, keywords)
     shapes = [shape_of(output) + x.shape for output in call.outputs for x in call.inputs]
     blocks = map(_own, _swept(call, _blocks), shapes)
     return rebuild(call.result_layout, (rebuild(call.layout, blocks) for _ in call.outputs))
@@ -122,7 +129,7 @@ def _without_vector(function: Function, argnum: Argnum, args: Any, keywords: Any
     if len(args) < 2:
         raise ArgumentError("pass the point and then the vector, as in jvp(f)(x, v) or vjp(f)(x, g)")
     place = max(positions_of(argnum, len(args) - 1)) + 1
-    return Call(function, argnum, (*args[:place], *args[place + 1 :]), keywords), args[place]
+    return _call(function, argnum, (*args[:place], *args[place + 1 :]), keywords), args[place]
 
 
 def _jvp(function: Function, argnum: Argnum, args: Any, keywords: Any) -> tuple[Any, Any]:

@@ -13,7 +13,6 @@ from revdiff.chain.op import BUILTINS, OPS, Elementwise, Mask, Rule, Value
 from revdiff.chain.ops.arithmetic import is_infinite
 from revdiff.chain.ops.linear_algebra import matmul
 from revdiff.chain.shapes import broadcast_shapes, shape_of
-from revdiff.errors import TracingError
 from revdiff.interpret.values import real_array
 from revdiff.tracing.assignment import overwrite, spread
 from revdiff.tracing.dispatch import UFUNCS
@@ -28,6 +27,7 @@ from revdiff.tracing.recorder import (
     value_of,
 )
 from revdiff.tracing.records import Handle
+from revdiff.tracing.refusals import refusal
 
 m = TRACED
 _BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
@@ -60,7 +60,7 @@ def _predicate(ufunc: np.ufunc, holds: Callable[..., Mask]) -> Rule:
         if not any(map(is_unknown, inputs)):
             return ufunc(*map(value_of, inputs))
         if ufunc in _BITWISE and not all(map(is_boolean, inputs)):
-            raise TracingError(f"compile takes np.{ufunc.__name__} only on booleans; use %, // or x != 0")
+            raise refusal(f"compile takes np.{ufunc.__name__} only on booleans; use %, // or x != 0")
         shape = broadcast_shapes(list(map(shape_of, inputs)))
         return marked_boolean(as_numbers(m, holds(*inputs), shape))
 
@@ -104,9 +104,7 @@ def _ignoring_nan(extreme: Rule) -> Rule:
 
 def _add_at(x: Any, key: Any, value: Any) -> None:
     if not isinstance(x, Handle):
-        raise TracingError(
-            "np.add.at into a plain array would lose the derivative; use np.zeros(shape, like=x)"
-        )
+        raise refusal("np.add.at into a plain array would lose the derivative; use np.zeros(shape, like=x)")
     overwrite(x, x + spread(x, items_of(key), value))
 
 

@@ -45,6 +45,7 @@ class Variable(Traced):
     _way_out = ". For a Variable's numbers alone, use x.data"
 
     _data: np.ndarray | None
+    __class__ = property(type)
 
     def __init__(self, data: Any) -> None:
         array = _array(data, "Variable")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 
-from revdiff.chain.algebra import Algebra
+from revdiff.chain.algebra import Algebra, is_number
 from revdiff.chain.masks import both, either, is_nonzero
 from revdiff.chain.op import Mask, Value, elementwise
 from revdiff.chain.ops import composed, ieee
@@ -44,7 +44,7 @@ def _power_pins(m: Algebra, x: Value, y: Value, out: Value) -> tuple[Mask, Mask]
 
 def scaled_power(m: Algebra, scale: Value, x: Value, exponent: Value, logs: int = 0) -> Value:
     """scale · x^exponent · ln(x)^logs: a family that holds every derivative of a power."""
-    if logs == 0 and isinstance(scale, float) and isinstance(exponent, float):
+    if logs == 0 and is_number(scale) and is_number(exponent):
         return scale * m.pow(x, exponent) if scale else 0.0
     return m.pow_log(scale, x, exponent, logs)
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from itertools import accumulate
 
-from revdiff.chain.algebra import Algebra
+from revdiff.chain.algebra import Algebra, is_number
 from revdiff.chain.masks import both, either, negated
 from revdiff.chain.op import Value
 
@@ -63,7 +63,7 @@ def xlogy(m: Algebra, x: Value, y: Value) -> Value:
 
 
 def pow_log(m: Algebra, scale: Value, x: Value, exponent: Value, logs: int) -> Value:
-    is_reciprocal = isinstance(exponent, float) and exponent == -1.0
+    is_reciprocal = is_number(exponent) and exponent == -1.0
     result = m.div(scale, x) if is_reciprocal else scale * m.pow(x, exponent)
     vanishes = m.is_equal(scale, 0.0)
     if logs:

@@ -1,0 +1,244 @@
+"""A Python function for one form of call. It gives what the plain function gives now, or raises."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from revdiff.chain.nodes import Chain, fingerprint
+from revdiff.chain.shapes import Shape, shape_of
+from revdiff.engine.devices import is_on_gpu
+from revdiff.engine.subject import Answer, Question, Subject
+from revdiff.errors import TracingError
+from revdiff.interpret.values import real_array
+from revdiff.tracing.calls import Program, program_of, warn_constant
+from revdiff.tracing.containers import Layout, flatten, leaf_names, rebuild
+from revdiff.tracing.kinds import Kind
+from revdiff.tracing.numpy_linalg import MatrixError
+from revdiff.tracing.recorder import operand
+from revdiff.tracing.records import Handle
+from revdiff.tracing.watch import Watch
+
+_MOST_REMEMBERED = 64
+# A function that can reach chance or a clock is traced again until about this many nodes are, to compare.
+_NODES_RETRACED, _MOST_RETRACES = 2000, 20
+_AS_ARGUMENT = "which compile would freeze; pass it as an argument"
+
+
+class Fixed(NamedTuple):
+    """A leaf that is part of the program, such as a count, an option or a function."""
+
+    value: Any
+    kind: type  # For 1 == True, as a key.
+
+
+class Form(NamedTuple):
+    """All about a call but its shapes and its numbers. The keyword arguments are the last layout."""
+
+    layouts: tuple[Layout, ...]
+    leaves: tuple[Fixed | Kind, ...]
+    scattered: tuple[int, ...]  # The traced leaves that are not held row by row.
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether the arguments are the traced leaves."""
+        return self.layouts[:-1] == (None,) * len(self.leaves) and Fixed not in map(type, self.leaves)
+
+
+class Specialization:
+    """`applied(arguments)` calls the function. `is_traced` tells of each leaf of the varied arguments."""
+
+    def __init__(
+        self, name: str, function: Any, applied: Callable[[Sequence[Any]], Any], form: Form, whole: Subject
+    ) -> None:
+        self.form = form
+        self._name = name
+        self._applied = applied
+        self._roots = [function, *(leaf.value for leaf in form.leaves if type(leaf) is Fixed)]
+        self._watch = Watch(self._roots)
+        self._programs: dict[tuple[Shape, ...], Program | None] = {}  # None if it cannot be traced.
+        groups = list(map(leaf_names, form.layouts, [*whole.parameters, "keywords"]))
+        roles = dict(zip((name for group in groups for name in group), form.leaves, strict=True))
+        self._kinds = {name: role for name, role in roles.items() if type(role) is Kind}
+        places = {name: place for place, name in enumerate(self._kinds)}
+        varied = [name for position in whole.wrt for name in groups[position]]
+        self.is_traced = [name in places for name in varied]
+        wrt, is_bare = [places[name] for name in varied if name in places], whole.is_bare and form.is_flat
+        self._subject = replace(whole, chain=self._chain, parameters=list(places), wrt=wrt, is_bare=is_bare)
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._programs.clear()
+        self._subject = replace(self._subject)
+        self._misfits = replace(self._subject, chain=self._misfit_chain, wrt=[], is_bare=False)
+        self._shortcuts: dict[Any, Any] = {}
+
+    def is_current(self) -> bool:
+        """Whether all that the function reads is as it was traced."""
+        if self._watch.holds():
+            return True
+        before, self._watch = self._watch, Watch(self._roots)
+        self._shortcuts.clear()
+        return before.state == self._watch.state
+
+    def _shapes(self, question: Question, inputs: Sequence[Any]) -> tuple[Shape, ...]:
+        if question.kind == "map":
+            return ((),) * len(inputs)
+        return tuple(map(_shape, inputs, self._kinds))
+
+    def can_trace(self, question: Question, inputs: Sequence[Any]) -> bool:
+        if (shapes := self._shapes(question, inputs)) not in self._programs:
+            try:
+                self._program(shapes)
+            except (
+                Exception
+            ):  # What wants a true int fails in its own way. Any other fault recurs with ints fixed.
+                self._programs[shapes] = None
+        return self._programs[shapes] is not None
+
+    def _of_leaves(self, *inputs: Any) -> Any:
+        remaining = iter(inputs)
+        leaves = (role.value if type(role) is Fixed else next(remaining) for role in self.form.leaves)
+        return self._applied([rebuild(layout, leaves) for layout in self.form.layouts])
+
+    def _chain(self, shapes: Sequence[Shape]) -> Chain:
+        return self._program(shapes).chain
+
+    def _misfit_chain(self, shapes: Sequence[Shape]) -> Chain:
+        chain = self._program(shapes).misfits
+        assert chain is not None
+        return chain
+
+    def _program(self, shapes: Sequence[Shape]) -> Program:
+        if (program := self._programs.get(tuple(shapes))) is None:
+            program = self._steady_trace(shapes)
+            if len(self._programs) >= _MOST_REMEMBERED:
+                self._programs.clear()
+            self._programs[tuple(shapes)] = program
+            chain = program.chain
+            for node, name in zip(
+                [*chain.parameters, *chain.outputs], [*self._kinds, self._name], strict=True
+            ):
+                node.name = name
+            if chain.parameters and set(chain.parameters).isdisjoint(
+                x for node in chain.nodes for x in node.args
+            ):
+                warn_constant(self._name)
+        return program
+
+    def _trace(self, shapes: Sequence[Shape]) -> Program:
+        # At a point of `map`, an array of any kind gives one of NumPy's scalars.
+        kinds = [
+            kind.as_array() if not shape and (kind.holder is list or kind.is_frame) else kind
+            for kind, shape in zip(self._kinds.values(), shapes, strict=True)
+        ]
+        return program_of(self._of_leaves, shapes, kinds, self.form.scattered)
+
+    def _steady_trace(self, shapes: Sequence[Shape]) -> Program:
+        """A first run may fill a cache or seed a generator. The next must leave all as it finds it."""
+        for is_first in (True, False):
+            before = self._watch
+            before.note_generators()
+            program = self._trace(shapes)
+            is_changed = not self.is_current()
+            if not (is_changed or before.has_drawn):
+                break
+            if not is_first and not is_changed:
+                raise TracingError(f"{self._name} draws a random number, {_AS_ARGUMENT}")
+            if not is_first:
+                name = next(
+                    old[0] for old, new in zip(before.state, self._watch.state, strict=False) if old != new
+                )
+                raise TracingError(
+                    f"{self._name} reads '{name}' and changes it at every call, {_AS_ARGUMENT}"
+                )
+            self._start_afresh()
+        if self._watch.may_vary:
+            expected = fingerprint(program.chain)
+            for _ in range(min(1 + _NODES_RETRACED // len(program.chain.nodes), _MOST_RETRACES)):
+                if fingerprint(self._trace(shapes).chain) != expected:
+                    raise TracingError(f"{self._name} uses chance, a clock or an iterator, {_AS_ARGUMENT}")
+        return program
+
+    def answer(self, question: Question, inputs: Sequence[Any]) -> Answer:
+        is_map = question.kind == "map"
+        if question.kind == "value" and any(isinstance(x, Handle) for x in inputs):
+            return Answer(operand(self._of_leaves(*inputs), "the result"))
+        program = self._program(self._shapes(question, inputs))
+        if program.misfits is None and not program.doubts_nan:
+            result, runner = self._subject.answer(question, inputs)
+            return Answer(result, runner and self._shortcut(inputs, runner))
+        if any(isinstance(x, Handle) for x in inputs):
+            return self._subject.answer(question, inputs)
+        counter = None
+        if program.misfits:
+            counts, counter = self._misfits.answer(Question("map" if is_map else "value"), inputs)
+            if np.any(counts := counts[0] if is_map else counts):
+                self._compare(_point(inputs, counts) if is_map else inputs, _INTEGERS)
+        result, runner = self._subject.answer(question, inputs)
+        if program.doubts_nan and not is_map and _has_nan(result):
+            self._compare(inputs, _NAN)
+        is_quick = runner and counter and not is_map and not program.doubts_nan
+        return Answer(result, self._shortcut(inputs, runner, counter) if is_quick else None)
+
+    def _shortcut(self, inputs: Sequence[Any], runner: Any, counter: Any = None) -> Any:
+        """The runner, behind the tests that this form and its watch still hold."""
+        if not self.form.is_flat:
+            return None
+        if runner not in self._shortcuts:
+            if len(self._shortcuts) >= _MOST_REMEMBERED:
+                self._shortcuts.clear()
+            types = {f"type{i}": type(x) for i, x in enumerate(inputs)}
+            tests = [f"type(args[{i}]) is type{i}" for i in range(len(inputs))] + [
+                "counter(*args) == 0"
+            ] * bool(counter)
+            self._shortcuts[runner] = self._watch.guarded(
+                "runner(*args)", tests, runner=runner, counter=counter, **types
+            )
+        return self._shortcuts[runner]
+
+    def _compare(self, inputs: Sequence[Any], cause: str) -> None:
+        """Where there is a doubt, the plain function itself settles it."""
+        ours = self._subject.answer(Question("value"), inputs).result
+        try:
+            with np.errstate(all="ignore"):
+                plain = self._of_leaves(*copy.deepcopy(inputs))
+            theirs = plain.get() if is_on_gpu(plain) else np.asarray(plain, float)
+        except np.linalg.LinAlgError as error:
+            raise MatrixError(str(error)) from error
+        except Exception as error:
+            raise TracingError(f"{self._name} itself raises {error!r} on these arguments") from error
+        if not np.allclose(
+            ours.get() if is_on_gpu(ours) else ours, theirs, rtol=1e-9, atol=0, equal_nan=True
+        ):
+            raise TracingError(
+                f"compiled, {self._name} would give another value for these arguments: {cause}"
+            )
+
+
+_INTEGERS = (
+    "its integers wrap round, are cut to whole numbers, or have more digits than float64; "
+    "pass floats, or subtract an offset first"
+)
+_NAN = "it skips a NaN as pandas does, or handles a LinAlgError; use revdiff.grad uncompiled, or drop the NaN"
+
+
+def _shape(leaf: Any, name: str) -> Shape:
+    is_known = type(leaf) in (np.ndarray, float) or isinstance(leaf, Handle) or is_on_gpu(leaf)
+    return tuple(shape_of(leaf)) if is_known else real_array(leaf, name).shape
+
+
+def _point(inputs: Sequence[Any], counts: Any) -> list[Any]:
+    """The first point of a `map` with a count."""
+    first = np.unravel_index(int(np.argmax(counts != 0)), np.shape(counts))
+    return [np.broadcast_to(x, np.shape(counts))[first] if np.ndim(x) else x for x in inputs]
+
+
+def _has_nan(result: Any) -> bool:
+    leaves: list[Any] = []
+    flatten(result, leaves)
+    return any(np.isnan(leaf).any() for leaf in leaves)
