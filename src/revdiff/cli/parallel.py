@@ -7,29 +7,53 @@ import multiprocessing
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from itertools import groupby
+from multiprocessing.connection import Connection
 
-from revdiff.cli.reporter import Outcome, Reporter
+from revdiff.cli.reporter import Reporter
 from revdiff.errors import Source
 from revdiff.syntax.lines import are_mentioned
 
 _CHUNK = 100
 _WORTH_A_FORK = 5 * _CHUNK
 
-# A worker's copy, as it was at the fork.
-_inherited: tuple[Reporter, Sequence[Source]]
 
-
-def _start_worker(reporter: Reporter, sources: Sequence[Source]) -> None:
-    global _inherited
-    _inherited = reporter, sources
+def _work(
+    reporter: Reporter, chunks: Sequence[Sequence[Source]], pipe: Connection, inherited: Sequence[Connection]
+) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on.
-    sys.stderr = io.StringIO()  # If the parent is killed, the broken pipe to it is no news.
+    sys.stderr = io.StringIO()  # The parent does what fails here, and a broken pipe to it is no news.
+    for reader in inherited:  # So that the pipes do break if the parent is killed.
+        reader.close()
+    for chunk in chunks:
+        pipe.send([reporter.outcome(source) for source in chunk])
 
 
-def _outcomes(start: int) -> list[Outcome]:
-    reporter, sources = _inherited
-    return [reporter.outcome(source) for source in sources[start : start + _CHUNK]]
+def _share(reporter: Reporter, sources: Sequence[Source], processes: int) -> None:
+    """Each worker has its own pipe and shares no lock, so its death is just the end of that pipe. The
+    standard pools can wait for ever on a worker that dies in the middle of a message.
+    """
+    chunks = [sources[start : start + _CHUNK] for start in range(0, len(sources), _CHUNK)]
+    context, count = multiprocessing.get_context("fork"), min(processes, len(chunks))
+    readers: list[Connection] = []
+    sys.stdout.flush()
+    with ExitStack() as cleanup:
+        for first in range(count):
+            reader, writer = context.Pipe(duplex=False)
+            readers.append(cleanup.enter_context(reader))
+            worker = context.Process(target=_work, args=(reporter, chunks[first::count], writer, readers))
+            with writer, suppress(OSError):  # One that cannot start is like one that has died.
+                worker.start()
+                cleanup.callback(worker.join)
+                cleanup.callback(worker.kill)
+        for position, chunk in enumerate(chunks):
+            try:
+                outcomes = readers[position % count].recv()
+            except (EOFError, OSError):
+                outcomes = map(reporter.outcome, chunk)
+            for outcome in outcomes:
+                reporter.emit(outcome)
 
 
 def run_in_parallel(reporter: Reporter, sources: Sequence[Source], processes: int) -> None:
@@ -40,12 +64,5 @@ def run_in_parallel(reporter: Reporter, sources: Sequence[Source], processes: in
         if is_needed or len(run) < _WORTH_A_FORK:
             for source in run:
                 reporter.run(source)
-            continue
-        sys.stdout.flush()
-        starts = range(0, len(run), _CHUNK)
-        with multiprocessing.get_context("fork").Pool(
-            min(processes, len(starts)), _start_worker, (reporter, run)
-        ) as pool:
-            for outcomes in pool.imap(_outcomes, starts):
-                for outcome in outcomes:
-                    reporter.emit(outcome)
+        else:
+            _share(reporter, run, processes)
