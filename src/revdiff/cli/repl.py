@@ -24,11 +24,12 @@ _GREETING = f"""revdiff {__version__}. Try f(x=3, y=5): x^2 + 2*sin(y), and then
 
 
 def _history() -> History:
-    """Kept in the user's own folder, or only in memory if that cannot be written."""
-    with suppress(OSError):
-        path = os.path.join(user_state_dir("revdiff", ensure_exists=True), "history")
-        os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-        return FileHistory(path)
+    """Kept in the user's own folder, or only in memory if there is none or it cannot be written."""
+    with suppress(OSError, RuntimeError):  # With no home, platformdirs raises, or leaves the ~ as it is.
+        if os.path.isabs(folder := user_state_dir("revdiff")):
+            os.makedirs(folder, mode=0o700, exist_ok=True)
+            os.close(os.open(path := os.path.join(folder, "history"), os.O_CREAT | os.O_RDWR, 0o600))
+            return FileHistory(path)
     return InMemoryHistory()
 
 
