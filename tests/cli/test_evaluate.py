@@ -1,12 +1,16 @@
 """The plain command, as a process."""
 
 import csv
+import errno
+import io
 import json
 import signal
 import subprocess
 import sys
 
 import pytest
+
+from revdiff.cli.main import main
 
 COMMAND = [sys.executable, "-m", "revdiff"]
 BATCH = "# café\nsq(u): u²\n\nf(x=3, y=1 ± 0.5):\n    sq(x)\n    + y;\ng(x=1): sinn(x)\nf(x=4)\n"
@@ -123,8 +127,14 @@ def test_a_failed_definition_leaves_its_name_undefined():
         (["f(x): x^2"], 1, "as in f(x=1)"),
         ([], 1, "there is no formula"),
         (["missing.txt"], 1, "no such file"),
+        ([r"C:\a.txt"], 1, "no such file"),
+        ([r"d:\Program Files (x86)\model"], 1, "no such file"),
+        (["C:/data/a.txt"], 1, "no such file"),
+        ([r"\\server\share$\model"], 1, "no such file"),
+        ([r"..\model"], 1, "no such file"),
+        ([r"f:\frac{1}{2}"], 1, "not LaTeX"),
         (["-f", "/"], 1, "cannot read /"),
-        (["explian", "1"], 1, "did you mean 'explain'"),
+        (["explian", "1"], 2, "did you mean 'explain'"),
         (["f(x=1): x", "--wrt", "y"], 1, "no parameter 'y'"),
         (["1", "--digits", "-1"], 2, "whole number"),
         (["1", "--nothing"], 2, "usage"),
@@ -192,3 +202,39 @@ def test_killing_a_long_batch_leaves_no_traceback_from_its_workers(tmp_path):
         process.stdout.readline()
         process.terminate()
         assert process.communicate(timeout=60)[1] == b""
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["solve"],
+        ["solve", "f(x=1): x^2-2"],
+        ["run", "f(x=1): x^2-2", "--for", "x"],
+        ["find-root", "f(x=1): x^2-2"],
+        ["--format", "json", "solve", "f(x=1): x^2-2"],
+        ["f(x=1): x^2-2", "solve"],
+    ],
+)
+def test_an_unknown_command_gives_no_result(arguments):
+    status, out, err = revdiff(*arguments)
+    assert (status, out) == (2, "") and "is not a command" in err and "derive, export" in err
+
+
+def test_a_word_may_be_a_constant_or_a_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "solve").write_text("1 + 1")
+    assert revdiff("solve", "pi", "e-e", "--digits", 3) == (0, "2\n3.14\n0\n", "")
+
+
+@pytest.mark.parametrize(("platform", "status", "is_quiet"), [("win32", 141, True), ("linux", 1, False)])
+def test_on_windows_a_closed_pipe_is_an_invalid_argument(tmp_path, monkeypatch, platform, status, is_quiet):
+    class Closed(io.TextIOWrapper):
+        def write(self, text):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    assert main(["1"]) == 0  # So that no module is loaded for the wrong platform.
+    with Closed(open(tmp_path / "out", "wb")) as out, monkeypatch.context() as patch:
+        for name, value in (("platform", platform), ("stdout", out), ("stderr", err := io.StringIO())):
+            patch.setattr(sys, name, value)
+        assert main(["1"]) == status
+    assert (not err.getvalue()) == is_quiet

@@ -12,11 +12,14 @@ from revdiff.cli import console
 from revdiff.cli.reporter import Reporter, Settings
 from revdiff.errors import DataError, Error, FormulaError, Source, suggestion
 from revdiff.syntax.lines import split_text
+from revdiff.syntax.resolver import CONSTANTS
 
 if TYPE_CHECKING:
     import argparse
 
 _LONG_BATCH = 1000
+# A name with an extension; or a start such as C:\, \\server or .\ with none of LaTeX's braces after it.
+_FILE_NAME = r"[\w\-./\\~ ]*[\w-]\.[A-Za-z]{2,}\w*|(?:[A-Za-z]:[\\/]|[.\\]\\|\.\.\\)[^{}]*"
 _DESCRIPTION = """The value and every partial derivative of a formula:
 
   revdiff "f(x=3, y=5): x^2 + 2*sin(y)"
@@ -41,7 +44,26 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_format(parser, "text", "json", "csv", "classic")
 
 
+def _refuse_stray_words(inputs: Sequence[str], commands: Mapping[str, str]) -> bool:
+    """A bare word that is no file and no constant was meant as a command, so the value of a formula beside
+    it would look like that command's answer.
+    """
+    for item in inputs:
+        words = item.split("-")
+        if not all(map(str.isidentifier, words)) or words[0] in (*CONSTANTS, "not") or os.path.exists(item):
+            continue
+        if item in commands:
+            console.error(f"the command comes first, as in revdiff {item} FORMULA, and options follow it")
+        else:
+            hint = suggestion(item, commands) or f"; the commands are {', '.join(commands)}"
+            console.error(f"'{item}' is not a command, a file or a formula{hint}")
+        return True
+    return False
+
+
 def main(arguments: Sequence[str], commands: Mapping[str, str]) -> int:
+    if _refuse_stray_words(arguments[:1], commands):  # Before its options are called unknown.
+        return 2
     if any(argument.startswith("-") for argument in arguments):
         from revdiff.cli.options import parse_arguments
 
@@ -50,8 +72,7 @@ def main(arguments: Sequence[str], commands: Mapping[str, str]) -> int:
         reporter, files, inputs = Reporter(options), options.file, options.inputs
     else:  # Loading argparse would take longer than the work.
         reporter, files, inputs = Reporter(Settings()), [], arguments
-    if late := next((item for item in inputs if item in commands and not os.path.exists(item)), None):
-        console.error(f"the command comes first, as in revdiff {late} FORMULA, and options follow it")
+    if _refuse_stray_words(inputs, commands):
         return 2
     if not files and not inputs and sys.stdin.isatty():
         from revdiff.cli.repl import run_repl
@@ -60,7 +81,7 @@ def main(arguments: Sequence[str], commands: Mapping[str, str]) -> int:
     items = [*files, *inputs] or ["-"]
     for position, item in enumerate(items):
         try:
-            _run(reporter, _statements(item, position < len(files), commands), position == len(items) - 1)
+            _run(reporter, _statements(item, position < len(files)), position == len(items) - 1)
         except Error as error:
             reporter.emit(reporter.failure(error))
     if not reporter.printed and not reporter.failures:
@@ -83,7 +104,7 @@ def _run(reporter: Reporter, sources: Iterable[Source], is_last: bool) -> None:
         reporter.run(source)
 
 
-def _statements(item: str, is_file: bool, commands: Mapping[str, str]) -> Iterable[Source]:
+def _statements(item: str, is_file: bool) -> Iterable[Source]:
     if item == "-":
         from revdiff.cli.streaming import piped_statements
 
@@ -92,8 +113,6 @@ def _statements(item: str, is_file: bool, commands: Mapping[str, str]) -> Iterab
         from revdiff.files import read_text
 
         return list(split_text(read_text(item), item))
-    if re.fullmatch(r"[\w\-./\\~ ]*[\w-]\.[A-Za-z]{2,}\w*", item):
+    if re.fullmatch(_FILE_NAME, item):
         raise DataError(f"cannot read {item}: there is no such file")
-    if item.isalpha() and len(item) > 3 and (hint := suggestion(item, commands)):
-        raise FormulaError(f"there is no command '{item}'{hint}")
     return split_text(item)

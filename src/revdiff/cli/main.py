@@ -6,6 +6,7 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
@@ -23,6 +24,7 @@ COMMANDS = {
     "minimize": "find the local minimum from the given point",
     "plot": "draw the function, its derivative and the tangent at the point",
 }
+_POOL_SETTINGS = {"numpy": "OMP_NUM_THREADS", "polars": "POLARS_MAX_THREADS"}
 _SIGNALLED = 128  # A shell reports death by a signal as this plus its number.
 _INTERRUPTED, _PIPE_CLOSED = _SIGNALLED + 2, _SIGNALLED + 13
 
@@ -50,12 +52,26 @@ def _unwind_when_terminated() -> None:
             signal.signal(ending, lambda number, _: sys.exit(_SIGNALLED + number))
 
 
+class _PoolCapper:
+    """Holds the pools of BLAS and Polars to revdiff's own limit. They read theirs as they load, so this
+    watches the imports, and a job that needs neither does not pay to look for a quota.
+    """
+
+    @staticmethod
+    def find_spec(module: str, path: object = None, target: object = None) -> None:
+        if module not in _POOL_SETTINGS:
+            return
+        from revdiff.native.cores import thread_limit, visible_cores
+
+        with suppress(Error):  # A bad REVDIFF_THREADS is reported by the work that it is meant for.
+            if (limit := thread_limit()) < visible_cores():
+                os.environ.setdefault(_POOL_SETTINGS[module], str(limit))
+
+
 def command() -> NoReturn:
     """`main`, for a process that does nothing else."""
     gc.set_threshold(200_000)  # A chain is many small objects that all live on, so a search finds little.
-    if os.environ.get("REVDIFF_THREADS", "").isdecimal():
-        for name in ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS"):
-            os.environ.setdefault(name, str(max(1, int(os.environ["REVDIFF_THREADS"]))))
+    sys.meta_path.insert(0, _PoolCapper)
     if not COMMANDS.keys().isdisjoint(sys.argv[1:2]):
         _unwind_when_terminated()
     status = main()
@@ -82,7 +98,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         # Python flushes once more as it exits, and would complain a second time.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if isinstance(error, BrokenPipeError):
+        if console.is_closed_pipe(error):
             return _PIPE_CLOSED
         console.error(f"input or output failed: {error.strerror or error}")
     return 1
