@@ -1,3 +1,5 @@
+import cProfile
+
 import pytest
 
 from revdiff.cli.main import main
@@ -37,3 +39,18 @@ def test_errors(arguments, message, capsys):
 def test_greek_letters_inside_a_name_are_latex_commands():
     latex = output("derive", "f(Δt, x): Δt*x", "--wrt", "x", "--format", "latex")
     assert latex.isascii() and r"&= {\Delta t}" in latex
+
+
+@pytest.mark.parametrize("name", ["max", "min"])
+@pytest.mark.parametrize(
+    "command", [[], ["derive"], ["derive", "--guarded"], ["explain"], ["export", "--lang", "c"]], ids=str
+)
+def test_the_work_grows_as_the_arguments_of_an_extremum_do(name, command):
+    def calls(count):
+        formula = f"f(x=1): {name}({', '.join(f'x*{n}' for n in range(count))})"
+        with cProfile.Profile() as profile:
+            output(*command, formula)
+        return sum(entry.callcount for entry in profile.getstats())
+
+    calls(3)  # Loads the modules.
+    assert calls(400) < 4.5 * calls(100)

@@ -53,7 +53,8 @@ def _is_less(m: Chain, x: Value, y: Value) -> Value:
 
 def _is_equal(m: Chain, x: Value, y: Value) -> Value:
     for name, wins in (("maximum", m.greater_equal), ("minimum", m.less_equal)):
-        if len(rivals := parts(y, name)) == 2 and x in rivals:
+        # Counted first: this is asked once for each argument, so listing them all would be quadratic.
+        if isinstance(y, Node) and len(y.args) == 2 and x in (rivals := parts(y, name)):
             return wins(x, rivals[rivals[0] is x])
     return m.logical_not(x) if _is_truth(x) and is_zero(y) else m.equal(x, y)
 
