@@ -25,7 +25,7 @@ def test_names_and_operators_are_not_markup():
 @needs_dot
 def test_graphviz_draws_the_labels_as_text(tmp_path):
     path = tmp_path / "g.svg"
-    assert output("graph", "node(θ=[1, 2], edge=2): sum(θ*(edge > 1))", "-o", str(path)) == ""
+    assert output("graph", "node(θ=[1, 2], edge=2): sum(θ*(edge > 1)) # \x01", "-o", str(path)) == ""
     texts = {element.text for element in ElementTree.parse(path).iter("{http://www.w3.org/2000/svg}text")}
     assert {"v0 = θ", "v1 = edge", "v3 = v1 > v2", "value [1, 2]", "adjoint [1, 1]"} <= texts
 

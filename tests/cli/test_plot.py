@@ -1,5 +1,6 @@
 import os
 import subprocess
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -74,3 +75,14 @@ def test_a_home_that_cannot_be_written_adds_no_message(tmp_path):
     command = [*AS_PROCESS, "plot", "f(x=1): x", "--over", "x=0:2", "-o", tmp_path / "p.svg"]
     done = subprocess.run(command, env=environment | {"HOME": str(home)}, capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_control_characters_leave_an_svg_well_formed(tmp_path):
+    data, path = tmp_path / "data.csv", tmp_path / "p.svg"
+    data.write_text("x (\x01m),y (\x1b-->)\n1,2\n2,4.1\n3,5.9\n")
+    for arguments, label in (
+        (["plot", "f(x=1): x # a\x01b\x1b \uffff -->", "--over", "x=0:2", "-o", path], "# a b"),
+        (["fit", "y(x, a=1): a*x", data, "--column", "x=1", "--column", "y=2", "--plot", path], "x ( m)"),
+    ):
+        assert run(*arguments).status == 0
+        assert ElementTree.parse(path).getroot().tag.endswith("svg") and label in path.read_text("utf-8")

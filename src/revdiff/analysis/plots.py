@@ -14,8 +14,9 @@ import numpy as np
 from revdiff.analysis.rows import Array
 from revdiff.analysis.rowwise import Rowwise, blame
 from revdiff.engine.formula import Formula
-from revdiff.errors import ArgumentError, DomainError, Error
+from revdiff.errors import ArgumentError, DomainError
 from revdiff.files import whole_file
+from revdiff.writers.printable import printable_lines
 
 if TYPE_CHECKING:
     from revdiff.analysis.fit_problem import Problem
@@ -44,15 +45,16 @@ def picture(path: str, inputs: Iterable[str]) -> Iterator[Any]:
             f"cannot tell what kind of picture {path} is; end its name with .png, .svg or .pdf"
         )
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # It warns of a home that it cannot write to.
-    try:
-        from matplotlib import rc_context
-        from matplotlib.figure import Figure
-    except ImportError:
-        raise Error("pictures need matplotlib: pip install 'revdiff[plot]'") from None
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+    from matplotlib.text import Text
+
     with whole_file(path, inputs) as draft, rc_context(_STYLE), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Such as for a letter that the font lacks.
         figure = Figure(figsize=(7.5, 6), dpi=130, layout="constrained")
         yield figure
+        for label in figure.findobj(Text):
+            label.set_text("\n".join(printable_lines(label.get_text())))
         try:
             figure.savefig(draft, format=kind)
         except (OverflowError, ValueError):

@@ -10,6 +10,7 @@ from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import Op, Value
 from revdiff.chain.shapes import Shape
 from revdiff.chain.simplify import plain
+from revdiff.writers.printable import printable_lines
 
 # Longer expressions are cut into statements, so that lines stay readable and nest only so deep.
 LONGEST_EXPRESSION = 56
@@ -50,4 +51,4 @@ class Routine(NamedTuple):
         text = (
             self.formula if len(self.formula) <= _LONGEST_QUOTED else f"{self.formula[:_LONGEST_QUOTED]} ..."
         )
-        return ["".join(c if c.isprintable() else " " for c in line).rstrip() for line in text.split("\n")]
+        return printable_lines(text)
