@@ -124,8 +124,8 @@ def python_function(source, name="f"):
 
 
 def c_library(sources, folder, *flags):
-    """One library of them all, with each one's `f` and helpers numbered by the preprocessor."""
-    names = ("f", "g", "revdiff_mod", "revdiff_pow")
+    """One library of them all, with each one's `f` numbered by the preprocessor."""
+    names = ("f", "g")
     text = "".join(
         "".join(f"#undef {name}\n#define {name} {name.replace('g', 'f')}_{i}\n" for name in names) + source
         for i, source in enumerate(sources)

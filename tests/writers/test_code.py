@@ -141,3 +141,12 @@ def test_names_and_comments_stay_text_in_python(name, spelt):
 def test_deep_nesting_is_cut_into_statements():
     case = {"formula": f"f(x=1): {'sin(' * 2000}x{')' * 2000}"}
     _check_python(case, hessian=False)
+
+
+@needs_gcc
+def test_two_c_exports_share_a_file(tmp_path):
+    sources = [output("export", f"{name}(x, y): mod(x, y)^y", "--lang", "c") for name in ("one", "two")]
+    assert all("revdiff_mod(" in source and "revdiff_pow(" in source for source in sources)
+    library = c_library(sources, tmp_path)
+    result = expected({"formula": "f(x=8, y=3): mod(x, y)^y"})
+    assert [call_c(function, result)[0] for function in (library.one, library.two)] == [8, 8]

@@ -1,5 +1,6 @@
 import random
 import re
+from itertools import product
 
 import mpmath
 import numpy as np
@@ -162,6 +163,11 @@ def test_deep_nesting_is_written_and_read_back():
         ("f(x, y): x/y", r"\frac{\partial f}{\partial y} &= -\frac{x}{y^{2}}"),
         ("f(θ, omega_0): sin(θ)*omega_0", r"\partial \theta} &= \omega_{0} \, \cos\left(\theta\right)"),
         ("f(x1): sqrt(x1)", r"\frac{1}{2 \, \sqrt{x_{1}}}"),
+        ("f(x1, x_1): x1*x_1", r"\partial x_{1}} &= \mathrm{x1}"),
+        ("f(theta, θ): theta*θ", r"\partial \theta} &= \mathrm{theta}"),
+        ("phi(φ): φ", r"\frac{\partial \mathrm{phi}}{\partial \phi}"),
+        ("f(π): pi*π", r"\partial \pi} &= 3.14159"),
+        ("f(x=[1, 2], x0=3): x[0]*x0", r"\partial x_{0}} &= x\left[0\right]"),
         ("f(x): 3*2^x", r"3 \, \ln\left(2\right) \cdot 2^{x}"),
         ("f(x): 2.5e-20*x", r"2.5 \cdot 10^{-20}"),
         ("f(x=[1, 2]): x^2", r"\begin{bmatrix} 2 \, {x}_{0} & 0 \\ 0 & 2 \, {x}_{1} \end{bmatrix}"),
@@ -174,3 +180,16 @@ def test_deep_nesting_is_written_and_read_back():
 )
 def test_latex(formula, line):
     assert line in output("derive", formula, "--format", "latex")
+
+
+def test_distinct_names_are_distinct_in_latex():
+    pieces = ["x", "θ", "theta", "Δ", "é", "_", "1"]
+    spelt = {"".join(some) for count in range(1, 5) for some in product(pieces, repeat=count)}
+    names = sorted(filter(str.isidentifier, spelt))
+    assert len(set(map(Latex(names).name, names))) == len(names)
+
+
+@pytest.mark.parametrize("header", ["t_1(x=1, t=2)", "f(x=1, t=[2, 3])"])
+def test_a_local_looks_like_no_name_or_element_in_latex(header):
+    latex = output("derive", f"{header}: {'sin(' * 12}x*sum(t){')' * 12}", "--format", "latex")
+    assert r"\mathrm{tt}_{1} &=" in latex

@@ -30,3 +30,12 @@ def test_a_function_of_arrays_shows_only_what_holds_for_any_length():
 def test_what_is_too_large_keeps_its_plain_repr():
     assert revdiff.evaluate(f"f(x={list(range(200))}): sum(x)")._repr_latex_() is None
     assert revdiff.compile("f(x): " + "x+" * 500 + "x")._repr_latex_() is None
+
+
+def test_distinct_names_look_distinct():
+    text = "theta(θ=2 ± 1, sigma_f=1): θ*sigma_f"
+    for subject in (revdiff.evaluate(text), revdiff.compile(text)):
+        assert r"\frac{\partial \mathrm{theta}}{\partial \theta}" in subject._repr_latex_()
+    assert r"\sigma\left[f\right] &= 1" in revdiff.evaluate("f(σ_f=2 ± 1): σ_f")._repr_latex_()
+    assert r"\frac{\partial \mathrm{f\_}}{\partial f}" in revdiff.compile(lambda f: f * f)._repr_latex_()
+    assert r"\mathrm{length\_}" in revdiff.compile("f(length): mean(length)")._repr_latex_()

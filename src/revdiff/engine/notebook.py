@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from revdiff.chain.nodes import Chain, Node
@@ -10,6 +11,7 @@ from revdiff.chain.op import OPS, Value
 from revdiff.chain.shapes import Shape, shape_of
 from revdiff.engine.derivation import partials
 from revdiff.writers.latex import Latex, aligned
+from revdiff.writers.names import identifiers
 from revdiff.writers.phrases import Phrase
 from revdiff.writers.tidy import TidyChain
 
@@ -23,6 +25,10 @@ _MOST_NUMBERS = 100
 
 def _displayed(equations: list[tuple[str, str]]) -> str:
     return f"$\\displaystyle {aligned(equations)}$"
+
+
+def _unused(name: str, names: Collection[str]) -> str:
+    return identifiers([*names, name], str, lambda _: False)[-1]
 
 
 def _definition(name: str, written: Chain, latex: Latex) -> list[tuple[str, str]]:
@@ -39,10 +45,11 @@ def _number(value: Value, latex: Latex) -> str:
 
 
 def result_latex(result: Result) -> str | None:
-    name, latex = result.name or "f", Latex(result.formula.parameters)
+    name = result.name or "f"
+    latex = Latex([name, *result.formula.parameters])
     rows = [(latex.name(parameter), value) for parameter, value in result.point.items()]
     rows += [(latex.name(name), result.value)]
-    rows += [(rf"\sigma_{{{latex.name(name)}}}", result.sigma)] * (result.sigma is not None)
+    rows += [(latex.uncertainty(name), result.sigma)] * (result.sigma is not None)
     rows += [(latex.partial(name, parameter), partial) for parameter, partial in result.grad.items()]
     rows += [(rf"\nabla^2 {latex.name(name)}", result.hessian)] * (result.hessian is not None)
     if sum(math.prod(shape_of(value)) for _, value in rows) > _MOST_NUMBERS:
@@ -55,10 +62,11 @@ def result_latex(result: Result) -> str | None:
 
 def function_latex(function: CompiledFunction) -> str | None:
     """With its partials, if its parameters are scalars or have values; else the definition alone."""
-    name = function.name if function.name.isidentifier() else "f"
+    name = function.name if function.name.isidentifier() else _unused("f", function.parameters)
+    names = [name, *function.parameters]
     written = _small_chain(function, ())
     if written is not None and not any(node.op.name == "reduced_scalar" for node in written.nodes):
-        latex = Latex(function.parameters)
+        latex = Latex(names)
         equations = _definition(name, written, latex)
         wrt = [function.parameters.index(parameter) for parameter in function.wrt]
         if all(OPS.get(node.op.name) is node.op for node in written.nodes):  # A user's own op has no formula.
@@ -69,15 +77,14 @@ def function_latex(function: CompiledFunction) -> str | None:
     # Shapes are not known until a call. What reads the same for two lengths does not depend on them.
     trials = [_small_chain(function, (length,)) for length in (_MOST_NUMBERS - 1, _MOST_NUMBERS)]
     texts = {
-        None if trial is None else _displayed(_definition(name, trial, _AnyLength(function.parameters)))
-        for trial in trials
+        None if trial is None else _displayed(_definition(name, trial, _AnyLength(names))) for trial in trials
     }
     return texts.pop() if len(texts) == 1 else None
 
 
 class _AnyLength(Latex):
     def _length(self, node: Node) -> Phrase:
-        return Phrase(self.name("length"))
+        return Phrase(self.name(_unused("length", self._hidden)))
 
 
 def _small_chain(function: CompiledFunction, shape: Shape) -> Chain | None:

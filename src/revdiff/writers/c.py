@@ -61,6 +61,12 @@ static double revdiff_pow(double x, double y)
 }
 
 
+def _once(helper: str) -> str:
+    """Guarded, for several exports may share a file. The guard is the helper's name, which is reserved."""
+    name = f"revdiff_{helper}"
+    return f"#ifndef {name}\n#define {name} {name}\n{_HELPERS[helper]}\n#endif"
+
+
 def _number(value: float | bool) -> Phrase:
     if isinstance(value, bool):
         return Phrase(str(int(value)))
@@ -181,5 +187,5 @@ def c_source(routine: Routine) -> str:
     arguments += [f"double *{name}" for name in pointers]
     signature = f"{'void' if routine.shape else 'double'} {function}({', '.join(arguments)})"
     definition = "\n".join([signature, "{", *(f"    {line}" for line in body), "}"])
-    helpers = [_HELPERS[name] for name in sorted(notation.helpers)]
+    helpers = [_once(name) for name in sorted(notation.helpers)]
     return "\n\n".join([_comment(routine, names) + "\n#include <math.h>", *helpers, definition])

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 
-from revdiff.chain.nodes import Node
+from revdiff.chain.nodes import Chain, Node
 from revdiff.writers.names import GREEK
-from revdiff.writers.phrases import ATOM, NOT, POWER, PRODUCT, Phrase, bracketed, infix
+from revdiff.writers.phrases import ATOM, NOT, POWER, PRODUCT, Listing, Phrase, bracketed, infix
 from revdiff.writers.ratios import shortest
 from revdiff.writers.text import Text
 
@@ -33,17 +33,32 @@ def _escaped(word: str) -> str:
     return "".join(c if c.isalnum() or not c.isascii() else r"\_" for c in word)
 
 
-def _word(word: str) -> str:
-    word = GREEK.get(word, word)
-    if word in GREEK.values():
-        return rf"\{word}"
-    if word.isascii() and (word.isdigit() or (len(word) == 1 and word.isalpha())):
-        return word
+def _upright(word: str) -> str:
+    return rf"\mathrm{{{_escaped(word)}}}" if word.isascii() else rf"\text{{{_escaped(word)}}}"
+
+
+def _around_greek(word: str, write: Callable[[str], str]) -> str:
+    """Such as Δt: pdfLaTeX has Greek letters only as commands."""
     parts = [part for part in re.split(f"([{''.join(GREEK)}])", word) if part]
-    if len(parts) > 1:  # Such as Δt: pdfLaTeX has Greek letters only as commands.
-        return "{" + " ".join(map(_word, parts)) + "}"
-    escaped = _escaped(word)
-    return rf"\mathrm{{{escaped}}}" if word.isascii() else rf"\text{{{escaped}}}"
+    written = [rf"\{GREEK[part]}" if part in GREEK else write(part) for part in parts]
+    return written[0] if len(written) == 1 else "{" + " ".join(written) + "}"
+
+
+def _run(letters: str) -> str:
+    if letters in GREEK.values():
+        return rf"\{letters}"
+    is_plain = letters.isascii() and (letters.isdigit() or (len(letters) == 1 and letters.isalpha()))
+    return letters if is_plain else _upright(letters)
+
+
+def _word(word: str) -> str:
+    return _around_greek(word, _run)
+
+
+def _symbol(name: str) -> str:
+    """As a person would typeset the name."""
+    split = re.fullmatch(r"([^_]+)_([^_]+)", name) or re.fullmatch(r"([^_0-9]+)([0-9]+)", name)
+    return f"{_word(split[1])}_{{{_word(split[2])}}}" if split else _word(name)
 
 
 def aligned(equations: Sequence[tuple[str, str]]) -> str:
@@ -55,12 +70,34 @@ class Latex(Text):
     brackets = r"\left({}\right)"
     longest_shared = 30
 
+    def __init__(self, hidden: Collection[str] = ()) -> None:
+        super().__init__(hidden)
+        # Of names that look alike, the nearest to the symbol has it: θ before theta, and x_1 before x1.
+        self._owners: dict[str, str] = {}
+        for name in sorted(hidden, key=lambda name: (len(name.replace("_", "")), "_" not in name)):
+            self._owners.setdefault(_symbol(name), name)
+        if "π" in hidden:
+            self._hidden.add("pi")
+
+    def listing(self, chain: Chain) -> Listing:
+        # An element of an array t would look like the local t1.
+        self._hidden |= {f"{node.name}1" for node in chain.parameters if node.shape}
+        return super().listing(chain)
+
+    def _unlike_names(self, base: str, index: str) -> str | None:
+        """The index in brackets, if as a subscript it would make one of the names."""
+        return rf"{base}\left[{index}\right]" if f"{base}_{{{index}}}" in self._owners else None
+
+    def uncertainty(self, function: str) -> str:
+        name = self.name(function)
+        return self._unlike_names(r"\sigma", name) or rf"\sigma_{{{name}}}"
+
     def partial(self, function: str, parameter: str) -> str:
         return rf"\frac{{\partial {self.name(function)}}}{{\partial {self.name(parameter)}}}"
 
     def name(self, name: str) -> str:
-        split = re.fullmatch(r"([^_]+)_([^_]+)", name) or re.fullmatch(r"([^_0-9]+)([0-9]+)", name)
-        return f"{_word(split[1])}_{{{_word(split[2])}}}" if split else _word(name)
+        symbol = _symbol(name)
+        return symbol if self._owners.get(symbol, name) == name else _around_greek(name, _upright)
 
     def keyword(self, name: str, value: str) -> Phrase:
         return Phrase(f"{_word(name)}={value}")
@@ -115,7 +152,8 @@ class Latex(Text):
         return Phrase(rf"\begin{{bmatrix}} {_ROW_BREAK.join(cells)} \end{{bmatrix}}")
 
     def element(self, array: Phrase, index: str) -> Phrase:
-        return Phrase(f"{{{bracketed(array, ATOM, self.brackets)}}}_{{{index}}}")
+        base = bracketed(array, ATOM, self.brackets)
+        return Phrase(self._unlike_names(base, index) or f"{{{base}}}_{{{index}}}")
 
     def _logical_not(self, node: Node, x: Phrase) -> Phrase:
         return Phrase(rf"\lnot {bracketed(x, ATOM, self.brackets)}", NOT)

@@ -74,9 +74,10 @@ class Text:
         is_small = all(sizes[output.number] <= _MOST_WRITTEN_OUT for output in chain.outputs)
         prefix, longest = free_prefix(self._hidden), 100 * self.longest_shared
         shared = longest if is_small else self.longest_shared
-        if not is_small:  # The locals of a later listing need other names.
+        listing = Listing(chain, self, lambda number: self.name(f"{prefix}{number}"), shared, longest)
+        if listing.locals:  # Those of a later listing need other names.
             self._hidden.add(f"{prefix}1")
-        return Listing(chain, self, lambda number: self.name(f"{prefix}{number}"), shared, longest)
+        return listing
 
     def __call__(self, node: Node, args: Sequence[Phrase]) -> Phrase:
         op = node.op
