@@ -1,5 +1,3 @@
-import math
-
 import numpy as np
 import pytest
 
@@ -36,16 +34,29 @@ def test_a_second_partial_that_is_not_finite_gets_a_note(text):
     assert "because 0 ^ 1.5" in note
 
 
-def test_uncertainty_of_a_pendulum():
-    result = revdiff.evaluate("T(L=1.20 ± 0.01, g=9.81 +/- 0.02, k=1): 2*pi*k*sqrt(L/g)", wrt="k")
-    parts = 0.01 / 1.2 / 2, 0.02 / 9.81 / 2
-    assert result.sigma == pytest.approx(result.value * math.hypot(*parts), rel=1e-14)
-    assert result.shares["L"] == pytest.approx(parts[0] ** 2 / math.hypot(*parts) ** 2, rel=1e-14)
+@pytest.mark.parametrize(
+    "body",
+    ["x[x > 0]", "m = x > 0; x[m]", "x[(x > 0)*(x < 3)]", "x[not x[::-1]]", "x[[1 > 0, 1 < 0]]", "x[mask]"],
+)
+def test_conditions_are_no_indices(body):
+    with pytest.raises(revdiff.ShapeError, match=r"where\(condition"):
+        revdiff.evaluate(f"f(x=[1, -2, 5], mask=[1, 0, 1] > 0): {body}")
 
 
-def test_uncertainty_of_arrays():
-    result = revdiff.evaluate("f(x=[1, 2] ± [0.3, 0.4], a=0 ± 0): [sum(x) + sqrt(a), 2x[0]]")
-    np.testing.assert_allclose(result.sigma, [0.5, 0.6])
+def test_a_boolean_argument_is_no_index_but_numbers_made_of_one_are():
+    pick = revdiff.compile("f(x, i): sum(x[i])", wrt="x")
+    assert pick([1, -2, 5], np.array([1, 0, 1])) == -3
+    for mask in (np.array([True, False, True]), [True, False, True]):
+        with pytest.raises(revdiff.ShapeError, match=r"where\(condition"):
+            pick([1, -2, 5], mask)
+    assert revdiff.evaluate("f(x=[1, -2, 5]): sum(x[1*(x > 0)]) + [10, 20][x[0] > 0]").value == 17
+
+
+def test_the_hessian_of_an_array_counts_every_output():
+    with pytest.raises(revdiff.LimitError, match="9,000,000 by 3,000"):
+        revdiff.compile("f(x): sin(x)").hessian(np.ones(3000))
+    with pytest.raises(revdiff.LimitError, match="250,000 by 500"):
+        revdiff.evaluate(f"f(x={[1] * 500}): sin(x)", hessian=True)
 
 
 @pytest.mark.parametrize(

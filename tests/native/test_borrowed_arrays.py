@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import revdiff
-from revdiff.engine import compiled, devices, runners
+from revdiff.engine import devices, runners, subject
 
 
 class Tensor:
@@ -59,8 +59,8 @@ def stream(monkeypatch):
     cuda = SimpleNamespace(get_current_stream=lambda: stream, Event=Event, runtime=runtime)
     monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=Array, from_dlpack=Array, cuda=cuda))
     monkeypatch.setattr(devices, "_in_use", {})
-    monkeypatch.setattr(runners.Runners, "processor", lambda self, on_gpu: None)
-    monkeypatch.setattr(compiled, "runner_for", lambda *_: (stream.launch, False))
+    monkeypatch.setattr(runners.Processors, "get", lambda self, on_gpu: None)
+    monkeypatch.setattr(subject, "runner_for", lambda *_: (stream.launch, False))
     return stream
 
 

@@ -42,9 +42,11 @@ class Listing(Processor):
 def listing(target, text, *inputs, wrt=None, mapped=False):
     f, processor = revdiff.compile(text, wrt=wrt), Listing(target)
     if mapped:
-        Mapper(lambda: f._request("value_and_grad", [()] * len(inputs))).runner(inputs, processor, True)
+        Mapper(lambda: f._subject._request("value_and_grad", [0.0] * len(inputs))).runner(
+            inputs, processor, True
+        )
     else:
-        request = f._request("value_and_grad", [np.shape(x) for x in inputs])
+        request = f._subject._request("value_and_grad", inputs)
         array_program(processor, list(map(layout_of, inputs)), request.chain(True), request.structure, None)
     return processor
 

@@ -198,3 +198,21 @@ def test_map_takes_every_form_of_call():
     assert_allclose(out, [2 + 2 * X + 2 * X**2, 2 + 4 * X])
     partials = revdiff.compile(lambda p: p["a"] * p["b"]).map({"a": X, "b": 2.0})[1]
     assert_array_equal([partials["a"], partials["b"]], [[2, 2, 2], X])
+
+
+def test_a_comparison_does_not_hide_a_bad_index():
+    f = revdiff.compile(lambda x, i: np.where(x[i] > 0, x[0], 2.0).sum(), wrt="x")
+    with pytest.raises(revdiff.ShapeError, match="index 7"):
+        f(X, np.array([0, 7]))
+
+
+def test_a_call_of_another_form_is_not_answered_as_the_last_one():
+    def f(p, how):
+        return how(p["a"]) + 2 * p["b"][0] + len(p["b"]) + (p["c"] is None)
+
+    compiled, base = revdiff.compile(f, wrt="p"), {"a": 1.0, "b": (2.0,), "c": None}
+    others = [base | {"b": (2.0, 3.0)}, base | {"c": 1.0}, dict(reversed(base.items())), base | {"a": X}]
+    for p, how in [(base, np.cos), *((other, np.sin) for other in others)]:
+        for _ in range(2):
+            assert compiled(base, np.sin) == pytest.approx(f(base, np.sin))
+        assert_allclose(compiled(p, how), f(p, how))

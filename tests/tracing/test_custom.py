@@ -124,3 +124,19 @@ def test_changing_a_plain_input_afterwards_changes_no_gradient():
 def test_a_compiled_primitive_gets_booleans_as_booleans():
     drop = primitive(lambda x, mask: np.where(~mask, x, 0), lambda x, mask, out, g: (g * ~mask, None))
     assert_allclose(revdiff.compile(lambda x: drop(x, x > 1).sum()).grad(X), [1, 1, 0])
+
+
+@pytest.mark.parametrize("transform", [lambda f: revdiff.grad(f, (0, 1)), lambda f: revdiff.compile(f).grad])
+def test_a_nan_that_was_left_out_reaches_no_gradient(transform):
+    root = revdiff.primitive(
+        lambda x, k: k * np.sqrt(x), lambda x, k, out, g: (g * out / (2 * x), g * out / k)
+    )
+    by_x, by_k = transform(lambda x, k: np.sum(np.where(x > 0, root(x, k), 0)))(np.array([4.0, -1, 0]), 3.0)
+    assert (by_x.tolist(), by_k) == ([0.75, 0, 0], 2)
+
+
+def test_a_nan_stays_where_a_primitive_mixes_its_elements():
+    mixed = revdiff.primitive(
+        lambda x: np.sqrt(x) + x[::-1], lambda x, out, g: g / (2 * np.sqrt(x)) + g[::-1]
+    )
+    assert np.isnan(revdiff.grad(lambda x: np.sum(np.where(x > 0, mixed(x), 0)))(np.array([4.0, -1]))[1])

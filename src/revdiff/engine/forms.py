@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +18,7 @@ from revdiff.engine.subject import Answer, Question, Subject
 from revdiff.errors import TracingError
 from revdiff.interpret.values import real_array
 from revdiff.tracing.calls import Program, program_of, warn_constant
-from revdiff.tracing.containers import Layout, flatten, leaf_names, rebuild
+from revdiff.tracing.containers import Layout, flatten, leaf_names, leaves_like, rebuild
 from revdiff.tracing.kinds import Kind
 from revdiff.tracing.numpy_linalg import MatrixError
 from revdiff.tracing.recorder import operand
@@ -24,9 +26,16 @@ from revdiff.tracing.records import Handle
 from revdiff.tracing.watch import Watch
 
 _MOST_REMEMBERED = 64
+_NO_KEYWORDS = flatten({}, [])
 # A function that can reach chance or a clock is traced again until about this many nodes are, to compare.
 _NODES_RETRACED, _MOST_RETRACES = 2000, 20
 _AS_ARGUMENT = "which compile would freeze; pass it as an argument"
+_DIFFERS = "would give another value if compiled"
+_INTEGERS = (
+    "its integers wrap round, are cut to whole numbers, or have more digits than float64; "
+    "pass floats, or subtract an offset first"
+)
+_NAN = "it skips a NaN as pandas does, or handles a LinAlgError; drop the NaN, or use revdiff.grad uncompiled"
 
 
 class Fixed(NamedTuple):
@@ -43,21 +52,47 @@ class Form(NamedTuple):
     leaves: tuple[Fixed | Kind, ...]
     scattered: tuple[int, ...]  # The traced leaves that are not held row by row.
 
-    @property
-    def is_flat(self) -> bool:
-        """Whether the arguments are the traced leaves."""
-        return self.layouts[:-1] == (None,) * len(self.leaves) and Fixed not in map(type, self.leaves)
+    def tests(self, inputs: Sequence[Any], names: dict[str, Any], extra: int) -> tuple[list[str], str]:
+        """Python that tests whether `args` have this form, and that lists their traced leaves.
+
+        What it refers to is added to `names`.
+        """
+
+        def named(x: Any) -> str:
+            names[name := f"n{len(names)}"] = x
+            return name
+
+        tests, traced = [f"len(args) == {len(self.layouts) - 1 + extra}"], []
+        roles, types = iter(self.leaves), map(type, inputs)
+        pending = [(f"args[{i}]", layout) for i, layout in enumerate(self.layouts[:-1])][::-1]
+        while pending:
+            place, layout = pending.pop()
+            if layout is not None:
+                kind, keys, parts = layout
+                tests.append(f"type({place}) is {named(kind)}")
+                if kind is not type(None):
+                    tests.append(
+                        f"tuple({place}) == {named(keys)}" if keys else f"len({place}) == {len(parts)}"
+                    )
+                pending += [(f"{place}[{named(keys[i]) if keys else i}]", x) for i, x in enumerate(parts)][
+                    ::-1
+                ]
+            elif type(role := next(roles)) is Fixed:
+                tests.append(f"type({place}) is {named(role.kind)} and {place} == {named(role.value)}")
+            else:
+                tests.append(f"type({place}) is {named(next(types))}")
+                traced.append(place)
+        return tests, ", ".join(traced)
 
 
 class Specialization:
-    """`applied(arguments)` calls the function. `is_traced` tells of each leaf of the varied arguments."""
+    """`whole` is the function of the arguments themselves. If it `is_variadic`, the last is `*args`."""
 
-    def __init__(
-        self, name: str, function: Any, applied: Callable[[Sequence[Any]], Any], form: Form, whole: Subject
-    ) -> None:
+    def __init__(self, name: str, function: Any, is_variadic: bool, form: Form, whole: Subject) -> None:
         self.form = form
         self._name = name
-        self._applied = applied
+        self._function = function
+        self._is_variadic = is_variadic
         self._roots = [function, *(leaf.value for leaf in form.leaves if type(leaf) is Fixed)]
         self._watch = Watch(self._roots)
         self._programs: dict[tuple[Shape, ...], Program | None] = {}  # None if it cannot be traced.
@@ -66,8 +101,11 @@ class Specialization:
         self._kinds = {name: role for name, role in roles.items() if type(role) is Kind}
         places = {name: place for place, name in enumerate(self._kinds)}
         varied = [name for position in whole.wrt for name in groups[position]]
-        self.is_traced = [name in places for name in varied]
-        wrt, is_bare = [places[name] for name in varied if name in places], whole.is_bare and form.is_flat
+        self._is_traced, self._is_bare = [name in places for name in varied], whole.is_bare
+        self._is_flat = form.layouts[:-1] == (None,) * len(places) and len(places) == len(roles)
+        layouts = tuple(form.layouts[position] for position in whole.wrt)
+        self._varied = layouts[0] if whole.is_bare else (tuple, None, layouts)
+        wrt, is_bare = [places[name] for name in varied if name in places], whole.is_bare and self._is_flat
         self._subject = replace(whole, chain=self._chain, parameters=list(places), wrt=wrt, is_bare=is_bare)
         self._start_afresh()
 
@@ -103,7 +141,12 @@ class Specialization:
     def _of_leaves(self, *inputs: Any) -> Any:
         remaining = iter(inputs)
         leaves = (role.value if type(role) is Fixed else next(remaining) for role in self.form.leaves)
-        return self._applied([rebuild(layout, leaves) for layout in self.form.layouts])
+        *args, keywords = [rebuild(layout, leaves) for layout in self.form.layouts]
+        return (
+            self._function(*args[:-1], *args[-1], **keywords)
+            if self._is_variadic
+            else self._function(*args, **keywords)
+        )
 
     def _chain(self, shapes: Sequence[Shape]) -> Chain:
         return self._program(shapes).chain
@@ -165,40 +208,74 @@ class Specialization:
         return program
 
     def answer(self, question: Question, inputs: Sequence[Any]) -> Answer:
+        """The question's vectors and the answer nest as the varied arguments do."""
+        if question.vectors and question.kind != "vjp" and not self._is_flat:
+            parts = leaves_like(
+                self._varied, question.vectors[0] if self._is_bare else question.vectors, "the vector"
+            )
+            question = question._replace(vectors=list(compress(parts, self._is_traced)))
+        result, shortcut = self._flat_answer(question, inputs)
+        return Answer(result if self._is_flat else self._nested(question.kind, result), shortcut)
+
+    def _nested(self, kind: str, result: Any) -> Any:
+        """With None for a leaf that is fixed."""
+
+        def nested(parts: Iterable[Any]) -> Any:
+            remaining = iter(parts)
+            if not all(self._is_traced):
+                remaining = iter([next(remaining) if is_traced else None for is_traced in self._is_traced])
+            return rebuild(self._varied, remaining)
+
+        if result is None or kind in ("value", "jvp"):
+            return result
+        if kind in ("jacobian", "hvp"):
+            return nested(result)
+        return nested(map(nested, result)) if kind == "hessian" else (result[0], nested(result[1]))
+
+    def _flat_answer(self, question: Question, inputs: Sequence[Any]) -> Answer:
         is_map = question.kind == "map"
         if question.kind == "value" and any(isinstance(x, Handle) for x in inputs):
             return Answer(operand(self._of_leaves(*inputs), "the result"))
         program = self._program(self._shapes(question, inputs))
         if program.misfits is None and not program.doubts_nan:
             result, runner = self._subject.answer(question, inputs)
-            return Answer(result, runner and self._shortcut(inputs, runner))
+            return Answer(result, runner and self._shortcut(question, inputs, runner))
         if any(isinstance(x, Handle) for x in inputs):
             return self._subject.answer(question, inputs)
         counter = None
         if program.misfits:
             counts, counter = self._misfits.answer(Question("map" if is_map else "value"), inputs)
-            if np.any(counts := counts[0] if is_map else counts):
-                self._compare(_point(inputs, counts) if is_map else inputs, _INTEGERS)
+            if np.any(counts[0] if is_map else counts):
+                # Python's own ints grow, and are mostly just rounded, as in r**12. NumPy's wrap round.
+                if is_map or any(kind.is_given and kind.holder is not int for kind in self._kinds.values()):
+                    raise TracingError(f"{self._name} {_DIFFERS}: {_INTEGERS}")
+                self._compare(inputs, _INTEGERS)
         result, runner = self._subject.answer(question, inputs)
         if program.doubts_nan and not is_map and _has_nan(result):
             self._compare(inputs, _NAN)
         is_quick = runner and counter and not is_map and not program.doubts_nan
-        return Answer(result, self._shortcut(inputs, runner, counter) if is_quick else None)
+        return Answer(result, self._shortcut(question, inputs, runner, counter) if is_quick else None)
 
-    def _shortcut(self, inputs: Sequence[Any], runner: Any, counter: Any = None) -> Any:
-        """The runner, behind the tests that this form and its watch still hold."""
-        if not self.form.is_flat:
+    def _shortcut(self, question: Question, inputs: Sequence[Any], runner: Any, counter: Any = None) -> Any:
+        """The runner, behind the tests that a call has this form and that the watch still holds."""
+        if (
+            self._is_variadic
+            or self.form.layouts[-1] != _NO_KEYWORDS
+            or not (self._is_flat or question.out is None)
+        ):
             return None
         if runner not in self._shortcuts:
             if len(self._shortcuts) >= _MOST_REMEMBERED:
                 self._shortcuts.clear()
-            types = {f"type{i}": type(x) for i, x in enumerate(inputs)}
-            tests = [f"type(args[{i}]) is type{i}" for i in range(len(inputs))] + [
-                "counter(*args) == 0"
-            ] * bool(counter)
-            self._shortcuts[runner] = self._watch.guarded(
-                "runner(*args)", tests, runner=runner, counter=counter, **types
-            )
+            names: dict[str, Any] = {
+                "runner": runner,
+                "counter": counter,
+                "nested": partial(self._nested, question.kind),
+            }
+            tests, traced = self.form.tests(inputs, names, extra=question.out is not None)
+            call = "runner(*args)" if self._is_flat else f"nested(runner({traced}))"
+            tests += [f"counter({traced}) == 0"] * bool(counter)
+            self._shortcuts[runner] = self._watch.guarded(call, tests, **names)
         return self._shortcuts[runner]
 
     def _compare(self, inputs: Sequence[Any], cause: str) -> None:
@@ -215,27 +292,12 @@ class Specialization:
         if not np.allclose(
             ours.get() if is_on_gpu(ours) else ours, theirs, rtol=1e-9, atol=0, equal_nan=True
         ):
-            raise TracingError(
-                f"compiled, {self._name} would give another value for these arguments: {cause}"
-            )
-
-
-_INTEGERS = (
-    "its integers wrap round, are cut to whole numbers, or have more digits than float64; "
-    "pass floats, or subtract an offset first"
-)
-_NAN = "it skips a NaN as pandas does, or handles a LinAlgError; use revdiff.grad uncompiled, or drop the NaN"
+            raise TracingError(f"{self._name} {_DIFFERS}: {cause}")
 
 
 def _shape(leaf: Any, name: str) -> Shape:
     is_known = type(leaf) in (np.ndarray, float) or isinstance(leaf, Handle) or is_on_gpu(leaf)
     return tuple(shape_of(leaf)) if is_known else real_array(leaf, name).shape
-
-
-def _point(inputs: Sequence[Any], counts: Any) -> list[Any]:
-    """The first point of a `map` with a count."""
-    first = np.unravel_index(int(np.argmax(counts != 0)), np.shape(counts))
-    return [np.broadcast_to(x, np.shape(counts))[first] if np.ndim(x) else x for x in inputs]
 
 
 def _has_nan(result: Any) -> bool:

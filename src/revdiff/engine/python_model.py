@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from inspect import Parameter
-from itertools import compress
 from numbers import Number
 from typing import Any
 
@@ -18,7 +17,7 @@ from revdiff.engine.models import Model
 from revdiff.engine.subject import Answer, Question, Subject
 from revdiff.errors import ArgumentError
 from revdiff.tracing.calls import chain_of, is_row_major
-from revdiff.tracing.containers import Layout, flatten, leaves_like, rebuild
+from revdiff.tracing.containers import flatten
 from revdiff.tracing.kinds import NUMPY, kind_of
 from revdiff.tracing.recorder import holds_traced, operand
 from revdiff.tracing.records import Handle
@@ -96,14 +95,6 @@ class PythonModel(Model):
         given = [bound.get(name, self.defaults.get(name, ())) for name in self.parameters]
         return [*given, {name: x for name, x in keywords.items() if name not in self.parameters}]
 
-    def _applied(self, arguments: Sequence[Any]) -> Any:
-        *args, keywords = arguments
-        return (
-            self._function(*args[:-1], *args[-1], **keywords)
-            if self._is_variadic
-            else self._function(*args, **keywords)
-        )
-
     def _specialized(
         self, subject: Subject, arguments: Sequence[Any], fixes_ints: bool
     ) -> tuple[Specialization, list[Any], bool]:
@@ -130,7 +121,7 @@ class PythonModel(Model):
             if len(self._specializations) >= _MOST_REMEMBERED:
                 self._specializations.clear()
             found = self._specializations[form] = Specialization(
-                self.name, self._function, self._applied, form, subject
+                self.name, self._function, self._is_variadic, form, subject
             )
         return found, inputs, has_ints
 
@@ -142,31 +133,4 @@ class PythonModel(Model):
         # An int is traced if it can be, as an index can. One that counts a loop has to be fixed.
         if has_ints and not special.can_trace(question, inputs):
             special, inputs, _ = self._specialized(subject, arguments, fixes_ints=True)
-        if special.form.is_flat:
-            return special.answer(question, inputs)
-        layouts = [special.form.layouts[position] for position in subject.wrt]
-        varied = layouts[0] if subject.is_bare else (tuple, None, tuple(layouts))
-        if question.vectors and question.kind != "vjp":
-            parts = leaves_like(
-                varied, question.vectors[0] if subject.is_bare else question.vectors, "the vector"
-            )
-            question = question._replace(vectors=list(compress(parts, special.is_traced)))
-        return Answer(
-            _nested(question.kind, special.answer(question, inputs).result, varied, special.is_traced)
-        )
-
-
-def _nested(kind: str, result: Any, varied: Layout, is_traced: Sequence[bool]) -> Any:
-    """Derivatives nest as the varied arguments do, with None for a leaf that is fixed."""
-
-    def nested(parts: Iterable[Any]) -> Any:
-        remaining = iter(parts)
-        return rebuild(
-            varied, remaining if all(is_traced) else (next(remaining) if x else None for x in is_traced)
-        )
-
-    if kind in ("value_and_grad", "vjp", "map"):
-        return result[0], nested(result[1])
-    if kind in ("jacobian", "hvp"):
-        return nested(result)
-    return nested(map(nested, result)) if kind == "hessian" else result
+        return special.answer(question, inputs)

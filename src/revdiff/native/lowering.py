@@ -33,6 +33,7 @@ class NativeChain(LoweredChain):
     def __init__(self, strict: bool) -> None:
         super().__init__(kept=FUNCTIONS)
         self._strict = strict
+        self.positions: list[Value] = []  # Each is NaN for a bad index.
 
     def apply(self, op: Op, arguments: Sequence[Value], settings: tuple[Any, ...]) -> Value:
         lowered = None
@@ -117,7 +118,9 @@ class NativeChain(LoweredChain):
         size = self.length(length)
         wrapped = self.select(self.is_less(index, 0.0), index + size, index)
         inside = both(self, self.is_at_most(0.0, wrapped), self.is_less(wrapped, size))
-        return self.select(both(self, inside, self.is_equal(self.floor(index), index)), wrapped, nan)
+        position = self.select(both(self, inside, self.is_equal(self.floor(index), index)), wrapped, nan)
+        self.positions.append(position)
+        return position
 
     def _chosen_rows(self, values: Value, indices: Value, table: Shape) -> Value | None:
         """For each index and each row of the table: `values` at the row it names, and 0 at the others."""

@@ -25,6 +25,7 @@ Job = tuple[Plan, Structure, Runner | None]
 
 # LLVM takes a few seconds for this much: a node counts 1, and a loop's skeleton and accesses more.
 MOST_WORK = 60_000
+_MOST_KEPT = 1000
 _LOOP_WORK, _ACCESS_WORK, _SCALAR_ACCESS_WORK = 70, 15, 4
 
 
@@ -75,6 +76,8 @@ class Processor(Generic[K]):
         if sum(map(_work, loops.values())) > MOST_WORK:
             raise TooLargeError
         if missing := {key: loop for key, loop in loops.items() if key not in self._kernels}:
+            if len(self._kernels) > _MOST_KEPT:  # As when a constant changes often. Runners keep their own.
+                self._kernels = {key: self._kernels[key] for key in loops.keys() - missing}
             self._kernels.update(zip(missing, self.compile(list(missing.values())), strict=True))
         return [
             self.launcher(plan, [(step, self._kernels[key]) for step, key in some], structure, redo)

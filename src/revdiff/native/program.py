@@ -7,8 +7,7 @@ from itertools import product
 from math import prod
 from typing import Any
 
-from revdiff.chain.lowering import replayed
-from revdiff.chain.nodes import Chain
+from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.shapes import Shape
 from revdiff.chain.structure import Runner, Structure, positions_in
 from revdiff.native.fusion import fuse
@@ -22,10 +21,13 @@ from revdiff.native.storage import squeezed
 _FEW_POINTS = 4096
 
 
-def _lowered(chain: Chain, strict: bool = False) -> Chain:
+def _lowered(chain: Chain, strict: bool = False, watches_indices: bool = False) -> Chain:
+    """A comparison would hide the NaN of a bad index, so indices may be extra outputs, to be checked."""
     if len(chain.nodes) > MOST_WORK:
         raise TooLargeError
-    return replayed(chain, NativeChain(strict))
+    m = NativeChain(strict)
+    outputs = outputs_of(chain, m, [m.add_parameter(node.shape) for node in chain.parameters])
+    return m.finish([*outputs, *dict.fromkeys(m.positions if watches_indices else ())])
 
 
 def array_program(
@@ -39,7 +41,7 @@ def array_program(
 
     If there is a `redo`, it gives what that gives whenever some output is not finite.
     """
-    chain = _lowered(chain, strict=redo is None and processor.can_raise)
+    chain = _lowered(chain, strict=redo is None and processor.can_raise, watches_indices=redo is not None)
     if any(node.op.name in LIBRARY_OPS for node in chain.nodes):
         return Staged(processor, layouts, chain, structure, redo)
     return processor.runner(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import traceback
 import warnings
@@ -18,7 +19,7 @@ from revdiff.chain.shapes import Shape, shape_of
 from revdiff.errors import ArgumentError, TracingError
 from revdiff.tracing.chains import CompiledChain
 from revdiff.tracing.containers import flatten, rebuild
-from revdiff.tracing.kinds import FLOAT, NUMPY, Kind, kind_of
+from revdiff.tracing.kinds import FLOAT, NUMPY, Kind, is_frame, kind_of
 from revdiff.tracing.reads import package_of
 from revdiff.tracing.recorder import IDENTITY, TRACED, operand
 from revdiff.tracing.records import Handle, Record, Trace
@@ -47,17 +48,17 @@ def _input(leaf: Any, trace: Trace) -> Handle:
             )
     handle = record.trace.handle(record)
     # What is differentiated is float64, whatever its dtype.
-    if kind.holder is not np.generic:
+    if kind.holder is not np.generic or not record.shape:
         handle.kind = kind if kind.dtype.kind == "f" or kind.holder is int else _as_floats(kind)
     return handle
 
 
 def _as_floats(kind: Kind) -> Kind:
-    return FLOAT if kind.holder is bool else Kind(kind.holder, NUMPY.dtype, kind.labels)
+    return {bool: FLOAT, np.generic: NUMPY}.get(kind.holder) or Kind(kind.holder, NUMPY.dtype, kind.labels)
 
 
 def is_row_major(leaf: Any) -> bool:
-    return not isinstance(leaf, np.ndarray) or isinstance(leaf, Handle) or leaf.flags.c_contiguous
+    return leaf.flags.c_contiguous if issubclass(type(leaf), np.ndarray) else not is_frame(leaf)
 
 
 def _run(trace: Trace, function: Callable[[], Any], is_leaf: Any) -> tuple[Any, list[Value]]:
@@ -169,7 +170,10 @@ def program_of(
     def run() -> Any:
         result = function(*handles)
         trace.misfits = [reduce(TRACED.add, trace.misfits).record] if trace.misfits else []
-        return result
+        if not trace.nans or result is None:
+            return result
+        is_sound = TRACED.is_equal(reduce(TRACED.add, trace.nans), 0.0)
+        return TRACED.add(operand(result, "the result"), TRACED.select(is_sound, -0.0, math.nan))
 
     with np.errstate(all="ignore"):
         _, outputs = _run(trace, run, lambda x: True)
@@ -181,7 +185,7 @@ def program_of(
         )
     chain.outputs = [chain.root(*chain.outputs)]
     misfits = CompiledChain(inputs, trace.misfits, trace.start) if trace.misfits else None
-    return Program(chain, misfits, trace.doubts_nan)
+    return Program(chain, misfits, bool(trace.nans))
 
 
 def chain_of(function: Callable[..., Any], shapes: Sequence[Shape]) -> Chain:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path as FilePath
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from revdiff.chain.algebra import Algebra
-from revdiff.chain.masks import filled
+from revdiff.chain.masks import both, filled
 from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import ArrayOp, Mask, Value
 from revdiff.chain.shapes import Shape, broadcast_shapes, describe, shape_of
@@ -133,6 +134,8 @@ class _Backward(Step):
 
     def carry(self, m: Algebra, flow: Flow) -> Value:
         site, adjoint = self.site, settled(m, flow)
+        if shape_of(flow[1]):
+            return self._from_selected(m, adjoint, flow[1])
         if isinstance(m, Chain):
             return _in_algebra(m, self.pull, [*site.args, site.result, adjoint])
         # One call gives the gradients of all arguments, whose steps share this site.
@@ -140,6 +143,26 @@ class _Backward(Step):
         if known is None or known[0] is not flow[0]:
             known = vars(site)["gradients"] = flow[0], self.op.backward(*site.args, site.result, adjoint)
         return known[1][self.position]
+
+    def _from_selected(self, m: Algebra, adjoint: Value, live: Mask) -> Value:
+        """The rule would make NaN of a zero adjoint at an element that was left out. So it is also run with
+        harmless numbers there, and that counts if it shows that each element keeps to itself.
+        """
+        operands, shape = [*self.site.args, self.site.result], shape_of(self.site.result)
+        axes, gradient = tuple(range(len(shape))), _in_algebra(m, self.pull, [*operands, adjoint])
+        if (witness := next((i for i, x in enumerate(operands[:-1]) if shape_of(x) == shape), None)) is None:
+            return gradient
+        harmless = [
+            m.select(live, x, m.max_of(m.select(live, x, -math.inf), axes)) if shape_of(x) == shape else x
+            for x in operands
+        ]
+        pull = _Backward(self.op, self.site, witness).pull
+        before, after = (_in_algebra(m, pull, [*values, adjoint]) for values in (operands, harmless))
+        agrees = m.is_equal(after, m.select(live, before, 0.0))
+        is_apart = m.is_equal(m.sum(m.select(agrees, 0.0, 1.0), axes), 0.0)
+        return m.select(
+            both(m, is_apart, m.is_nan(gradient)), _in_algebra(m, self.pull, [*harmless, adjoint]), gradient
+        )
 
     def reach(self, m: Algebra, live: Mask) -> Mask:
         """Any element may depend on any other."""

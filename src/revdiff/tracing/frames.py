@@ -1,4 +1,4 @@
-"""The methods and indexing of a traced value that stands for a Series or a DataFrame."""
+"""The methods and indexing of a traced value that stands for a Series, a DataFrame or a list."""
 
 from __future__ import annotations
 
@@ -21,11 +21,11 @@ from revdiff.tracing.specimens import AS_ARRAYS, SKIP_NAN
 def call_method(function: Any, x: Handle, args: Sequence[Any], options: Mapping[str, Any]) -> Value:
     """NumPy's function of that name, with the defaults that a data frame has."""
     name, options = function.__name__, dict(options)
-    if name in ("var", "std"):
+    if x.kind.is_frame and name in ("var", "std"):
         if args:
             raise refusal(f"give the options of {name} by name, as in {name}(ddof=0)")
         options.setdefault("ddof", 1)
-    if len(x.shape) > 1 and name in (*SKIP_NAN, "all", "any") and not args:
+    if x.kind.is_frame and len(x.shape) > 1 and name in (*SKIP_NAN, "all", "any") and not args:
         options.setdefault("axis", 0)
 
     def method(frame: Any, *args: Any, **options: Any) -> Any:

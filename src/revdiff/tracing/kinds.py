@@ -6,11 +6,13 @@ Every traced value is float64. Its kind says where the plain value would behave 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from revdiff.chain.shapes import Shape
+from revdiff.tracing.refusals import refusal
 
 _FLOAT64 = np.dtype(float)
 _PYTHON_TYPES = {"f": float, "i": int, "u": int, "b": bool}
@@ -62,7 +64,7 @@ class Kind(NamedTuple):
         return self if self.holder is list else self.as_array()
 
     def as_array(self) -> Kind:
-        return NUMPY if self.dtype.kind == "f" else Kind(np.generic, self.dtype, (), self.is_given)
+        return NUMPY if self.dtype == _FLOAT64 else Kind(np.generic, self.dtype, (), self.is_given)
 
 
 NUMPY = Kind(np.generic, _FLOAT64)
@@ -71,6 +73,7 @@ BOOLEANS = Kind(np.generic, np.dtype(bool))
 _INT = Kind(int, np.dtype(np.int64), (), True)
 
 
+@lru_cache(256)
 def _is_frame_type(kind: type) -> bool:
     return any(
         base.__name__ in ("Series", "DataFrame") and base.__module__.startswith(("pandas", "polars"))
@@ -80,11 +83,11 @@ def _is_frame_type(kind: type) -> bool:
 
 def is_frame(x: Any) -> bool:
     """Whether it is a Series or a DataFrame, of pandas or Polars."""
-    return _is_frame_type(type(x))
+    kind: type = type(x)
+    return _is_frame_type(kind)
 
 
 def _dtype_of(x: Any) -> np.dtype[Any]:
-    """Every float counts as float64."""
     if hasattr(type(x), "__dlpack_device__") and not isinstance(
         x, np.ndarray | np.generic
     ):  # Perhaps on a GPU.
@@ -95,7 +98,18 @@ def _dtype_of(x: Any) -> np.dtype[Any]:
             dtype = np.asarray(x).dtype
         except (TypeError, ValueError, RuntimeError):  # Its refusal comes later, with its name.
             return _FLOAT64
-    return dtype if dtype.kind in "biu" else _FLOAT64
+    return dtype if dtype.kind in "biuf" else _FLOAT64
+
+
+def check_not_matrix(x: Any) -> None:
+    if isinstance(x, np.matrix):
+        raise refusal("np.matrix has its own meaning for * and for indices; use np.asarray(matrix) and @")
+
+
+@lru_cache(32)
+def _of_arrays(dtype: np.dtype[Any]) -> Kind:
+    is_usual = dtype == _FLOAT64 or dtype.kind not in "biuf"
+    return NUMPY if is_usual else Kind(np.generic, dtype, (), dtype.kind in "iu")
 
 
 def kind_of(x: Any) -> Kind:
@@ -103,8 +117,9 @@ def kind_of(x: Any) -> Kind:
     holder = type(x)
     if holder is float or holder is int:
         return FLOAT if holder is float else _INT
-    if holder is np.ndarray and x.dtype is _FLOAT64 and x.ndim:
-        return NUMPY
+    if holder is np.ndarray and x.ndim:
+        return NUMPY if x.dtype is _FLOAT64 else _of_arrays(x.dtype)
+    check_not_matrix(x)
     dtype = _dtype_of(x)
     if holder is range or isinstance(x, list):
         holder = list

@@ -17,6 +17,7 @@ from revdiff.tracing.einsum import contract, einsum
 from revdiff.tracing.numpy_shapes import broadcast_to, concatenate, ravel, reshape, stack
 from revdiff.tracing.recorder import TRACED, is_unknown, operand, value_of
 from revdiff.tracing.refusals import refusal
+from revdiff.tracing.specimens import doubt_if_nan
 
 m = TRACED
 
@@ -99,7 +100,7 @@ class MatrixError(DomainError, np.linalg.LinAlgError):
 def _unless_singular(result: Value, factorise: Callable[[Any], Any], matrix: Value) -> Value:
     """Raises where NumPy does. Under `compile`, only the call can tell."""
     if is_unknown(matrix):
-        matrix.latest.trace.doubts_nan = True
+        doubt_if_nan(result)
     elif is_unknown(result) or np.isnan(value_of(result)).any():
         try:
             factorise(value_of(matrix))

@@ -15,7 +15,7 @@ from revdiff.chain.shapes import Shape, shape_of
 from revdiff.chain.stable import STABLE_FORMS
 from revdiff.interpret.values import as_value
 from revdiff.tracing.kernels import KERNELS, WITH_SLOPES
-from revdiff.tracing.kinds import BOOLEANS
+from revdiff.tracing.kinds import BOOLEANS, check_not_matrix
 from revdiff.tracing.records import Handle, Length, Record, StandIn, Trace
 from revdiff.tracing.refusals import refusal
 from revdiff.tracing.snapshots import snapshot
@@ -49,8 +49,7 @@ def operand(x: Any, name: str = "operand") -> Value:
         return x if x.latest.trace.is_open else value_of(x)
     if type(x) is np.ndarray and x.ndim and x.dtype.char in "dl?":
         return x if x.dtype is _FLOAT else x.astype(float)
-    if isinstance(x, np.matrix):
-        raise refusal("np.matrix has its own meaning for * and for indices; use np.asarray(matrix) and @")
+    check_not_matrix(x)
     if holds_traced(x):
         items = [operand(item, name) for item in x]
         stacked = stack(TRACED, items)

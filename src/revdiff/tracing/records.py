@@ -24,7 +24,7 @@ class Trace:
     innermost trace has a plain derivative, and any other has a derivative that is traced in its turn.
     """
 
-    __slots__ = ("doubts_nan", "handle", "is_open", "misfits", "scattered", "start")
+    __slots__ = ("handle", "is_open", "misfits", "nans", "scattered", "start")
 
     def __init__(self, handle: Callable[[Record], Handle]) -> None:
         self.handle = handle  # Makes the values that users see.
@@ -32,9 +32,9 @@ class Trace:
         self.is_open = True
         self.scattered: set[Record] = set()  # The inputs whose memory is not row by row.
         # Under `compile`, signs that the plain function may give something else: counts of the whole
-        # numbers that float64 does not mimic, and whether it may skip or raise for a NaN.
+        # numbers that float64 does not mimic, and of the NaNs that it would skip or raise for.
         self.misfits: list[Value] = []
-        self.doubts_nan = False
+        self.nans: list[Value] = []
 
 
 class Record:

@@ -26,6 +26,7 @@ m = TRACED
 # From here on, float64 cannot tell neighbouring whole numbers apart.
 _EXACT = 2**53
 _ORDINARY = {float, int, np.ndarray, np.float64, str, type(None), bool}
+_DIVIDING = {"floordiv", "floor_divide", "mod", "remainder", "fmod", "reciprocal"}
 # pandas leaves NaN out of these.
 SKIP_NAN = {"sum", "mean", "prod", "max", "min", "var", "std", "cumsum", "cumprod", "argmax", "argmin"}
 AS_ARRAYS = "; pass arrays in place of pandas or Polars objects, with .to_numpy()"
@@ -70,8 +71,17 @@ def doubt_unless_whole(x: Value, dtype: np.dtype[Any]) -> None:
         limits = np.iinfo(dtype)
         low, high = float(max(limits.min, 1 - _EXACT)), float(min(limits.max, _EXACT - 1))
         fits = m.mask_and(m.mask_and(m.is_at_most(low, x), m.is_at_most(x, high)), m.is_equal(m.floor(x), x))
-        misfits = as_numbers(m, m.mask_not(fits), x.shape)
-        x.latest.trace.misfits.append(m.sum(misfits, tuple(range(len(x.shape)))) if x.shape else misfits)
+        x.latest.trace.misfits.append(_count(m.mask_not(fits)))
+
+
+def doubt_if_nan(x: Handle) -> None:
+    """Has the call check that x holds no NaN, which the plain function would skip or raise for."""
+    x.latest.trace.nans.append(_count(m.is_nan(x)))
+
+
+def _count(mask: Handle) -> Value:
+    ones = as_numbers(m, mask, mask.shape)
+    return m.sum(ones, tuple(range(len(mask.shape)))) if mask.shape else ones
 
 
 class Trial:
@@ -107,7 +117,10 @@ class Trial:
         if not isinstance(result, Handle):
             return kind.holding(result)
         is_given = any(one.is_given for one in kinds)
-        if kind.dtype.kind in "biu" and is_given and not only_moves:
+        may_divide_by_zero = name in _DIVIDING and (
+            isinstance(self._leaves[-1], Handle) or not np.all(self._leaves[-1])
+        )
+        if kind.dtype.kind in "biu" and (is_given or may_divide_by_zero) and not only_moves:
             for x in self._leaves:
                 if isinstance(x, Handle) and x.kind.is_given:
                     doubt_unless_whole(x, x.kind.dtype)
@@ -120,6 +133,8 @@ class Trial:
         return result
 
     def _check_frames(self, kinds: Sequence[Kind], kind: Kind) -> None:
+        if len({bool(one.labels) for one in kinds if one.is_frame}) > 1:
+            raise refusal(f"pandas and Polars differ on NaN and labels{AS_ARRAYS}")
         if (
             kind.is_frame
             or self._function in (operator.matmul, np.matmul)
@@ -130,7 +145,7 @@ class Trial:
                     raise refusal(f"pandas would match these by their labels, which differ{AS_ARRAYS}")
         if self._function.__name__ in SKIP_NAN and isinstance(x := self._leaves[0], Handle):
             if is_unknown(x):
-                x.latest.trace.doubts_nan = True
+                doubt_if_nan(x)
             elif np.isnan(x.latest.value).any():
                 raise refusal(
                     f"pandas would leave the NaN out of this {self._function.__name__}; drop it first"

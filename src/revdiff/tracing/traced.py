@@ -22,6 +22,7 @@ from revdiff.tracing.recorder import (
     TRACED,
     VARIABLES,
     apply,
+    is_boolean,
     is_unknown,
     operand,
     value_of,
@@ -47,8 +48,8 @@ def _in_place(forward: Rule) -> Rule:
 def _by_trial(python: Rule, traced: Rule, operands: Sequence[Any]) -> Value:
     """An operator on values of any kind."""
     trial = Trial(python, operands, {})
-    if type(trial.outcome) is list:  # Python joins lists and repeats them.
-        return TracedList(python(*(list(x) if isinstance(x, list) else x for x in operands)))
+    if type(trial.outcome) in (list, tuple) and python is not divmod:  # Python joins these and repeats them.
+        return TracedList(python(*(list(x) if np.iterable(x) else operator.index(x) for x in operands)))
     return trial.applied_to(traced(*map(as_array, operands)))
 
 
@@ -76,8 +77,9 @@ def _operator(name: str, python: Rule) -> tuple[Rule, Rule, Rule]:
         if not is_ordinary(operands):
             return _by_trial(python, UFUNCS[name], operands)
         result = UFUNCS[name](*operands)
-        if any(x.kind is NUMPY if isinstance(x, Handle) else type(x) not in (float, int) for x in operands):
-            return result
+        for x in operands:
+            if x.kind is NUMPY if isinstance(x, Handle) else type(x) not in (float, int):
+                return result
         # Python's own booleans add up as numbers, where NumPy's do not.
         return bool(result) if type(result) is np.bool_ else Trial(python, operands, {}).applied_to(result)
 
@@ -86,7 +88,7 @@ def _operator(name: str, python: Rule) -> tuple[Rule, Rule, Rule]:
 
 def _method(function: Any) -> Rule:
     def method(self: Traced, *args: Any, **options: Any) -> Value:
-        if self.kind is NUMPY or not self.kind.is_frame:
+        if self.kind is NUMPY or not (self.kind.is_frame or self.kind.holder is list):
             return call_function(function, (self, *args), options)
         return frames.call_method(function, self, args, options)
 
@@ -203,6 +205,8 @@ class Traced(Handle):
     def __neg__(self) -> Value:
         if self.kind is NUMPY or self.kind is FLOAT:
             return with_kind(TRACED.neg(self), FLOAT) if self.kind is FLOAT else TRACED.neg(self)
+        if is_boolean(self) and self.kind.holder is not bool:
+            raise refusal("booleans take no minus sign; use ~ to negate them, or -1 * x")
         return _by_trial(operator.neg, TRACED.neg, [self])
 
     def __invert__(self) -> Value:
@@ -313,11 +317,11 @@ class Traced(Handle):
         if kind != "f" and not is_unknown(self):
             return np.array(self.record.value).astype(dtype)[()]
         result = TRACED.root(self) if kind == "f" else UFUNCS["trunc"](self)
-        if isinstance(result, Handle) and (kind != "f" or self.kind is not NUMPY):
+        if isinstance(result, Handle) and (kind != "f" or self.kind is not NUMPY or is_unknown(self)):
             # A float's whole part is exact, though a narrow type may not hold it.
             is_given = kind != "f" and (self.kind.is_given or np.dtype(dtype) != np.int64)
-            new = self.kind._replace(dtype=np.dtype(float if kind == "f" else dtype), is_given=is_given)
-            result.kind = new if new.is_frame else new.as_array()
+            new = self.kind._replace(dtype=np.dtype(dtype), is_given=is_given)
+            result.kind = new if new.is_frame or new.holder is np.ndarray else new.as_array()
             if is_given:
                 doubt_unless_whole(result, new.dtype)
         return result

@@ -91,7 +91,9 @@ UFUNCS.update(
 def _floor_divide(x: Any, y: Any) -> Value:
     rest = m.mod(x, y)  # Infinite where an infinite y and x differ in sign.
     whole = m.select(is_infinite(m, rest), -1.0, m.div(m.sub(x, rest), y))
-    return m.round(m.select(m.is_equal(y, 0.0), m.div(x, y), whole))
+    quotient = m.div(x, y)
+    whole = m.select(m.is_equal(whole, 0.0), m.mul(0.0, quotient), whole)  # A zero has the quotient's sign.
+    return m.round(m.select(m.is_equal(y, 0.0), quotient, whole))
 
 
 def _copysign(x: Any, y: Any) -> Value:

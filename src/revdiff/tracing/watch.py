@@ -16,6 +16,7 @@ from array import array as typed_array
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import is_dataclass
 from functools import partial
 from io import IOBase
 from types import FunctionType, MappingProxyType, MemberDescriptorType, MethodType, ModuleType
@@ -245,6 +246,8 @@ class Watch:
         """Operators and calls reach their methods by no name."""
         special = {name for name, x in vars(kind).items() if name[:2] == "__" and type(x) is FunctionType}
         names = special - _IRRELEVANT - (set() if is_called else _CONSTRUCTING)
+        if is_dataclass(kind):  # Its own == reads every field.
+            names.discard("__eq__")
         return names | _data_in(vars(kind)) if self._is_reflective(kind) else names
 
     def _is_reflective(self, kind: type) -> bool:
