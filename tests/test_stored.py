@@ -17,8 +17,8 @@ def test_a_pickled_formula():
 
 
 def test_a_pickled_python_function():
-    value, partial = pickle.loads((STORED / "function.pickle").read_bytes()).value_and_grad(np.ones((2, 2)))
-    assert (value, partial.tolist()) == (2, [[1, 0], [0, 1]])
+    value, partial = pickle.loads((STORED / "function.pickle").read_bytes()).value_and_grad(np.diag([2, 3]))
+    assert (value, partial.tolist()) == (6, [[3, 0], [0, 2]])
 
 
 def test_a_saved_formula_file():
