@@ -90,6 +90,26 @@ def test_bounds(text, bounds, point):
     assert found.converged and found.point == pytest.approx(point, rel=1e-12)
 
 
+@pytest.mark.parametrize("bounds", [None, {"r": (0, None), "h": (0, None)}])
+@pytest.mark.parametrize("penalty", [1e6, 1e8, 1e10, 1e11])
+def test_it_follows_a_narrow_curved_valley(penalty, bounds):
+    """The can of least area for its volume is as high as it is wide."""
+    can = f"a(r=1, h=1): 2pi*r^2 + 2pi*r*h + {penalty}*(pi*r^2*h - 330)^2"
+    found, radius = revdiff.minimize(can, bounds=bounds), (330 / 2 / math.pi) ** (1 / 3)
+    assert found.converged and found.value == pytest.approx(6 * math.pi * radius**2, rel=1e-9)
+    assert found.point == pytest.approx({"r": radius, "h": 2 * radius}, rel=1e-7)
+
+
+def test_it_follows_a_valley_with_several_steep_sides():
+    found = revdiff.minimize("f(x=1, y=0, z=0): x + 2y + 1e10*((x^2 + y^2 + z^2 - 1)^2 + (z - x)^2)")
+    assert found.converged and found.value == pytest.approx(-math.sqrt(4.5))
+
+
+def test_it_gives_up_on_a_valley_that_winds_for_too_long():
+    found = revdiff.minimize("f(x=0, y=0): 1e6*(y - sin(100x))^2 + (x - 1e4)^2/1e4")
+    assert not found.converged and "still falling" in found.notes[0]
+
+
 def test_wrt_holds_the_others():
     assert revdiff.minimize(ROSENBROCK, wrt="y").point == pytest.approx({"x": -1.2, "y": 1.44})
 

@@ -15,11 +15,20 @@ from revdiff.engine.models import formula_model
 from revdiff.errors import FormulaError
 
 RUNAWAY = 1e30  # Times the starting value.
+FEW_UNKNOWNS = 30
 _NATIVE_ELEMENTS = 1_000_000
+_EVALUATIONS_PER_UNKNOWN = 20_000
+
+
+def finite(array: Array) -> Array:
+    return np.where(np.isfinite(array), array, 0.0)
 
 
 class Landscape:
-    """The formula as a function of one vector. It is infinite where it is undefined or out of bounds."""
+    """The formula as a function of one vector. It is infinite where it is undefined or out of bounds.
+
+    It counts its evaluations, a Hessian as one for each unknown, so that a search ends alike on any machine.
+    """
 
     def __init__(self, formula: Formula, unknowns: Unknowns) -> None:
         chain = formula.chain(formula.inputs())
@@ -32,6 +41,11 @@ class Landscape:
         self.unknowns = unknowns
         self.has_kinks = has_kinks(chain)
         self._sizes = np.where(unknowns.start == 0, 1.0, abs(unknowns.start))
+        self._evaluations_left = _EVALUATIONS_PER_UNKNOWN * min(len(unknowns.start), FEW_UNKNOWNS)
+
+    @property
+    def is_out_of_work(self) -> bool:
+        return self._evaluations_left <= 0
 
     def units(self, x: Array) -> Array:
         return np.maximum(abs(x), self._sizes)
@@ -40,15 +54,18 @@ class Landscape:
         return bool((abs(x) > RUNAWAY * np.maximum(self._sizes, 1.0)).any() or self.value(x) < -1e250)
 
     def value(self, x: Array) -> float:
+        self._evaluations_left -= 1
         value = (
             self._function(**self.unknowns.point(x)) if (self.unknowns.clipped(x) == x).all() else math.nan
         )
         return math.inf if math.isnan(value) else float(value)
 
     def gradient(self, x: Array) -> Array:
+        self._evaluations_left -= 1
         return self.unknowns.vector(self._function.value_and_grad(**self.unknowns.point(x))[1])
 
     def hessian(self, x: Array) -> Array:
+        self._evaluations_left -= len(x)
         rows, sizes = self._function.hessian(**self.unknowns.point(x)), self.unknowns.sizes
         return np.block(
             [[np.reshape(rows[i][j], (m, n)) for j, n in enumerate(sizes)] for i, m in enumerate(sizes)]

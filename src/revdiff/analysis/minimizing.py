@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from revdiff.analysis.descent import FEW_UNKNOWNS, descend, newton_step
-from revdiff.analysis.landscape import Landscape
+from revdiff.analysis.descent import descend, newton_step
+from revdiff.analysis.landscape import FEW_UNKNOWNS, Landscape, finite
 from revdiff.analysis.rows import Array
 from revdiff.analysis.rowwise import at_point
 from revdiff.analysis.unknowns import Bounds, Unknowns
@@ -50,9 +50,7 @@ def _is_strict_minimum(land: Landscape, x: Array) -> bool:
 def _directions(land: Landscape, x: Array) -> Array:
     """The axes of curvature, softest first, then those of the unknowns, then blends of the softest."""
     units = land.units(x)
-    curvatures, axes = np.linalg.eigh(
-        np.nan_to_num(land.hessian(x) * np.outer(units, units), posinf=0, neginf=0)
-    )
+    curvatures, axes = np.linalg.eigh(finite(land.hessian(x) * np.outer(units, units)))
     soft = axes[:, curvatures <= max(curvatures[0], 1e-8 * curvatures[-1])]
     blends = np.random.default_rng(0).standard_normal((16, soft.shape[1])) @ soft.T
     blends /= np.linalg.norm(blends, axis=1, keepdims=True)
@@ -95,6 +93,8 @@ def _search(land: Landscape) -> tuple[Array, bool, list[str]]:
             return x, False, ["the value keeps falling as the point runs away; --bounds may help"]
         if not land.has_kinks and _is_strict_minimum(land, x):
             return x, True, []
+        if land.is_out_of_work:
+            break
         directions, noise = _directions(land, x), land.noise(x)
         walks = [_walk(land, x, side * direction, noise) for direction in directions for side in (1, -1)]
         if (lower := next(_lower_points(land, x, walks, directions[0]), None)) is not None:
