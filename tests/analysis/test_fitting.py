@@ -107,7 +107,7 @@ def test_parameters_that_the_data_cannot_tell_apart_are_named():
     "model", ["y(x, a=1, m=500): a*exp(-(x-m)^2)", "y(x, a=0, b=0): a*b*x", "y(x, a=1): -exp(a)"]
 )
 def test_a_plateau_a_saddle_and_a_runaway_do_not_converge(model):
-    fit = revdiff.fit(model, LINE)
+    fit = revdiff.fit(model, LINE, local=True)
     assert not fit.converged and fit.notes
 
 

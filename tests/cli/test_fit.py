@@ -12,6 +12,7 @@ from tests.analysis.commands import run
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 LINE = "y(x, a=1, b=0): a*x + b"
+FAR_PEAK = "y(x, a=1, m=500): a*exp(-(x-m)^2)"
 
 
 @pytest.fixture(autouse=True)
@@ -55,9 +56,15 @@ def test_bounds_and_where():
 
 
 def test_not_converging_is_exit_1_with_the_results_shown():
-    status, out, err = run("fit", "y(x, a=1, m=500): a*exp(-(x-m)^2)", "line.csv", "--format", "json")
+    status, out, err = run("fit", FAR_PEAK, "line.csv", "--format", "json", "--local")
     assert status == 1 and "not converged" in err
     assert (json.loads(out)["converged"], json.loads(out)["stderr"]["m"]) == (False, "inf")
+
+
+def test_a_search_says_that_it_left_the_starts():
+    status, out, err = run("fit", FAR_PEAK, "line.csv", "--format", "json")
+    assert status == 0 and 2 < json.loads(out)["params"]["m"] < 3
+    assert "note: the starts led to rss = 66, and a search found this better fit" in err
 
 
 def test_a_bad_start_points_at_the_operation_and_the_row():

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from revdiff.analysis.columns import Wanted
 from revdiff.analysis.expressions import Expression
+from revdiff.analysis.roles import linear_unknowns, terms
 from revdiff.analysis.rows import Array, Rows, counted, rows_in_memory
 from revdiff.analysis.rowwise import Rowwise, blame
 from revdiff.analysis.unknowns import Bounds, Unknowns
+from revdiff.calculus.derivatives import gradient_chain
+from revdiff.chain.nodes import forward_pass
 from revdiff.engine.formula import Formula, Wrt
 from revdiff.errors import ArgumentError, DataError, DomainError, FormulaError
+from revdiff.interpret.arrays import ARRAYS
 
 if TYPE_CHECKING:
     from revdiff.analysis.data import Spelling
@@ -123,6 +129,24 @@ class Problem:
             )
         return rows
 
+    @cached_property
+    def is_linear(self) -> NDArray[np.bool_]:
+        """The unknowns that enter the model linearly."""
+        linear = set(linear_unknowns(self.model.chain, self.model.varied_nodes))
+        return np.array([node in linear for node in self.model.varied_nodes])
+
+    @cached_property
+    def terms(self) -> dict[int, list[int]]:
+        """By position among the unknowns: each amplitude, and the unknowns of the shape that it scales."""
+        return terms(self.model.chain, self.model.varied_nodes, self.is_linear.tolist())
+
+    def sample(self, most: int) -> NDArray[np.int64]:
+        """The positions of up to `most` rows: one at random from each stretch, so no wave hides between."""
+        if self.rows.size <= most:
+            return np.arange(self.rows.size)
+        edges = np.arange(most + 1) * self.rows.size // most
+        return np.random.default_rng(0).integers(edges[:-1], edges[1:])
+
     def blocks(self, x: Array) -> Iterator[Array]:
         """For some rows at a time, the partials and below them the model less the data, all over sigma.
 
@@ -148,14 +172,30 @@ class Problem:
         weighted = np.concatenate([-block[-1] for block in self.blocks(x)])
         return weighted if self.sigmas is None else weighted * self.sigmas
 
-    def bad_start(self) -> DomainError:
-        """The error for a start at which the model or a partial is not finite."""
+    def _undefined_row(self) -> int | None:
+        """The first on which the model or a partial is not finite at the start."""
         is_finite = np.concatenate(
             [np.isfinite(block).all(axis=0) for block in self.blocks(self.unknowns.start)]
         )
-        if is_finite.all():
+        return None if is_finite.all() else int(is_finite.argmin())
+
+    def start_is_out_of_range(self) -> bool:
+        """Whether a bad start is only at the wrong scale, as in exp(1000), and not outside the domain."""
+        if (index := self._undefined_row()) is None:
+            return True
+        cells = {name: column[index] for name, column in self.rows.columns.items()}
+        slopes = gradient_chain(self.model.chain, self.model.varied_positions)
+        try:
+            with np.errstate(over="raise", under="raise"):
+                forward_pass(slopes, ARRAYS, self.model.inputs(cells, list(self.unknowns.start)))
+        except FloatingPointError:
+            return True
+        return False
+
+    def bad_start(self) -> DomainError:
+        """The error for a start at which the model or a partial is not finite."""
+        if (index := self._undefined_row()) is None:
             return DomainError("the residuals overflow at the start; give starting values nearer the data")
-        index = int(is_finite.argmin())
         cells = {name: self.rows.cells(index)[name] for name in self.predictors}
         cause = blame(self.formula, cells, self.unknowns.names)
         shown = ", ".join(f"{name} = {value:g}" for name, value in cells.items())

@@ -3,32 +3,24 @@
 from __future__ import annotations
 
 import math
-import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
 
+from revdiff.analysis.best_fit import Outcome, best_fit
 from revdiff.analysis.columns import listing
 from revdiff.analysis.expressions import Expression
 from revdiff.analysis.fit_problem import Problem
-from revdiff.analysis.least_squares import Linearized, lengths, solve
+from revdiff.analysis.least_squares import Linearized, lengths
 from revdiff.analysis.rows import Array
 from revdiff.analysis.rowwise import at_point
-from revdiff.analysis.triangle import by_products, by_reflections
 from revdiff.analysis.unknowns import Bounds
 from revdiff.chain.op import Value
 from revdiff.engine.evaluation import evaluate_formula
 from revdiff.engine.formula import Formula, Workspace, Wrt
 from revdiff.errors import ArgumentError, DomainError
-
-_ROUNDING = 4e-15  # Of a model's value, relative to the data.
-_MANY_ROWS = 20_000
-# A fit has converged when a further step would move it by less than this many standard errors.
-# The slope does not vanish at a kink, so a model that has one gets more room.
-_SMOOTH_TOLERANCE, _KINKED_TOLERANCE = 1e-3, 1.0
 
 
 class Estimate(NamedTuple):
@@ -70,12 +62,11 @@ def digits_for(value: float, error: float, fewest: int) -> int:
 class _Errors:
     """Standard errors at the solution, of the parameters and of any function of them."""
 
-    def __init__(self, problem: Problem, at: Linearized) -> None:
+    def __init__(self, problem: Problem, at: Linearized, dof: int) -> None:
         self._at = at
-        self.dof = problem.rows.size - at.rank
         self.scatter = 1.0
         if problem.sigmas is None:
-            self.scatter = at.misfit / math.sqrt(self.dof) if self.dof else math.nan
+            self.scatter = at.misfit / math.sqrt(dof) if dof else math.nan
         identity = np.eye(len(at.x))
         self.is_known = at.is_determined(identity)
         self.of_parameters = self.of(identity)
@@ -97,45 +88,32 @@ class _Errors:
         return Estimate(result.value, error if shape else float(error))
 
 
-def _triangles(problem: Problem) -> Callable[[Array], Array]:
-    """The triangle of [J r] at a point: the quick way on many rows, until that first proves unsafe."""
-    is_quick = problem.rows.size > _MANY_ROWS
-
-    def triangle(x: Array) -> Array:
-        nonlocal is_quick
-        if is_quick and (factor := by_products(problem.blocks(x))) is not None:
-            return factor
-        factor = by_reflections(problem.blocks(x))
-        is_quick = is_quick and not np.isfinite(factor).all()
-        return factor
-
-    return triangle
-
-
-def _rounding_noise(problem: Problem) -> float:
-    """The length that the residuals have by rounding alone."""
-    weighted = problem.observed if problem.sigmas is None else problem.observed / problem.sigmas
-    return _ROUNDING * float(linalg.norm(weighted, check_finite=False))
-
-
-def _caveats(problem: Problem, at: Linearized, errors: _Errors, is_settled: bool) -> list[str]:
-    labels = np.array(problem.unknowns.labels)
+def _caveats(problem: Problem, outcome: Outcome, errors: _Errors) -> list[str]:
+    at, labels = outcome.at, np.array(problem.unknowns.labels)
     notes = [f"{fact}, so the errors are only a guide" for fact in problem.unknowns.at_bounds(at.x)]
     if idle := labels[at.is_idle].tolist():
         notes.append(f"the model does not change with {listing(idle)} here; check it, or start elsewhere")
-    if tangled := labels[~errors.is_known & ~at.is_idle].tolist():
+    tangled = labels[~errors.is_known & ~at.is_idle].tolist()
+    if outcome.is_in_valley:
+        notes.append(
+            f"{listing(tangled)} slid along a valley with no lowest point in sight; "
+            "the data may call for a simpler model, or give --bounds"
+        )
+    elif tangled:
         notes.append(
             f"the data cannot tell {listing(tangled)} apart; hold one fixed by leaving it out of --wrt"
         )
-    if not is_settled:
+    if not outcome.is_settled and not outcome.is_in_valley:
         notes.append("the sum of squares was still falling; try other starting values, or --bounds")
+    if outcome.has_pattern:
+        notes.append("the residuals follow a pattern and are not noise; check the model with --plot")
     if math.isnan(errors.scatter):
         notes.append("with no more rows than parameters, errors can come only from --sigma")
     return notes
 
 
 @np.errstate(all="ignore")
-def fit_problem(problem: Problem, report: str | Sequence[str] = ()) -> Fit:
+def fit_problem(problem: Problem, report: str | Sequence[str] = (), local: bool = False) -> Fit:
     unknowns, point, notes = problem.unknowns, problem.formula.point, list(problem.notes)
     texts: Sequence[Any] = report if isinstance(report, list | tuple) else [report]
     reports = [Expression(text, "report", may_have_label=True) for text in texts]
@@ -146,11 +124,9 @@ def fit_problem(problem: Problem, report: str | Sequence[str] = ()) -> Fit:
     if len(formulas.keys() - set(unknowns.names)) < len(reports):
         raise ArgumentError("each report needs a name of its own, as in half = tau*ln(2)")
 
-    triangle, noise = _triangles(problem), max(_rounding_noise(problem), sys.float_info.min)
-    if not np.isfinite(start := triangle(unknowns.start)).all():
-        raise problem.bad_start()
-    at, remaining = solve(triangle, unknowns, start, noise)
-    params, errors = unknowns.point(at.x), _Errors(problem, at)
+    outcome, search_notes = best_fit(problem, local)
+    at = outcome.at
+    params, errors = unknowns.point(at.x), _Errors(problem, at, outcome.dof)
 
     derived = {}
     for label, formula in formulas.items():
@@ -160,24 +136,21 @@ def fit_problem(problem: Problem, report: str | Sequence[str] = ()) -> Fit:
             derived[label] = Estimate(math.nan, math.nan)
             notes.append(f"{label}: {error.message}")
 
-    tolerance = _KINKED_TOLERANCE if problem.model.has_kinks else _SMOOTH_TOLERANCE
-    is_exact = at.misfit <= 100 * noise
-    is_settled = is_exact or remaining <= tolerance * at.misfit / math.sqrt(max(errors.dof, 1)) + noise
     return Fit(
         params=params,
         stderr=unknowns.point(errors.of_parameters),
         rss=at.misfit * at.misfit,
-        dof=errors.dof,
-        converged=bool(is_settled and (is_exact or not at.is_idle.any())),
+        dof=outcome.dof,
+        converged=outcome.converged,
         derived=derived,
-        notes=notes + _caveats(problem, at, errors, is_settled),
+        notes=notes + search_notes + _caveats(problem, outcome, errors),
         rows=problem.rows.size,
         skipped=problem.skipped,
         errors_are_scaled=problem.sigmas is None,
         labels=unknowns.labels,
         covariance=errors.correlation * np.outer(errors.of_parameters, errors.of_parameters),
         correlation=errors.correlation,
-        residuals=problem.residuals(at.x),
+        residuals=outcome.residuals,
     )
 
 
@@ -192,11 +165,13 @@ def fit(
     bounds: Bounds | None = None,
     report: str | Sequence[str] = (),
     columns: Mapping[str, str | int] | None = None,
+    local: bool = False,
 ) -> Fit:
     """Fits the parameters that have a value to `data`: a mapping of columns, a data frame or a file's path.
 
     The model's name is the response column, and its parameters without a value are columns too.
     `response`, `sigma` and `where` are expressions of columns; each `report` is one of the parameters.
+    The values are hints: if they lead to a doubtful fit, it searches from others, unless it is `local`.
 
     >>> fit("y(x, a=1): a*x", {"x": [1, 2, 3], "y": [2, 4, 6]}).params
     {'a': 2.0}
@@ -205,4 +180,4 @@ def fit(
     problem = Problem(
         formula, data, response=response, sigma=sigma, where=where, wrt=wrt, bounds=bounds, columns=columns
     )
-    return fit_problem(problem, report)
+    return fit_problem(problem, report, local)

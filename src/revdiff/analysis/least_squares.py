@@ -17,7 +17,7 @@ from revdiff.analysis.unknowns import Unknowns
 
 # With J's columns scaled to length 1, a singular value this small is rounding.
 _RANK_TOLERANCE = 1e-12
-_MOST_EVALUATIONS, _MOST_CLOSING_STEPS = 3000, 100
+_MOST_CLOSING_STEPS = 100
 
 
 def lengths(vectors: Array) -> Array:
@@ -74,7 +74,11 @@ class Solution(NamedTuple):
 
 
 def _descend(
-    factor_at: Callable[[Array], Array], start: Linearized, unknowns: Unknowns, tolerance: float
+    factor_at: Callable[[Array], Array],
+    start: Linearized,
+    unknowns: Unknowns,
+    tolerance: float,
+    patience: int,
 ) -> Array:
     # In these units the solver's tolerances mean the same for data of any size.
     units, size = np.where(start.x == 0, 1.0, abs(start.x)), start.misfit
@@ -87,9 +91,18 @@ def _descend(
         ftol=tolerance,
         xtol=1e-15,
         gtol=None,
-        max_nfev=_MOST_EVALUATIONS,
+        max_nfev=patience,
     )
     return unknowns.clipped(result.x * units)
+
+
+def _off_the_bounds(factor_at: Callable[[Array], Array], at: Linearized, unknowns: Unknowns) -> Linearized:
+    """SciPy would start a hair inside a bound, where an amplitude near 0 makes other slopes misleading."""
+    aim = np.where(unknowns.is_at_bound(at.x), at.gauss_newton(unknowns)[0], at.x)
+    for share in 0.25 ** np.arange(8):
+        if lengths((factor := factor_at(x := at.x + share * (aim - at.x)))[:, -1]) < at.misfit:
+            return Linearized(x, factor)
+    return at
 
 
 def _close_in(
@@ -111,9 +124,15 @@ def _close_in(
     return Solution(at, remaining)
 
 
-def solve(evaluate: Callable[[Array], Array], unknowns: Unknowns, start: Array, noise: float) -> Solution:
-    """`evaluate(x)` is the triangle of [J r], and `start` its first value. `noise` is the rounding in r."""
-    known = {unknowns.start.tobytes(): start}
+def solve(
+    evaluate: Callable[[Array], Array], unknowns: Unknowns, start: Array, noise: float, patience: int
+) -> Solution | None:
+    """The local minimum, or None if the model is not finite at the start.
+
+    `evaluate(x)` is the triangle of [J r], `noise` is the rounding in r, and `patience` is the most
+    evaluations for one descent.
+    """
+    known: dict[bytes, Array] = {}
 
     def factor_at(x: Array) -> Array:
         if x.tobytes() not in known:
@@ -124,12 +143,16 @@ def solve(evaluate: Callable[[Array], Array], unknowns: Unknowns, start: Array, 
             known[x.tobytes()] = factor if np.isfinite(factor).all() else np.full_like(factor, np.inf)
         return known[x.tobytes()]
 
-    at = Linearized(unknowns.start, start)
+    if not np.isfinite(factor_at(start)).all():
+        return None
+    at = Linearized(start, factor_at(start))
+    if unknowns.is_at_bound(start).any():
+        at = _off_the_bounds(factor_at, at, unknowns)
     # A loose tolerance saves passes over the data. The tight one is for when the closing steps fail.
     for tolerance in (1e-8, 1e-15, 1e-15):
         if at.gauss_newton(unknowns)[1] > noise:
             try:
-                x = _descend(factor_at, at, unknowns, tolerance)
+                x = _descend(factor_at, at, unknowns, tolerance, patience)
                 at = Linearized(x, factor_at(x))
             except ValueError:  # SciPy moves a start off its bound, and the model may be undefined there.
                 pass

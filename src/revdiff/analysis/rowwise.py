@@ -83,24 +83,36 @@ class Rowwise:
         self.varied = [element for name in wrt for element in self.elements[name]]
         self.has_kinks = has_kinks(written)
         self._point = formula.point
-        scalars = unrolled(written)
+        self.chain = scalars = unrolled(written)
         names = [element for elements in self.elements.values() for element in elements]
+        positions = {name: position for position, name in enumerate(names)}
+        self.varied_positions = [positions[name] for name in self.varied]
+        self.varied_nodes = [scalars.parameters[position] for position in self.varied_positions]
         is_native = work * len(scalars.nodes) * len(self.outputs) > _NATIVE_WORK
         self._functions = [
             CompiledFunction(_one_output(scalars, position, output, names), self.varied, mode, is_native)
             for position, output in enumerate(self.outputs)
         ]
 
-    def __call__(
-        self, columns: Mapping[str, Array], point: Mapping[str, Value] | None = None, out: Array | None = None
-    ) -> Array:
-        """For each output, a row of values and one for each partial. `point` replaces written values."""
-        values = {**self._point, **(point or {})}
-        arguments = [
+    def _arguments(self, columns: Mapping[str, Value], values: Mapping[str, Value]) -> list[Value]:
+        return [
             argument
             for name in self.elements
             for argument in ([columns[name]] if name in columns else np.ravel(values[name]).tolist())
         ]
+
+    def inputs(self, columns: Mapping[str, Value], varied: Sequence[Value]) -> list[Value]:
+        """For the parameters of `chain`, given a value for each varied element."""
+        inputs = self._arguments(columns, self._point)
+        for position, value in zip(self.varied_positions, varied, strict=True):
+            inputs[position] = value
+        return inputs
+
+    def __call__(
+        self, columns: Mapping[str, Array], point: Mapping[str, Value] | None = None, out: Array | None = None
+    ) -> Array:
+        """For each output, a row of values and one for each partial. `point` replaces written values."""
+        arguments = self._arguments(columns, {**self._point, **(point or {})})
         if out is None:
             out = np.empty((len(self.outputs), 1 + len(self.varied), len(next(iter(columns.values())))))
         for function, rows in zip(self._functions, out, strict=True):

@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     shared.add_wrt(parser, "fit only these parameters, and hold the others at their values")
     lab_options.add_bounds(parser)
+    parser.add_argument("--local", action="store_true", help="keep to the minimum that the starts lead to")
     parser.add_argument("--plot", metavar="PICTURE", help="draw the data, the curve and the residuals")
     shared.add_digits(parser)
     shared.add_format(parser, "text", "json", "csv")
@@ -138,7 +139,7 @@ def run(options: argparse.Namespace) -> int:
             columns=dict(options.column),
             spelling=lab_options.spelling(options),
         )
-        fit = fit_problem(problem, options.report)
+        fit = fit_problem(problem, options.report, options.local)
         if figure:
             draw_fit(figure, problem, fit)
     print({"text": _as_text, "json": _as_json, "csv": _as_csv}[options.format](fit, options.digits))
