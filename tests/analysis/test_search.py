@@ -171,3 +171,18 @@ def test_residuals_that_are_not_noise_get_a_note(x, y):
 def test_a_valley_towards_infinity_has_not_converged(model, y, local):
     fit = revdiff.fit(model, {"x": X, "y": y}, bounds={"K": (0, None)}, local=local)
     assert not fit.converged and (says(fit, "valley") or says(fit, "still falling"))
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [("y(x, a=1, t=1): a*exp(-x/t)", 1 + 0 * X), ("y(x, v=1, K=1, c=1): v*x/(K + x) + c", 2 * X + 1e6)],
+)
+def test_a_curve_that_is_exact_only_at_infinity_has_not_converged(model, y):
+    assert not revdiff.fit(model, {"x": X, "y": y}).converged
+
+
+def test_an_exact_fit_with_a_spare_term_has_converged():
+    fit = revdiff.fit(
+        "y(x, a=1, k=1, b=1, q=2): a*exp(-k*x) + b*exp(-q*x)", {"x": X, "y": 3 * np.exp(-X / 2)}
+    )
+    assert fit.converged and fit.rss < 1e-25

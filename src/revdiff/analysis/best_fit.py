@@ -59,26 +59,36 @@ class Outcome:
         tolerance = _KINKED_TOLERANCE if problem.model.has_kinks else _SMOOTH_TOLERANCE
         is_exact = at.misfit <= 100 * noise
         self.is_settled = is_exact or solution.remaining <= tolerance * self._scatter + noise
-        # Far along a valley, parameters that the data can usually tell apart act only together.
-        is_tangled = ~at.is_determined(np.eye(len(at.x))) & ~at.is_idle
-        is_far = abs(at.x) > _FAR * np.maximum(abs(problem.unknowns.start), 1.0)
-        self.is_in_valley = bool(
-            (is_tangled & (is_far | (not is_exact))).any()
-            and at.rank + at.is_idle.sum() < usual_rank(problem)
-        )
-        self.converged = bool(
-            self.is_settled and not self.is_in_valley and (is_exact or not at.is_idle.any())
-        )
+        self.is_sliding = self._sliding(problem, is_exact)
+        has_effects = is_exact or not at.is_idle.any()
+        self.converged = bool(self.is_settled and has_effects and not self.is_sliding.any())
         pattern = None if is_exact else Pattern(problem, self.residuals)
-        self.is_in_doubt = not self.converged or bool(
-            pattern and (pattern.is_suspect or self._has_faint_term(problem))
-        )
+        self.is_in_doubt = not self.converged or bool(pattern and self._is_suspect(problem, pattern))
         self.has_pattern = bool(pattern and pattern.is_plain)
 
-    def _has_faint_term(self, problem: Problem) -> bool:
-        """A peak or a wave that hardly stands out of the noise may be in the wrong place."""
+    def _sliding(self, problem: Problem, is_exact: bool) -> np.ndarray:
+        """The unknowns that went down a valley until its slope was lost in rounding.
+
+        There, unknowns that the data can usually tell apart act only together.
+        """
+        at, identity = self.at, np.eye(len(self.at.x))
+        is_sliding: np.ndarray = ~at.is_determined(identity) & ~at.is_idle
+        if is_sliding.any() and at.rank + at.is_idle.sum() >= usual_rank(problem):
+            is_sliding[:] = False
+        if is_exact:  # Nothing is lower, so only an unknown that ran far, and could run further, counts.
+            is_loose = (100 * self._noise * lengths(at.spread(identity)) > abs(at.x)) & ~problem.is_linear
+            is_far = abs(at.x) > _FAR * np.maximum(abs(problem.unknowns.start), 1.0)
+            is_sliding = (is_sliding | is_loose) & is_far
+        return is_sliding
+
+    def _is_suspect(self, problem: Problem, pattern: Pattern) -> bool:
+        start = problem.unknowns.start
+        # Precise data shows a slight pattern under any model. That is no reason to doubt good starts.
+        if not pattern.is_visible and (abs(self.at.x - start) <= abs(start) / 2).all():
+            return pattern.is_plain
+        # A peak or a wave that hardly stands out of the noise may be in the wrong place.
         faint = np.flatnonzero(abs(self.at.x) * lengths(self.at.jacobian.T) < _FAINT * self._scatter)
-        return any(position in problem.terms for position in faint)
+        return pattern.is_suspect or any(position in problem.terms for position in faint)
 
     def beats(self, other: Outcome) -> bool:
         """It is lower by more than a standard error, or else no higher and the only one to converge."""
@@ -109,7 +119,7 @@ def best_fit(problem: Problem, local: bool) -> tuple[Outcome, list[str]]:
         second = None if found is None else descend(found, min(patience, 4 * _SHORT_PATIENCE))
     was_cut_short = first and not first.is_settled and patience < _PATIENCE
     if first and was_cut_short and not (second and second.converged and second.beats(first)):
-        first = descend(first.at.x, _PATIENCE)
+        first = descend(first.at.x, _PATIENCE - patience)
     if second and (first is None or second.beats(first)):
         fate = f"led to rss = {first.at.misfit * first.at.misfit:.6g}" if first else "gave no finite value"
         return second, [f"the starts {fate}, and a search found this better fit; --local turns it off"]

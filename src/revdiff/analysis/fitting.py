@@ -93,17 +93,16 @@ def _caveats(problem: Problem, outcome: Outcome, errors: _Errors) -> list[str]:
     notes = [f"{fact}, so the errors are only a guide" for fact in problem.unknowns.at_bounds(at.x)]
     if idle := labels[at.is_idle].tolist():
         notes.append(f"the model does not change with {listing(idle)} here; check it, or start elsewhere")
-    tangled = labels[~errors.is_known & ~at.is_idle].tolist()
-    if outcome.is_in_valley:
+    if sliding := labels[outcome.is_sliding].tolist():
         notes.append(
-            f"{listing(tangled)} slid along a valley with no lowest point in sight; "
+            f"{listing(sliding)} slid along a valley with no lowest point in sight; "
             "the data may call for a simpler model, or give --bounds"
         )
-    elif tangled:
+    elif tangled := labels[~errors.is_known & ~at.is_idle].tolist():
         notes.append(
             f"the data cannot tell {listing(tangled)} apart; hold one fixed by leaving it out of --wrt"
         )
-    if not outcome.is_settled and not outcome.is_in_valley:
+    if not outcome.is_settled and not sliding:
         notes.append("the sum of squares was still falling; try other starting values, or --bounds")
     if outcome.has_pattern:
         notes.append("the residuals follow a pattern and are not noise; check the model with --plot")

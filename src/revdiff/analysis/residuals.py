@@ -31,7 +31,7 @@ class Pattern:
         unit = abs(observed).max() or 1.0
         errors = residuals[rows] * weights / unit
         spread = (observed - np.average(observed, weights=weights**2)) * weights / unit
-        self._is_visible = errors @ errors > _VISIBLE**2 * (spread @ spread)
+        self.is_visible = bool(errors @ errors > _VISIBLE**2 * (spread @ spread))
         # A curve that is no better than a constant has probably missed the data.
         gain = (spread @ spread / (errors @ errors) - 1) * len(rows)
         self.is_suspect = bool(problem.predictors and gain < 5 * len(problem.unknowns.labels))
@@ -44,7 +44,7 @@ class Pattern:
     def _look_along(self, places: Array, errors: Array) -> None:
         for lag in range(1, min(_LAGS + 1, len(errors) // 2)):
             products = errors[lag:] * errors[:-lag]
-            correlation = 2 * products.sum() / (errors[lag:] @ errors[lag:] + errors[:-lag] @ errors[:-lag])
+            correlation = float(2 * products.sum() / (errors[lag:] ** 2 + errors[:-lag] ** 2).sum())
             # In standard deviations of chance, even where the noise is larger on some rows than on others.
             # Replicates often share an error that is no fault of the model, so their pairs do not count.
             apart = products[places[lag:] != places[:-lag]]
@@ -52,9 +52,10 @@ class Pattern:
             if lag == 1:
                 is_smooth = correlation > max(0.6, 2.5 / math.sqrt(1 + len(apart)))
                 # A few rows cannot show a high correlation, but they can lie on a smooth curve.
-                is_smooth |= len(apart) > 6 and np.mean(np.diff(errors, 2) ** 2) < 0.3 * np.mean(errors**2)
+                roughness = float(np.mean(np.diff(errors, 2) ** 2) / np.mean(errors**2))  # 6 for noise.
+                is_smooth |= len(apart) > 6 and roughness < 0.3
                 self.is_suspect |= correlation > 0.4 or (correlation > 0.1 and score > 3)
-                self.is_plain |= (is_smooth and self._is_visible) or (correlation > 0.25 and score > 7)
+                self.is_plain |= (is_smooth and self.is_visible) or (correlation > 0.25 and score > 7)
             self.is_suspect |= abs(correlation) > 0.25 and score > 3
-            self.is_plain |= self._is_visible and abs(correlation) > 0.25 and score > 4
+            self.is_plain |= self.is_visible and abs(correlation) > 0.25 and score > 4
         self.is_suspect |= self.is_plain
