@@ -9,7 +9,7 @@ from importlib import import_module
 from tests.reference import feynman
 
 GROUPS = ["points", "commands", "arrays", "tracing", "lab", "writers", "size"]
-ON_REQUEST = ["gpu", "accuracy"]
+ON_REQUEST = ["gpu", "accuracy", "starts"]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description="Times revdiff beside its peers.")
 parser.add_argument(

@@ -134,6 +134,49 @@ FAMILIES = {
     ),
 }
 
+# These played no part in developing the search.
+FRESH_FAMILIES = {
+    "Planck": Family(
+        "a/(x^5*(exp(b/x) - 1)) + c",
+        lambda u, X, Y: {"b": (b := X * u(0.8, 2)), "a": Y * b**5 / 20, "c": Y * u(0, 0.3)},
+        (0.05, 1),
+    ),
+    "chirp": Family(
+        "a*sin(w*x + r*x^2 + p)",
+        lambda u, X, Y: {"a": Y, "w": u(5, 30) / X, "r": u(5, 40) / X**2, "p": u(-3, 3)},
+    ),
+    "broken line": Family(
+        "c + a*x + b*max(x - k, 0)",
+        lambda u, X, Y: {
+            "c": Y * u(-1, 1),
+            "a": u(-1, 1) * Y / X,
+            "b": u(1, 4) * Y / X,
+            "k": X * u(0.2, 0.8),
+        },
+    ),
+    "Fano": Family(
+        "a*(q + (x - m)/g)^2/(1 + ((x - m)/g)^2) + c",
+        lambda u, X, Y: {
+            "a": Y,
+            "q": u(0.5, 3),
+            "m": X * u(2.3, 2.7),
+            "g": X * u(0.02, 0.08),
+            "c": Y * u(0, 1),
+        },
+        (2, 3),
+    ),
+    "tailing peak": Family(
+        "a*exp((m - x)/t)*erfc((m - x)/s) + c",
+        lambda u, X, Y: {
+            "a": Y,
+            "m": X * u(0.2, 0.5),
+            "t": X * u(0.05, 0.2),
+            "s": X * u(0.02, 0.06),
+            "c": Y * u(0, 0.5),
+        },
+    ),
+}
+
 
 class Curve:
     """`lowest` is the rss at the true minimum, which SciPy finds from the true parameters."""
@@ -157,7 +200,7 @@ class Curve:
         self.lowest = 2 * found.cost * noise**2
 
     def function(self, x, *values):
-        names = {**vars(special), **vars(np), "ln": np.log}
+        names = {**vars(np), "erfc": special.erfc, "max": np.maximum}
         with np.errstate(all="ignore"):
             return eval(self._code, names, {"x": x, **dict(zip(self.truth, values, strict=True))})
 
