@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import revdiff
+from tests.analysis.commands import run
 
 AREA = "area(r=1 ± 0.01): pi*r^2\n"
 
@@ -80,3 +81,20 @@ def test_an_error_is_not_zero_where_the_value_changes(body, sigma):
 )
 def test_leaving_the_domain_gets_a_note(text, culprit):
     assert [note.partition(" ± 2 errors")[0] for note in revdiff.evaluate(text).notes] == [culprit]
+
+
+@pytest.mark.parametrize(
+    ("text", "sigmas"),
+    [
+        ("f(x=0 ± 1): x^2", [math.sqrt(2), 6]),
+        (AREA + "f(x): x*area()", [0, 0.06 * math.pi]),
+        ("f(x, c=[1, 2] ± 0.1): [sum(c)*x, c[0]]", [0, 0.1, 0.3 * math.sqrt(2), 0.1]),
+        ("f(x=0 ± 0.1): x^3", [math.nan, 2.7]),
+    ],
+)
+def test_each_row_of_a_table_follows_the_same_rules(text, sigmas, tmp_path):
+    (tmp_path / "x.csv").write_text("x\n0\n3\n")
+    header, *rows = (line.split(",") for line in run("table", text, tmp_path / "x.csv").out.splitlines())
+    assert_allclose(
+        [float(x) for row in rows for x, name in zip(row, header, strict=True) if "sigma" in name], sigmas
+    )

@@ -88,9 +88,9 @@ class Rowwise:
         positions = {name: position for position, name in enumerate(names)}
         self.varied_positions = [positions[name] for name in self.varied]
         self.varied_nodes = [scalars.parameters[position] for position in self.varied_positions]
-        is_native = work * len(scalars.nodes) * len(self.outputs) > _NATIVE_WORK
+        self.is_native = work * len(scalars.nodes) * len(self.outputs) > _NATIVE_WORK
         self._functions = [
-            CompiledFunction(_one_output(scalars, position, output, names), self.varied, mode, is_native)
+            CompiledFunction(_one_output(scalars, position, output, names), self.varied, mode, self.is_native)
             for position, output in enumerate(self.outputs)
         ]
 

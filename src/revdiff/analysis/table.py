@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,9 +12,15 @@ import polars as pl
 from revdiff.analysis.data import Block, DataFile
 from revdiff.analysis.output import would_run
 from revdiff.analysis.rows import Array, Rows, counted
-from revdiff.analysis.rowwise import Rowwise, blame, element_names, wrt_names
+from revdiff.analysis.rowwise import Rowwise, blame, wrt_names
 from revdiff.calculus.derivatives import Mode
+from revdiff.calculus.spread import has_changed, spread
+from revdiff.chain.masks import both, filled
+from revdiff.chain.nodes import outputs_of
+from revdiff.chain.simplify import SimplifiedChain
+from revdiff.engine.compiled import CompiledFunction
 from revdiff.engine.formula import Formula, Wrt
+from revdiff.engine.models import Model
 from revdiff.engine.notes import Note
 from revdiff.errors import DataError
 
@@ -21,6 +28,21 @@ from revdiff.errors import DataError
 class _Trouble(NamedTuple):
     rows: int
     first: Note
+
+
+def _errors(formula: Formula, columns: list[str], is_native: bool) -> CompiledFunction:
+    """A function of one row. It is NaN where the value changes though it has no slope or curvature."""
+    uncertain, m = formula.uncertain_chain(columns), SimplifiedChain(guards_digits=True)
+    cells, nodes = [m.add_parameter((), name) for name in columns], uncertain.parameters[len(columns) :]
+    sigmas = [filled(m, m.constant(formula.sigmas[node.name]), node.shape) for node in nodes]
+    centre, *probes = ([*cells, *(m.mul(step, sigma) for sigma in sigmas)] for step in (0.0, -2.0, 2.0))
+    (value,) = outputs_of(uncertain, m, centre)
+    sigma = spread(uncertain, m, centre, sigmas).sigma(m) if nodes else 0.0
+    for probe in probes:
+        changes = has_changed(m, value, *outputs_of(uncertain, m, probe))
+        sigma = m.select(both(m, m.is_equal(sigma, 0.0), changes), math.nan, sigma)
+    m.finish([filled(m, sigma, uncertain.outputs[0].shape)])
+    return CompiledFunction(Model("sigma", columns, {}, lambda shapes: m), [], native=is_native)
 
 
 class Table:
@@ -33,14 +55,14 @@ class Table:
         self.rows_written = 0
         self.titles: list[str] = []  # Known once the first block is.
 
-    def _name_columns(self, function: Rowwise, shown: int) -> None:
+    def _name_columns(self, function: Rowwise) -> None:
         data = self._data
         bound = {position: name for name, position in data.positions.items()}
         titles = [title or bound.get(position, "") for position, title in enumerate(data.titles)]
         results = [
             title
             for output in function.outputs
-            for title in [output, *(f"d{output}/d{name}" for name in function.varied[:shown])]
+            for title in [output, *(f"d{output}/d{name}" for name in function.varied)]
             + [f"sigma({output})"] * bool(self._formula.sigmas)
         ]
         if clash := next((title for title in results if title in titles), None):
@@ -49,33 +71,23 @@ class Table:
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         formula, data = self._formula, self._data
-        wrt = list(dict.fromkeys([*self._wrt, *formula.sigmas]))
-        function = None
+        function = errors = None
         for block in data.blocks():
             if function is None:
                 blocks_expected = max(1, data.size // max(data.done, block.rows.size))
                 function = Rowwise(
-                    formula, data.positions, wrt, block.rows.size * blocks_expected, self._mode
+                    formula, data.positions, self._wrt, block.rows.size * blocks_expected, self._mode
                 )
-                shown = sum(len(function.elements[name]) for name in self._wrt)
-                self._name_columns(function, shown)
-            results = []
-            for rows in function(block.rows.columns):
-                results += [*rows[: 1 + shown], *([self._sigma(function, rows)] if formula.sigmas else [])]
+                errors = (
+                    _errors(formula, list(data.positions), function.is_native) if formula.sigmas else None
+                )
+                self._name_columns(function)
+            results = list(function(block.rows.columns))
+            if errors:
+                sigmas = errors.map(*block.rows.columns.values())[0].reshape(block.rows.size, -1).T
+                results = [np.vstack(pair) for pair in zip(results, sigmas, strict=True)]
             self.rows_written += block.rows.size
-            yield self._joined(block, results)
-
-    def _sigma(self, function: Rowwise, rows: Array) -> Array:
-        partials = dict(zip(function.varied, rows[1:], strict=True))
-        total: Array = np.zeros_like(rows[0])
-        for name, sigma in self._formula.sigmas.items():
-            shape = () if name in self._data.positions else np.shape(self._formula.point[name])
-            for element, size in zip(
-                element_names(name, shape), np.broadcast_to(sigma, shape).flat, strict=True
-            ):
-                if size:
-                    total = np.hypot(total, size * partials[element])
-        return total
+            yield self._joined(block, [row for rows in results for row in rows])
 
     def _joined(self, block: Block, results: list[Array]) -> pl.DataFrame:
         gaps, is_finite = block.rows.has_gap(), np.isfinite(results[0])

@@ -62,6 +62,11 @@ def spread(chain: Chain, m: Algebra, inputs: Sequence[Value], sigmas: Sequence[V
     return Spread(first, second, is_curved, parts)
 
 
+def has_changed(m: Algebra, value: Value, moved: Value) -> Mask:
+    """By more than rounding."""
+    return m.is_less(m.mul(1e-12, m.abs(value)), m.abs(m.sub(moved, value)))
+
+
 def _length(m: Algebra, parts: Sequence[Value]) -> Value:
     total = parts[0]
     for part in parts[1:]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from random import Random
 from typing import NamedTuple
 
-from revdiff.calculus.spread import shaped, spread, steps_in
+from revdiff.calculus.spread import has_changed, shaped, spread, steps_in
 from revdiff.chain.algebra import Algebra
 from revdiff.chain.masks import both, filled
 from revdiff.chain.nodes import Chain, outputs_of
@@ -18,7 +18,6 @@ from revdiff.interpret.blame import is_not_finite
 from revdiff.interpret.run import anywhere, interpreter
 
 _MOST_PROBED = 20
-_ROUNDING = 1e-12
 _SAMPLED_STEPS, _FEWEST_SAMPLES, _MOST_SAMPLES = 400_000, 20, 4000
 
 
@@ -45,7 +44,7 @@ def uncertainty(formula: Formula) -> Uncertainty:
         for label, moved in _probes(chain, m, errors):
             if anywhere(is_not_finite(m, moved)):
                 notes.append(f"{label} ± 2 errors leaves the domain of {name}, so its error is only a guide")
-            changes |= anywhere(both(m, is_flat, m.is_less(_ROUNDING * m.abs(value), m.abs(moved - value))))
+            changes |= anywhere(both(m, is_flat, has_changed(m, value, moved)))
         shares = {
             node.name: m.select(is_flat, 0.0, m.pow(m.div(part, sigma), 2.0))
             for node, part in zip(chain.parameters, parts, strict=True)
