@@ -76,11 +76,11 @@ class Careful(Engine):
     """The host, with masks from the start: the code that otherwise runs only after a NaN, and on a GPU."""
 
     def call(self, method, *arguments):
-        with mock.patch.object(Request, "chain", _careful_chain):
+        with mock.patch.object(Request, "program", _careful_chain):
             return method(*arguments)
 
 
-def _careful_chain(request, careful, chain=Request.chain):
+def _careful_chain(request, careful, chain=Request.program):
     return chain(request, True)
 
 

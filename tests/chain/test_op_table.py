@@ -72,7 +72,7 @@ SPECIAL_POINTS = [
 def derivatives(op, modes):
     """A chain for every partial up to third order, and the arguments that each output is a partial in."""
     chain, count = Chain(), len(op.partials)
-    chain.finish([chain[op](*(chain.add_parameter() for _ in range(count)), *[2] * op.settings)])
+    chain.finish([chain[op](*(chain.add_parameter() for _ in range(count)), *[2] * len(op.settings))])
     labels = [()]
     for mode in modes:
         chain = gradient_chain(chain, range(count), mode=mode)
@@ -101,7 +101,7 @@ def natively(chain, point):
 
 def check(op, point, runs=(on_floats, on_numpy)):
     def meaning(*arguments):
-        return MEANINGS[op.name](*arguments, *[2] * op.settings)
+        return MEANINGS[op.name](*arguments, *[2] * len(op.settings))
 
     expected = {
         label: oracles.derivative(meaning, point, *label)

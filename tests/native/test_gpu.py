@@ -47,7 +47,7 @@ def listing(target, text, *inputs, wrt=None, mapped=False):
         )
     else:
         request = f._subject._request("value_and_grad", inputs)
-        array_program(processor, list(map(layout_of, inputs)), request.chain(True), request.structure, None)
+        array_program(processor, list(map(layout_of, inputs)), *request.program(True), None)
     return processor
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from revdiff.analysis.rows import Array
 from revdiff.analysis.rowwise import has_kinks
 from revdiff.analysis.unknowns import Unknowns
+from revdiff.calculus.programs import hessian_matrix
 from revdiff.engine.compiled import CompiledFunction
 from revdiff.engine.formula import Formula
 from revdiff.engine.models import formula_model
@@ -66,10 +67,10 @@ class Landscape:
 
     def hessian(self, x: Array) -> Array:
         self._evaluations_left -= len(x)
-        rows, sizes = self._function.hessian(**self.unknowns.point(x)), self.unknowns.sizes
-        return np.block(
-            [[np.reshape(rows[i][j], (m, n)) for j, n in enumerate(sizes)] for i, m in enumerate(sizes)]
+        blocks: Array = hessian_matrix(
+            self._function.hessian(**self.unknowns.point(x)), (), self.unknowns.sizes
         )
+        return blocks
 
     def free(self, x: Array) -> np.ndarray:
         """The unknowns that are not pressed against a bound."""

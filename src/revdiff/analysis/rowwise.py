@@ -8,10 +8,13 @@ from copy import copy
 import numpy as np
 
 from revdiff.analysis.rows import Array
-from revdiff.calculus.derivatives import Mode, element_keys, with_same_parameters
-from revdiff.chain.nodes import Chain, outputs_of
+from revdiff.calculus.derivatives import Mode, element_keys
+from revdiff.chain import ops
+from revdiff.chain.lowering import replayed
+from revdiff.chain.nodes import Chain
 from revdiff.chain.op import Value
 from revdiff.chain.shapes import shape_of
+from revdiff.chain.simplify import SimplifiedChain
 from revdiff.chain.unroll import unrolled
 from revdiff.engine.compiled import CompiledFunction
 from revdiff.engine.evaluation import evaluate_formula
@@ -72,7 +75,7 @@ class Rowwise:
         }
         written = build(formula.definition, list(shapes.values()))
         for node in written.nodes:
-            if node.op.name == "reduced_scalar":  # On one row mean(x) is just x, which nobody means.
+            if node.op is ops.REDUCED_SCALAR:  # On one row mean(x) is just x, which nobody means.
                 raise FormulaError(
                     "this needs a whole column, but the formula sees one row at a time", node.span
                 )
@@ -124,6 +127,9 @@ class Rowwise:
 
 
 def _one_output(scalars: Chain, position: int, name: str, parameters: Sequence[str]) -> Model:
-    m, inputs = with_same_parameters(scalars)
-    chain = scalars if len(scalars.outputs) == 1 else m.finish([outputs_of(scalars, m, inputs)[position]])
+    chain = (
+        replayed(scalars, SimplifiedChain(), slice(position, position + 1))
+        if scalars.outputs[1:]
+        else scalars
+    )
     return Model(name, parameters, {}, lambda shapes: chain)

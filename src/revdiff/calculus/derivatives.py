@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import product
-from math import nan, prod
+from math import isfinite, nan, prod
 from typing import Literal, TypeAlias
 
 from revdiff.calculus.linearization import Linearization
@@ -63,6 +63,14 @@ def pushforward(at: Linearization, seeds: Sequence[Seed]) -> list[Value]:
         _finished(m, tangents.get(node), node.shape, at.careful and m.is_nan(at.values[node.number]))
         for node in at.chain.outputs
     ]
+
+
+def masked_if_needed(sweep: Callable[[bool], list[Value]], values: Sequence[Value] = ()) -> list[Value]:
+    """Masks change nothing while all is finite, so `sweep(careful=False)` goes first, on numbers."""
+    found, total = sweep(False), 0.0
+    for x in (*found, *values):  # A square that overflows only costs a second sweep.
+        total += (flat := x.ravel()).dot(flat) if shape_of(x) else x
+    return found if isfinite(total) else sweep(True)
 
 
 def vector_seeds(nodes: Sequence[Node], vectors: Sequence[Value]) -> list[Seed]:

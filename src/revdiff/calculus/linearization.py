@@ -3,13 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
+from revdiff.chain import ops
 from revdiff.chain.algebra import Algebra
 from revdiff.chain.masks import both, either, negated
 from revdiff.chain.nodes import Chain, Node
-from revdiff.chain.op import ArrayOp, Elementwise, Mask, Value
+from revdiff.chain.op import RESULT, Elementwise, JointOp, Mask, Value
 from revdiff.chain.shapes import Key
-from revdiff.chain.steps import Path, Place, Scale, Site, broadcasting, scattered_mask
+from revdiff.chain.steps import Flow, Path, Place, Scale, Site, broadcasting, scattered_mask
+
+
+def site_of(m: Algebra, node: Any, operands: Sequence[Value], varies: Sequence[Mask] | None) -> Site:
+    return Site(m, operands[: len(node.args)], operands[len(node.args)], node.settings, varies)
+
+
+def paths_of(
+    m: Algebra, node: Any, operands: Sequence[Value], moving: Sequence[int], varies: Sequence[Mask] | None
+) -> list[tuple[Any, Path]]:
+    """The node's derivative: the sum, over these pairs, of the argument's carried along the path."""
+    op, args = node.op, node.args
+    if not isinstance(op, Elementwise):
+        site = site_of(m, node, operands, varies)
+        return [(args[i], path) for i in moving for path in op.paths(site, i)]
+    chosen = op.chooses(m, *operands) if op.chooses else None
+    paths: list[tuple[Any, Path]] = []
+    for position, partial in zip(moving, op.partials_at(m, operands, moving), strict=True):
+        arg, scale = args[position], Scale(partial, chosen[position] if chosen else True)
+        paths.append(
+            (arg, (scale,) if arg.shape == node.shape else (broadcasting(arg.shape, node.shape), scale))
+        )
+    return paths
 
 
 class Linearization:
@@ -48,35 +72,31 @@ class Linearization:
         values = self.values
         return [*[values[arg.number] for arg in node.args], values[node.number], *node.settings]
 
-    def paths(self, node: Node) -> list[tuple[Node, Path]]:
-        """The node's derivative: the sum, over these pairs, of the argument's carried along the path."""
-        op, positions = node.op, self.moving[node.number]
-        if not positions:
-            return []
-        if not isinstance(op, Elementwise):
-            return self._array_paths(node)
-        operands = self.operands(node)
-        chosen = op.chooses(self.m, *operands) if op.chooses else None
-        paths: list[tuple[Node, Path]] = []
-        for position, partial in zip(positions, op.partials_at(self.m, operands, positions), strict=True):
-            arg, scale = node.args[position], Scale(partial, chosen[position] if chosen else True)
-            paths.append(
-                (arg, (scale,) if arg.shape == node.shape else (broadcasting(arg.shape, node.shape), scale))
-            )
-        return paths
+    def variation(self, node: Node) -> list[Mask] | None:
+        """Where each argument varies, if masks are kept."""
+        return [self.varies[arg.number] for arg in node.args] if self.careful else None
 
-    def _array_paths(self, node: Node) -> list[tuple[Node, Path]]:
-        op, args = node.op, node.args
-        assert isinstance(op, ArrayOp)
-        varies = [self.varies[arg.number] for arg in args] if self.careful else None
-        site = Site(
-            self.m, [self.values[arg.number] for arg in args], self.values[node.number], node.settings, varies
-        )
-        return [(args[i], path) for i in self.moving[node.number] for path in op.paths(site, i)]
+    def site(self, node: Node) -> Site:
+        return site_of(self.m, node, self.operands(node), self.variation(node))
+
+    def paths(self, node: Node) -> list[tuple[Node, Path]]:
+        moving = self.moving[node.number]
+        return paths_of(self.m, node, self.operands(node), moving, self.variation(node)) if moving else []
+
+    def unless_pinned(self, node: Node, flow: Flow | None) -> Flow | None:
+        """The flow, live only where the node is not pinned; None if that is nowhere."""
+        if flow is None or (unpinned := self.unpinned[node.number]) is True:
+            return flow
+        return None if (live := both(self.m, flow[1], unpinned)) is False else (flow[0], live)
 
     def _where_varying(self, node: Node) -> Mask:
         """Where a varying argument was chosen, and no fixed one pins the result."""
         m, op = self.m, node.op
+        if isinstance(op, JointOp):
+            return tuple(op.varying(self.site(node), self.moving[node.number]))
+        if op is RESULT:
+            results = self.varies[node.args[0].number]
+            return results is True or results[node.setting("position")]
         if not isinstance(op, Elementwise):
             return self._where_reached(node)
         varies = [self.varies[arg.number] for arg in node.args]
@@ -96,7 +116,7 @@ class Linearization:
         m = self.m
         result: Mask = False
         blocks: list[tuple[Key, Mask]] = []
-        for arg, path in self._array_paths(node):
+        for arg, path in self.paths(node):
             live = self.varies[arg.number]
             for step in path:
                 if isinstance(step, Place):
@@ -105,6 +125,6 @@ class Linearization:
                 else:
                     live = step.reach(m, live)
             result = either(m, result, live)
-        if node.op.name == "join" and sum(live is True for _, live in blocks) == len(node.args):
+        if node.op is ops.JOIN and sum(live is True for _, live in blocks) == len(node.args):
             return True
         return scattered_mask(m, blocks, node.shape) if blocks else result

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
 
-from revdiff.calculus.linearization import Linearization
+from revdiff.calculus.linearization import Linearization, paths_of, site_of
 from revdiff.calculus.totals import Totals
+from revdiff.chain.algebra import Algebra
 from revdiff.chain.nodes import Node
+from revdiff.chain.op import RESULT, Elementwise, JointOp, Mask, Value
 from revdiff.chain.steps import Flow, Path
 
 # Where a sweep starts: a flow, and the path that takes it into a node.
@@ -20,25 +22,60 @@ def reverse_sweep(at: Linearization, seeds: Iterable[Seed]) -> Iterator[tuple[No
     A node comes before all that use it, so by the time the sweep reaches it, each of them has added its
     contribution and the adjoint is complete. It is then handed back along the node's own paths.
     """
-    adjoints = Totals(at, seeds)
+    adjoints = Totals(at.m, at.careful, seeds)
     for node in reversed(at.chain.nodes):
-        adjoint = adjoints.take(node)
-        if adjoint is not None:
-            yield node, adjoint
-            for argument, path in at.paths(node):
-                adjoints.add(argument, adjoint, [step.transposed() for step in reversed(path)])
+        if (adjoint := at.unless_pinned(node, adjoints.take(node))) is not None:
+            if not isinstance(node.op, JointOp):
+                yield node, adjoint
+            if moving := at.moving[node.number]:
+                pull_back(at.m, node, at.operands(node), moving, at.variation(node), adjoint, adjoints)
+
+
+def pull_back(
+    m: Algebra,
+    node: Any,
+    operands: Sequence[Value],
+    moving: Sequence[int],
+    varies: Sequence[Mask] | None,
+    adjoint: Any,
+    adjoints: Totals,
+) -> None:
+    """Hands the adjoint of a node, or of a traced record, to its arguments at the `moving` positions."""
+    op, args = node.op, node.args
+    if isinstance(op, Elementwise) and not op.chooses:  # The usual path is one factor, so none is built.
+        value, live = adjoint
+        for position, slope in zip(moving, op.partials_at(m, operands, moving), strict=False):
+            share = value if type(slope) is float and slope == 1.0 else value * slope
+            adjoints.add_broadcast(args[position], (share, live), node.shape)
+    elif op is RESULT:
+        adjoints.add_result(args[0], node.setting("position"), adjoint)
+    elif isinstance(op, JointOp):
+        for position, flow in op.vjp(site_of(m, node, operands, varies), moving, adjoint).items():
+            adjoints.add(args[position], flow)
+    else:
+        for argument, path in paths_of(m, node, operands, moving, varies):
+            adjoints.add(argument, adjoint, [step.transposed() for step in reversed(path)])
 
 
 def forward_sweep(at: Linearization, seeds: Iterable[Seed]) -> dict[Node, Flow]:
     """The tangent of each node that depends on the seeds."""
-    totals = Totals(at, seeds)
+    totals = Totals(at.m, at.careful, seeds)
     tangents: dict[Node, Flow] = {}
     for node in at.chain.nodes:
-        if not tangents.keys().isdisjoint(node.args):
+        if isinstance(node.op, JointOp):
+            if given := {
+                i: tangents[node.args[i]] for i in at.moving[node.number] if node.args[i] in tangents
+            }:
+                for position, flow in node.op.jvp(at.site(node), given).items():
+                    totals.add_result(node, position, flow)
+            continue
+        if node.op is RESULT:
+            if passed := totals.take_result(node.args[0], node.setting("position")):
+                totals.add(node, passed)
+        elif not tangents.keys().isdisjoint(node.args):
             for argument, path in at.paths(node):
                 if argument in tangents:
                     totals.add(node, tangents[argument], path)
-        tangent = totals.take(node)
-        if tangent is not None:
+        if (tangent := at.unless_pinned(node, totals.take(node))) is not None:
             tangents[node] = tangent
     return tangents

@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
-from revdiff.calculus.linearization import Linearization
-from revdiff.chain.masks import both, either
-from revdiff.chain.nodes import Node
-from revdiff.chain.shapes import Key
-from revdiff.chain.steps import Flow, Path, Place, scattered_mask, settled
+from revdiff.chain.algebra import Algebra
+from revdiff.chain.masks import either
+from revdiff.chain.shapes import Key, Shape
+from revdiff.chain.steps import Flow, Path, Place, broadcasting, scattered_mask, settled
 
 
 class Totals:
-    def __init__(self, at: Linearization, seeds: Iterable[tuple[Node, Flow, Path]]) -> None:
-        self._m = at.m
-        self._careful = at.careful
-        self._unpinned = at.unpinned
-        self._sums: dict[Node, Flow] = {}
-        self._blocks: dict[Node, list[tuple[Key, Flow]]] = {}
+    """A node here is anything with a shape. The total of one with several results is a dict of flows."""
+
+    def __init__(self, m: Algebra, careful: bool, seeds: Iterable[tuple[Any, Flow, Path]]) -> None:
+        self._m = m
+        self._careful = careful
+        self._sums: dict[Any, Any] = {}
+        self._blocks: dict[Any, list[tuple[Key, Flow]]] = {}
         for seed in seeds:
             self.add(*seed)
 
-    def add(self, node: Node, flow: Flow, path: Path = ()) -> None:
+    def add(self, node: Any, flow: Flow, path: Path = ()) -> None:
         """Carries a flow along a path, and adds what arrives to the node's total."""
         m = self._m
         for step in path:
@@ -40,18 +41,23 @@ class Totals:
         else:
             self._sums[node] = settled(m, earlier) + settled(m, flow), either(m, earlier[1], flow[1])
 
-    def take(self, node: Node) -> Flow | None:
-        """The node's total, live only where the node is not pinned; None if that is nowhere."""
-        m = self._m
+    def add_broadcast(self, node: Any, flow: Flow, shape: Shape) -> None:
+        """The flow has this shape, to which the node was broadcast."""
+        self.add(node, flow, () if node.shape == shape else (broadcasting(node.shape, shape).transposed(),))
+
+    def add_result(self, node: Any, position: int, flow: Flow) -> None:
+        self._sums.setdefault(node, {})[position] = flow
+
+    def take_result(self, node: Any, position: int) -> Any:
+        return self._sums.get(node, {}).get(position)
+
+    def take(self, node: Any) -> Any:
+        """The node's total, or None if nothing arrived."""
         if node in self._blocks:
-            blocks = self._blocks.pop(node)
+            m, blocks = self._m, self._blocks.pop(node)
             whole = m.scatter(
                 *(settled(m, flow) for _, flow in blocks), tuple(key for key, _ in blocks), node.shape
             )
             masks = [(key, flow[1]) for key, flow in blocks]
             self.add(node, (whole, scattered_mask(m, masks, node.shape) if self._careful else True))
-        total, unpinned = self._sums.pop(node, None), self._unpinned[node.number]
-        if total is None or unpinned is True:
-            return total
-        live = both(m, total[1], unpinned)
-        return None if live is False else (total[0], live)
+        return self._sums.pop(node, None)

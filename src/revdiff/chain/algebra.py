@@ -8,11 +8,23 @@ raise where IEEE arithmetic gives NaN or infinity.
 from __future__ import annotations
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 from revdiff.chain.op import OPS, Op, Rule, Value
 
+if TYPE_CHECKING:
+    from revdiff.chain.signatures import Operations
+else:
 
-class Algebra(dict[Op, Rule]):
+    class Operations:
+        def __getattr__(self, name):
+            if name not in OPS:
+                raise AttributeError(name)
+            setattr(self, name, function := self[OPS[name]])
+            return function
+
+
+class Algebra(dict[Op, Rule], Operations):
     """`m[op]` and `m.name` are the function that applies an operation."""
 
     # Whether rules take the long way round to keep every digit. A formula for people to read does not.
@@ -32,13 +44,6 @@ class Algebra(dict[Op, Rule]):
         function = self.bind(op)
         if op.name in OPS:  # A user's own operation is made anew for each call, and must not be kept.
             self[op] = function
-        return function
-
-    def __getattr__(self, name: str) -> Rule:
-        if name not in OPS:
-            raise AttributeError(name)
-        function = self[OPS[name]]
-        setattr(self, name, function)
         return function
 
 

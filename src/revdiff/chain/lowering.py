@@ -7,27 +7,31 @@ from typing import Any
 
 from revdiff.chain.masks import filled
 from revdiff.chain.nodes import Chain, Node, outputs_of
-from revdiff.chain.op import Op, Value
+from revdiff.chain.op import Elementwise, Op, Value
 from revdiff.chain.shapes import shape_of
 from revdiff.chain.simplify import SimplifiedChain
 
 
 class LoweredChain(SimplifiedChain):
-    """Applies an operation by its definition, if it has one and is not among those `kept`."""
+    """Applies an operation by its definition unless it is `kept`, or by its expansion if `expanded`."""
 
-    def __init__(self, kept: Collection[str] = ()) -> None:
+    def __init__(self, kept: Collection[str] = (), expanded: Collection[str] = ()) -> None:
         super().__init__()
-        self._kept = kept
+        self._kept, self._expanded = kept, expanded
 
     def apply(self, op: Op, arguments: Sequence[Value], settings: tuple[Any, ...]) -> Value:
-        is_constant = not any(isinstance(argument, Node) for argument in arguments)
-        if op.definition is None or op.name in self._kept or is_constant:
+        written = (
+            op.expansion if op.name in self._expanded else None if op.name in self._kept else op.definition
+        )
+        if written is None or (
+            isinstance(op, Elementwise) and op.definition and Node not in map(type, arguments)
+        ):
             return super().apply(op, arguments, settings)
         shape = op.shape([shape_of(argument) for argument in arguments], settings)
-        return filled(self, op.definition(self, *arguments, *settings), shape)
+        return filled(self, written(self, *arguments, *settings), shape)
 
 
-def replayed(chain: Chain, new: Chain) -> Chain:
+def replayed(chain: Chain, new: Chain, outputs: slice = slice(None)) -> Chain:
     """The same computation, as the kind of chain that `new` is would write it."""
     inputs = [new.add_parameter(parameter.shape, parameter.name) for parameter in chain.parameters]
-    return new.finish(outputs_of(chain, new, inputs))
+    return new.finish(outputs_of(chain, new, inputs)[outputs])

@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from revdiff.chain.algebra import Algebra, Operators
-from revdiff.chain.op import CONSTANT, PARAMETER, Op, Rule, Value
+from revdiff.chain.op import CONSTANT, PARAMETER, RESULT, Op, Rule, Value
 from revdiff.chain.shapes import Shape, shape_of
 from revdiff.errors import Error, Span
 
 
-class Node(Operators):
-    __slots__ = ("algebra", "args", "name", "number", "op", "settings", "shape", "span")
+class Use:
+    """One use of an operation: a node of a chain, or a record of a trace."""
+
+    __slots__ = ("args", "number", "op", "settings", "shape")
+    op: Op
+    settings: tuple[Any, ...]
+
+    def setting(self, name: str) -> Any:
+        return self.settings[self.op.settings.index(name)]
+
+
+class Node(Use, Operators):
+    __slots__ = ("algebra", "name", "span")
 
     def __init__(
         self, chain: Chain, op: Op, args: Sequence[Node], settings: tuple[Any, ...], shape: Shape
@@ -43,7 +54,7 @@ class Chain(Algebra):
         return f"<chain of {len(self.nodes)} nodes>"
 
     def bind(self, op: Op) -> Rule:
-        apply, count = self.apply, op.settings
+        apply, count = self.apply, len(op.settings)
         if count:
             return lambda *operands: apply(op, operands[:-count], operands[-count:])
         return lambda *arguments: apply(op, arguments, ())
@@ -51,6 +62,8 @@ class Chain(Algebra):
     def apply(self, op: Op, arguments: Sequence[Value], settings: tuple[Any, ...]) -> Value:
         if op is CONSTANT:
             return self.node_for(settings[0])
+        if op is RESULT and type(arguments[0]) is tuple:  # The operation was written out.
+            return arguments[0][settings[0]]
         args = [self.node_for(argument) for argument in arguments]
         return self.append(op, args, settings, op.shape([arg.shape for arg in args], settings))
 
@@ -84,21 +97,6 @@ class Chain(Algebra):
     @property
     def is_scalar(self) -> bool:
         return not any(node.shape for node in self.nodes)
-
-
-def _by_bits(setting: Any) -> Any:
-    if isinstance(setting, float):
-        return setting.hex()
-    return (setting.shape, setting.tobytes()) if shape_of(setting) else setting
-
-
-def fingerprint(chain: Chain) -> Hashable:
-    """Equal for chains that are written alike."""
-    nodes = tuple(
-        (node.op.name, node.shape, *map(_by_bits, node.settings), *[arg.number for arg in node.args])
-        for node in chain.nodes
-    )
-    return nodes, tuple(output.number for output in chain.outputs)
 
 
 def forward_pass(chain: Chain, m: Algebra, inputs: Sequence[Value]) -> list[Value]:

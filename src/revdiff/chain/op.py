@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from revdiff.chain.shapes import Shape, broadcast_shapes
+from revdiff.chain.shapes import Shape, broadcast_shapes, shape_of
 
 if TYPE_CHECKING:
     from revdiff.chain.algebra import Algebra
-    from revdiff.chain.steps import Path, Site
+    from revdiff.chain.steps import Flow, Path, Site
 
 # A float, an array, a chain node or a traced value: whatever the algebra in use works on.
 Value: TypeAlias = Any
@@ -25,7 +25,8 @@ class Op:
     """An operation. It is called with its arguments, then its `settings`: fixed facts such as an axis.
 
     It is evaluated by `floats` and `numpy`, or else by `definition`, which composes it from other
-    operations for every back end at once. A definition is never differentiated: rules are.
+    operations for every back end at once. An `expansion` does that too, but at a cost, so only a back end
+    with no better way takes it. Neither is ever differentiated: rules are. Its class is its kind.
     """
 
     gives_mask = False
@@ -34,20 +35,22 @@ class Op:
         self,
         name: str,
         *,
-        settings: int = 0,
+        settings: Sequence[str] = (),
         floats: Rule | None = None,
         numpy: str | Rule | None = None,
         definition: Rule | None = None,
+        expansion: Rule | None = None,
         kink: Rule | None = None,
         even_series: Sequence[float] = (),
         odd_series: Sequence[float] = (),
         symbol: str = "",
     ) -> None:
         self.name = name
-        self.settings = settings
+        self.settings = settings  # Their names.
         self.floats = floats
         self.numpy = numpy  # The name of a ufunc, or a function that takes the numpy module first.
         self.definition = definition
+        self.expansion = expansion
         self.kink = kink  # (m, *arguments, result, *settings) -> where there is no single slope
         # Of an even or an odd function: the first four coefficients of its Taylor series at 0 that are not 0.
         self.even_series, self.odd_series = even_series, odd_series
@@ -57,7 +60,7 @@ class Op:
         return f"<op {self.name}>"
 
     def shape(self, shapes: Sequence[Shape], settings: tuple[Any, ...]) -> Shape:
-        raise NotImplementedError
+        return ()
 
     def has_slope(self, position: int) -> bool:
         """Whether the result can change smoothly with this argument."""
@@ -65,7 +68,7 @@ class Op:
 
 
 class Leaf(Op):
-    """A parameter or a constant: a node with no arguments."""
+    """A parameter, a constant or a length: a node with no arguments."""
 
 
 class Elementwise(Op):
@@ -134,6 +137,49 @@ class ArrayOp(Op):
         return self._smooth_arguments is None or position < self._smooth_arguments
 
 
+class View(ArrayOp):
+    """Each element of the result is one of the argument's, at an index that shapes alone decide."""
+
+
+class Assembly(ArrayOp):
+    """An array made of blocks, each of which is an argument."""
+
+
+class Reduction(ArrayOp):
+    """Combines the elements along some axes by the operation named `combine`, starting from `identity`."""
+
+    def __init__(self, *entry: Any, combine: str, identity: float, **evaluation: Any) -> None:
+        super().__init__(*entry, **evaluation)
+        self.combine, self.identity = combine, identity
+
+
+class JointOp(Op):
+    """An operation with several results. Its value is a tuple, from which `RESULT` picks each.
+
+    Its rules take the flows of all arguments or results at once, in dicts by position.
+    """
+
+    def has_slope(self, position: int) -> bool:
+        return True
+
+    def shapes(self, shapes: Sequence[Shape], settings: tuple[Any, ...]) -> Sequence[Shape]:
+        raise NotImplementedError
+
+    def results(self, site: Site) -> list[Value]:
+        found = self.shapes(list(map(shape_of, site.args)), site.settings)
+        return [site.m.result(site.result, position, shape) for position, shape in enumerate(found)]
+
+    def jvp(self, site: Site, tangents: dict[int, Flow]) -> dict[int, Flow]:
+        raise NotImplementedError
+
+    def vjp(self, site: Site, moving: Sequence[int], adjoints: dict[int, Flow]) -> dict[int, Flow]:
+        raise NotImplementedError
+
+    def varying(self, site: Site, moving: Sequence[int]) -> Sequence[Mask]:
+        """Where each result varies."""
+        raise NotImplementedError
+
+
 class Builtin:
     """A function of the language. `build(m, *arguments)` applies it in any algebra.
 
@@ -190,4 +236,14 @@ def elementwise(
 
 
 PARAMETER = register(Leaf("parameter"))
-CONSTANT = register(Leaf("constant", settings=1, floats=lambda value: value, numpy=lambda np, value: value))
+CONSTANT = register(Leaf("constant", settings=["value"], floats=lambda x: x, numpy=lambda np, x: x))
+RESULT = register(
+    ArrayOp(
+        "result",
+        lambda results, position, shape: shape,
+        lambda site, _: [],
+        settings=["position", "shape"],
+        floats=lambda results, position, shape: results[position],
+        numpy=lambda np, results, position, shape: results[position],
+    )
+)

@@ -8,7 +8,7 @@ from typing import Any
 from revdiff.chain.algebra import FLOATS
 from revdiff.chain.masks import filled
 from revdiff.chain.nodes import Chain, Node
-from revdiff.chain.op import CONSTANT, OPS, Elementwise, Op, Value
+from revdiff.chain.op import CONSTANT, OPS, RESULT, Elementwise, Op, Value
 from revdiff.chain.shapes import Key, Shape, as_slices, key_shape, shape_of
 
 
@@ -34,6 +34,8 @@ class SimplifiedChain(Chain):
     def apply(self, op: Op, arguments: Sequence[Value], settings: tuple[Any, ...]) -> Value:
         if op is CONSTANT:
             return self.node_for(settings[0]) if shape_of(settings[0]) else settings[0]
+        if op is RESULT and type(arguments[0]) is tuple:
+            return super().apply(op, arguments, settings)
         shape = op.shape([shape_of(argument) for argument in arguments], settings)
         if isinstance(op, Elementwise):
             if shape and any(_is(argument, "broadcast") for argument in arguments):
@@ -62,7 +64,7 @@ def _is(x: Value, name: str) -> bool:
 
 def plain(x: Value) -> Value:
     """A float for a scalar constant; anything else as it is."""
-    return x.settings[0] if _is(x, "constant") and not x.shape else x
+    return x.setting("value") if isinstance(x, Node) and x.op is CONSTANT and not x.shape else x
 
 
 def _equals(x: Value, number: float) -> bool:
@@ -119,7 +121,9 @@ def _transpose(m: Chain, x: Value, order: tuple[int, ...]) -> Value | None:
     if order == tuple(range(len(order))):
         return x
     return (
-        m.transpose(x.args[0], tuple(x.settings[0][axis] for axis in order)) if _is(x, "transpose") else None
+        m.transpose(x.args[0], tuple(x.setting("order")[axis] for axis in order))
+        if _is(x, "transpose")
+        else None
     )
 
 
@@ -127,8 +131,13 @@ def _index(m: Chain, x: Value, key: Key) -> Value | None:
     if _is(x, "broadcast") and not x.args[0].shape:
         return x.args[0]
     if _is(x, "constant") and not key_shape(key):
-        return float(x.settings[0][as_slices(key)])
-    if _is(x, "join") and isinstance(key[0], int) and key[0] < len(x.args) and x.settings[0][key[0]] == key:
+        return float(x.setting("value")[as_slices(key)])
+    if (
+        _is(x, "join")
+        and isinstance(key[0], int)
+        and key[0] < len(x.args)
+        and x.setting("keys")[key[0]] == key
+    ):
         return x.args[key[0]]
     return None
 
@@ -141,7 +150,7 @@ def _join(m: Chain, *operands: Any) -> Value | None:
 
     evaluate: Any = OPS["join"].numpy
     return m.node_for(
-        evaluate(np, *(x if isinstance(x, float) else x.settings[0] for x in parts), keys, shape)
+        evaluate(np, *(x if isinstance(x, float) else x.setting("value") for x in parts), keys, shape)
     )
 
 

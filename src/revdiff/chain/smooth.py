@@ -12,17 +12,15 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
+from revdiff.chain import ops
 from revdiff.chain.masks import both, filled
 from revdiff.chain.nodes import Chain, Node
-from revdiff.chain.op import OPS, PARAMETER, Mask, Op, Value
+from revdiff.chain.op import OPS, PARAMETER, Mask, Op, Value, View
 from revdiff.chain.shapes import shape_of
 from revdiff.chain.simplify import SimplifiedChain
 
 MAGNITUDES = {OPS[name] for name in ("abs", "hypot", "norm")}
-_VIEWS = {OPS[name] for name in ("index", "reshape", "transpose", "broadcast", "take")}
-_ADD, _SUB, _NEG, _MUL, _DIV, _POW, _MATMUL = (
-    OPS[name] for name in ("add", "sub", "neg", "mul", "div", "pow", "matmul")
-)
+_ADD, _SUB, _NEG, _MUL, _DIV = (OPS[name] for name in ("add", "sub", "neg", "mul", "div"))
 # Past an operation's series, derivatives are NaN. This power of z² is the first to make them so.
 _REMAINDER = 7.5
 
@@ -105,9 +103,9 @@ class _Smoother(SimplifiedChain):
             return at_kink, self._series(op, first)
         if op is _MUL and last and last.square is first.square:
             return at_kink, first.square * first.factor * last.factor
-        if op is _MATMUL and args[0] is args[1] and len(shape_of(args[0])) == 1:
+        if op is ops.MATMUL and args[0] is args[1] and len(shape_of(args[0])) == 1:
             return True, self.sum(self._squared(first), (0,))
-        if op is _POW:
+        if op is ops.POW:
             half = self.mul(0.5, args[1])
             is_even = both(self, self.is_equal(self.floor(half), half), self.is_less(0.0, half))
             if is_even is not False:
@@ -121,7 +119,7 @@ class _Smoother(SimplifiedChain):
         first, last = odds[0], odds[-1]
         if first is None:
             return last._replace(factor=self.mul(args[0], last.factor)) if last and op is _MUL else None
-        if op in _VIEWS:
+        if isinstance(op, View) or op is ops.TAKE:
             whole = [filled(self, part, shape_of(args[0])) for part in first]
             return _Odd(*(self[op](part, *args[1:], *settings) for part in whole))
         if op is _MUL and last:
@@ -132,7 +130,7 @@ class _Smoother(SimplifiedChain):
             factor = self[op](first.factor, *args[1:])
         elif op in (_ADD, _SUB) and last and last.square is first.square:
             factor = self[op](first.factor, last.factor)
-        elif op is _POW and isinstance(args[1], float) and args[1] > 0 and args[1] % 2 == 1:
+        elif op is ops.POW and isinstance(args[1], float) and args[1] > 0 and args[1] % 2 == 1:
             factor = first.factor * self.pow(self._squared(first), args[1] // 2)
         else:
             return None

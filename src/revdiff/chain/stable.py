@@ -23,7 +23,7 @@ def _operands(x: Value, name: str) -> Sequence[Value]:
 
 def _number(x: Value) -> float | None:
     if getattr(x, "op", None) is CONSTANT:
-        x = x.settings[0]
+        x = x.setting("value")
     return x if isinstance(x, int | float) else None
 
 

@@ -46,17 +46,17 @@ class Site:
         self.args = args
         self.result = result
         self.settings = settings
-        self._varies = varies  # None when no masks are kept.
+        self.varies = varies  # None when no masks are kept.
 
     def shape(self, position: int = 0) -> Shape:
         return getattr(self.args[position], "shape", ())
 
     def unpinned(self, position: int, pin: float = 0.0) -> Mask:
         """Where an argument is anything but a fixed `pin`, as a zero pins each product with it."""
-        if self._varies is None or self._varies[position] is True:
+        if self.varies is None or self.varies[position] is True:
             return True
         return either(
-            self.m, self._varies[position], negated(self.m, self.m.is_equal(self.args[position], pin))
+            self.m, self.varies[position], negated(self.m, self.m.is_equal(self.args[position], pin))
         )
 
 
@@ -156,7 +156,7 @@ def broadcasting(before: Shape, after: Shape) -> Move:
 class Slice(Move):
     """Picks a block out of an array."""
 
-    def __init__(self, key: Key, whole: Shape) -> None:
+    def __init__(self, whole: Shape, key: Key) -> None:
         super().__init__(
             lambda m, x: m.index(x, key), lambda m, x: m.scatter(x, (key,), whole), whole, key_shape(key)
         )
@@ -179,7 +179,7 @@ class Place(Step):
         return scattered_mask(m, [(self.key, live)], self.whole)
 
     def transposed(self) -> Step:
-        return Slice(self.key, self.whole)
+        return Slice(self.whole, self.key)
 
 
 def scattered_mask(m: Algebra, blocks: Sequence[tuple[Key, Mask]], whole: Shape) -> Mask:

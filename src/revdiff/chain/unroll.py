@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from functools import partial, reduce
-from math import nan, prod
+from math import prod
 from typing import Any
 
 import numpy as np
 
+from revdiff.chain import ops
 from revdiff.chain.algebra import Algebra
-from revdiff.chain.masks import both, is_nonzero
-from revdiff.chain.nodes import Chain, outputs_of
-from revdiff.chain.op import CONSTANT, Elementwise, Op, Rule, Value
-from revdiff.chain.shapes import Axes, Key, Shape, as_slices
+from revdiff.chain.nodes import Chain, Node, outputs_of
+from revdiff.chain.op import OPS, Elementwise, Op, Reduction, Rule, Value
+from revdiff.chain.ops.layout import integers
+from revdiff.chain.shapes import Axes, Key, as_slices
 from revdiff.chain.simplify import SimplifiedChain
 from revdiff.errors import LimitError
 
@@ -54,17 +55,16 @@ class _Cells(Algebra):
         self._m = scalars
 
     def bind(self, op: Op) -> Rule:
-        if op is CONSTANT:
-            return lambda value: _cells(value)[()]
-        if hasattr(_Cells, f"_{op.name}"):
-            function: Rule = getattr(self, f"_{op.name}")
+        if op.name in _ON_CELLS:
+            function: Rule = partial(_ON_CELLS[op.name], self)
+        elif isinstance(op, Reduction):
+            function = partial(self._fold, op)
+        elif written := op.expansion or (None if isinstance(op, Elementwise) else op.definition):
+            function = partial(written, self)
         elif isinstance(op, Elementwise):
             function = partial(self._each, op)
-        elif op.definition:
-            function = self.composed(op)
-        else:  # A view, which NumPy makes of objects as it does of numbers.
-            assert callable(op.numpy)
-            function = partial(op.numpy, np)
+        else:
+            raise LimitError(f"{op.symbol} cannot be written out element by element")
         return partial(self._checked, function)
 
     def _checked(self, function: Rule, *operands: Any) -> Value:
@@ -73,19 +73,12 @@ class _Cells(Algebra):
         return function(*operands)
 
     def _each(self, op: Op, *operands: Any) -> Value:
-        count = len(operands) - op.settings
+        count = len(operands) - len(op.settings)
         cells = np.broadcast_arrays(*map(_cells, operands[:count]))
+        if cells[0].size > MAX_UNROLLED:
+            raise _too_large()
         results = [self._m[op](*row, *operands[count:]) for row in zip(*(x.flat for x in cells), strict=True)]
         return _cells(results).reshape(cells[0].shape)[()]
-
-    def _length(self, count: int) -> Value:
-        return float(count)
-
-    def _broadcast(self, x: Value, shape: Shape) -> Value:
-        return np.broadcast_to(_cells(x), shape)
-
-    def _reshape(self, x: Value, shape: Shape) -> Value:
-        return _cells(x).reshape(shape)[()]
 
     def _scatter(self, *operands: Any) -> Value:
         *parts, keys, shape = operands
@@ -99,55 +92,19 @@ class _Cells(Algebra):
             used[block] = True
         return whole
 
-    _join = _scatter
-
-    def _fold(self, combine: Rule, empty: float, x: Value, axes: Axes) -> Value:
+    def _fold(self, op: Reduction, x: Value, axes: Axes) -> Value:
         rows = np.moveaxis(x, axes, range(len(axes)))
         kept = rows.shape[len(axes) :]
-        return reduce(combine, rows.reshape(-1, *kept)) if x.size else self._broadcast(empty, kept)[()]
-
-    def _sum(self, x: Value, axes: Axes) -> Value:
-        return self._fold(self.add, 0.0, x, axes)
-
-    def _max_of(self, x: Value, axes: Axes) -> Value:
-        return self._fold(self.maximum, -np.inf, x, axes)
-
-    def _min_of(self, x: Value, axes: Axes) -> Value:
-        return self._fold(self.minimum, np.inf, x, axes)
-
-    def _cumsum(self, x: Value, axis: int) -> Value:
-        return np.cumsum(x, axis)
-
-    def _matmul(self, left: Value, right: Value) -> Value:
-        if left.size * right.shape[-1] ** (right.ndim > 1) > MAX_UNROLLED:
-            raise _too_large()
-        return left @ right + 0.0 if left.shape[-1] == 0 else left @ right
-
-    def _masked_matmul(self, left: Value, right: Value, use_left: Value, use_right: Value) -> Value:
-        used = both(self, is_nonzero(self, use_left[..., None]), is_nonzero(self, use_right[..., None, :, :]))
-        terms = self.select(used, self.mul(left[..., None], right[..., None, :, :]), 0.0)
-        return self._sum(terms, (terms.ndim - 2,))
-
-    def _position(self, indices: Value, length: int) -> Value:
-        result = nan
-        for row in range(-length, length):
-            result = self.select(self.is_equal(indices, float(row)), float(row % length), result)
-        return result
+        return (
+            reduce(self[OPS[op.combine]], rows.reshape(-1, *kept))
+            if x.size
+            else self.broadcast(op.identity, kept)
+        )
 
     def _take(self, x: Value, indices: Value) -> Value:
-        position = _cells(self._position(indices, len(x)))[(..., *[None] * (x.ndim - 1))]
-        result = nan
-        for row, values in enumerate(x):
-            result = self.select(self.is_equal(position, float(row)), values, result)
-        return result
-
-    def _put(self, rows: Value, indices: Value, shape: Shape) -> Value:
-        position = _cells(self._position(indices, shape[0]))
-        axes, column = tuple(range(position.ndim)), position[(..., *[None] * (len(shape) - 1))]
-        chosen = [
-            _cells(self.select(self.is_equal(column, float(row)), rows, 0.0)) for row in range(shape[0])
-        ]
-        return _cells([self._sum(part, axes) for part in chosen])
+        if any(isinstance(index, Node) for index in _cells(indices).flat):
+            return ops.TAKE.expansion(self, x, indices)  # type: ignore[misc]
+        return x[integers(np, np.asarray(indices, float), len(x))]
 
     def _solve(self, matrix: Value, right: Value) -> Value:
         """Gauss-Jordan elimination, with each pivot chosen by selection."""
@@ -163,3 +120,20 @@ class _Cells(Algebra):
             rows[k] = pivot = self.div(rows[k], rows[k][k])
             rows = [row if row is pivot else self.sub(row, self.mul(row[k], pivot)) for row in rows]
         return np.array(rows)[:, size:].reshape(right.shape)
+
+
+# NumPy moves objects about as it does numbers.
+_ON_CELLS: dict[str, Rule] = {
+    "constant": lambda m, value: _cells(value)[()],
+    "length": lambda m, count: float(count),
+    "result": lambda m, results, position, shape: results[position],
+    "broadcast": lambda m, x, shape: np.broadcast_to(_cells(x), shape)[()],
+    "reshape": lambda m, x, shape: _cells(x).reshape(shape)[()],
+    "transpose": lambda m, x, order: x.transpose(order),
+    "index": lambda m, x, key: x[as_slices(key)],
+    "cumsum": lambda m, x, axis: np.cumsum(x, axis),
+    "join": _Cells._scatter,
+    "scatter": _Cells._scatter,
+    "take": _Cells._take,
+    "solve": _Cells._solve,
+}

@@ -7,12 +7,12 @@ from functools import partial
 from typing import Any
 
 from revdiff.calculus.derivatives import Mode
+from revdiff.calculus.programs import Method
 from revdiff.chain.shapes import shape_of
-from revdiff.chain.structure import Runner, Structure, arranged
+from revdiff.chain.structure import Runner
 from revdiff.engine.formula import Workspace, Wrt, check_mode, wrt_positions
 from revdiff.engine.mapping import check_apart
 from revdiff.engine.models import Model, formula_model
-from revdiff.engine.requests import Kind
 from revdiff.engine.runners import Processors
 from revdiff.engine.subject import Question, Subject
 from revdiff.errors import ArgumentError
@@ -50,7 +50,6 @@ class CompiledFunction:
         self._subject = Subject(
             model.chain, self.parameters, positions, is_bare, check_mode(mode), Processors(native)
         )
-        self._rows: Structure = (0, 1 if is_bare else tuple(range(1, len(positions) + 1)))  # Of `out`.
         self._value = self._value_and_grad = self._jacobian = self._hessian = self._map = self._map_into = (
             _declines
         )
@@ -114,7 +113,7 @@ class CompiledFunction:
         check_apart(out, args)
         if keywords or self._map_into(*args, out) is None:
             return self._call("map", args, keywords, out)
-        return arranged(self._rows, out)
+        return self._subject.rows_of(out)
 
     def _call(self, kind: Any, args: Sequence[Any], keywords: Mapping[str, Any], out: Any = None) -> Any:
         vectors: Sequence[Any] = ()
@@ -125,7 +124,7 @@ class CompiledFunction:
             setattr(self, f"_{kind}" if out is None else "_map_into", shortcut)
         return result
 
-    def _split_vectors(self, kind: Kind, args: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any]]:
+    def _split_vectors(self, kind: Method, args: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any]]:
         place = max(self._subject.wrt, default=-1) + 1
         if len(args) <= place and not (args and self.parameters[len(args) - 1] in self.model.defaults):
             order = [*self.parameters[:place], "vector", *self.parameters[place:]]

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from revdiff.calculus.derivatives import element_keys, jacobian, linearize, size
+from revdiff.chain import ops
 from revdiff.chain.nodes import Chain, Node, outputs_of
-from revdiff.chain.op import Elementwise, Value
+from revdiff.chain.op import Elementwise, Leaf, Value, View
 from revdiff.chain.shapes import shape_of
 from revdiff.engine.evaluation import evaluate_formula
 from revdiff.engine.formula import Formula, Wrt, wrt_positions
@@ -19,18 +20,7 @@ from revdiff.writers.tidy import TidyChain
 from revdiff.writers.vocabulary import SayableChain
 
 # Array operations that are still plain algebra when written out element by element.
-_PLAIN = {
-    "parameter",
-    "constant",
-    "length",
-    "index",
-    "join",
-    "reshape",
-    "transpose",
-    "sum",
-    "cumsum",
-    "matmul",
-}
+_PLAIN = {"join", "sum", "cumsum", "matmul"}
 _MOST_ELEMENTS_SPELT = 400
 
 
@@ -100,9 +90,9 @@ def partials(written: Chain, wrt: Sequence[int], m: SayableChain) -> Chain:
 
 def _is_scattered(node: Node) -> bool:
     """Whether it picks elements here and there, as an index list, a stride and `prod` do."""
-    if node.op.name == "take":
-        return node.args[1].op.name == "join"
-    return node.op.name == "index" and any(isinstance(x, range) and abs(x.step) > 1 for x in node.settings[0])
+    if node.op is ops.TAKE:
+        return node.args[1].op is ops.JOIN
+    return node.op is ops.INDEX and any(isinstance(x, range) and abs(x.step) > 1 for x in node.setting("key"))
 
 
 def _reads_better_by_elements(chain: Chain) -> bool:
@@ -111,7 +101,7 @@ def _reads_better_by_elements(chain: Chain) -> bool:
         size(nodes) <= _MOST_ELEMENTS_SPELT
         and (bool(chain.outputs[0].shape) or any(map(_is_scattered, nodes)))
         and all(
-            isinstance(node.op, Elementwise) or node.op.name in _PLAIN or _is_scattered(node)
+            isinstance(node.op, Elementwise | Leaf | View) or node.op.name in _PLAIN or _is_scattered(node)
             for node in nodes
         )
         and not any(0 in node.shape for node in nodes)

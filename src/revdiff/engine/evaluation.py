@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from revdiff.calculus.derivatives import (
     Mode,
     cheaper_mode,
-    check_matrix,
-    gradient_chain,
     jacobian,
     linearize,
-    size,
+    masked_if_needed,
+    results,
 )
 from revdiff.calculus.linearization import Linearization
+from revdiff.calculus.programs import check_size, hessian_matrix, last_differentiated, named
 from revdiff.chain.nodes import Chain, forward_pass
 from revdiff.chain.op import Value
 from revdiff.chain.shapes import shape_of
-from revdiff.chain.smooth import smoothed
 from revdiff.engine.formula import Formula, Workspace, Wrt, check_mode, wrt_positions
 from revdiff.engine.notes import Note, hessian_note, kink_notes, partial_notes, undefined_value
 from revdiff.interpret.run import all_finite, interpreter
@@ -81,18 +81,17 @@ def evaluate_formula(
         if not all_finite(values[-1:]):
             raise undefined_value(m, chain, values)
         notes = kink_notes(m, chain, values, varied)
-        (partials,) = jacobian(Linearization(chain, m, values, varied, careful=False), mode or cheaper)
+        at = partial(Linearization, chain, m, values, varied)
+        partials = masked_if_needed(lambda careful: jacobian(at(careful), mode or cheaper)[0])
         if not all_finite(partials):
-            at = Linearization(chain, m, values, varied, careful=True)
-            (partials,) = jacobian(at, mode or cheaper)
-            notes += partial_notes(at, partials)
-    grad = {node.name: _published(partial) for node, partial in zip(varied, partials, strict=True)}
+            notes += partial_notes(at(True), partials)
+    grad = {node.name: _published(x) for node, x in zip(varied, partials, strict=True)}
     result = Result(formula, _published(values[-1]), grad, notes)
     if hessian:
         result.hessian = _hessian(chain, inputs, positions, mode)
         if not all_finite([result.hessian]) and all_finite(partials):
-            with interpreter(chain) as m:
-                notes.append(hessian_note(Linearization(chain, m, values, varied, careful=True)))
+            with interpreter(chain):
+                notes.append(hessian_note(at(True)))
     if formula.sigmas:
         from revdiff.engine.uncertainty import uncertainty
 
@@ -108,16 +107,9 @@ def _published(value: Value) -> Value:
 
 
 def _hessian(chain: Chain, inputs: Sequence[Value], positions: Sequence[int], mode: Mode | None) -> Value:
-    import numpy as np
-
-    varied, shape = [chain.parameters[position] for position in positions], chain.outputs[0].shape
-    check_matrix(size(chain.outputs) * size(varied), size(varied))
-    gradient = gradient_chain(smoothed(chain), positions)
+    check_size(chain, positions, "hessian")
+    gradient = last_differentiated(chain, positions, "hessian", careful=True)
     with interpreter(gradient) as m:
-        blocks = jacobian(linearize(gradient, m, inputs, positions, careful=True), mode)[1:]
-    sizes = [math.prod(node.shape) for node in varied]
-    rows = [
-        [np.reshape(block, (*shape, height, width)) for block, width in zip(row, sizes, strict=True)]
-        for row, height in zip(blocks, sizes, strict=True)
-    ]
-    return np.block(rows) if rows else np.empty((*shape, 0, 0))
+        at = linearize(gradient, m, inputs, positions, careful=True)
+        blocks = named(results(at), jacobian(at, mode)).hessian
+    return hessian_matrix(blocks, chain.outputs[0].shape, [math.prod(node.shape) for node in at.wrt])

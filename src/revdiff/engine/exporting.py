@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from revdiff.calculus.derivatives import gradient_chain, size
-from revdiff.chain.smooth import smoothed
+from revdiff.calculus.derivatives import size
+from revdiff.calculus.programs import Method, last_differentiated, written_out
 from revdiff.engine.derivation import chain_of, check_sweeps
 from revdiff.engine.formula import Formula, Wrt, wrt_positions
 from revdiff.errors import Source
@@ -31,12 +31,10 @@ def routine_for(formula: Formula, wrt: Wrt = None, hessian: bool = False) -> Rou
     positions, written = wrt_positions(wrt, formula.parameters, formula.name), chain_of(formula)
     varied = [written.parameters[position] for position in positions]
     check_sweeps(written, min(size(varied), size(written.outputs)))
-    chain = gradient_chain(smoothed(written) if hessian else written, positions)
     if hessian:
-        check_sweeps(chain, size(varied))
-        chain = gradient_chain(chain, positions, mode="forward")
-        # The partials of the value are there twice now.
-        chain.finish(chain.outputs[: 1 + len(varied)] + chain.outputs[1 + 2 * len(varied) :])
+        check_sweeps(last_differentiated(written, positions, "hessian", True), size(varied))
+    method: Method = "hessian" if hessian else "jacobian"
+    chain, _ = written_out(written, positions, method, "forward" if hessian else None, careful=True)
     sources = sorted(sources_of([formula.definition]), key=lambda source: source.line)
     return Routine(
         formula.name, "\n".join(source.text.strip() for source in sources), chain, positions, hessian

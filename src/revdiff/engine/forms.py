@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from revdiff.chain.nodes import Chain, fingerprint
+from revdiff.chain.body import Body
+from revdiff.chain.nodes import Chain
 from revdiff.chain.shapes import Shape, shape_of
 from revdiff.engine.devices import is_on_gpu
 from revdiff.engine.subject import Answer, Question, Subject
@@ -201,9 +202,9 @@ class Specialization:
                 )
             self._start_afresh()
         if self._watch.may_vary:
-            expected = fingerprint(program.chain)
+            expected = Body(program.chain)
             for _ in range(min(1 + _NODES_RETRACED // len(program.chain.nodes), _MOST_RETRACES)):
-                if fingerprint(self._trace(shapes).chain) != expected:
+                if Body(self._trace(shapes).chain) != expected:
                     raise TracingError(f"{self._name} uses chance, a clock or an iterator, {_AS_ARGUMENT}")
         return program
 

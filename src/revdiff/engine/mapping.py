@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from revdiff.calculus.programs import Program
+from revdiff.chain import ops
 from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import Value
 from revdiff.chain.shapes import Shape, broadcast_shapes, describe, shape_of
@@ -37,17 +39,18 @@ class Mapper:
         except ShapeError as error:
             raise ShapeError(f"{error.message}; {_EACH_POINT}", error.span) from None
         for node in request.written.nodes:
-            if node.op.name == "reduced_scalar":
+            if node.op is ops.REDUCED_SCALAR:
                 raise ShapeError(
                     f"{_EACH_POINT}, so this has nothing to reduce; for a sum over data use value_and_grad",
                     node.span,
                 )
-        self.structure = request.structure
         self._count = len(request.written.parameters)
         self._is_short = request.is_short
         self._rows = 1 + len(request.wrt)
         self._each = request.written.outputs[0].shape
-        self._body = cache(lambda careful: unrolled(request.whole_chain(careful)))
+        self._body = cache(
+            lambda careful: (unrolled((found := request.program(careful)).chain), found.structure)
+        )
         self._lowered: dict[int, tuple[Chain, Chain]] = {}
 
     def checked_out(self, out: Any, inputs: Sequence[Value], processor: Processor[Any] | None) -> Any:
@@ -72,10 +75,12 @@ class Mapper:
             from revdiff.native.program import map_program
 
             native = partial(map_program, processor, list(map(layout_of, arguments)), *sizes, self._lowered)
-        structure = () if arguments[self._count :] else self.structure
-        return fast_then_careful(
-            self._body, structure, native, partial(_interpreted, *sizes), on_gpu, self._is_short
-        )
+
+        def program(careful: bool) -> Program:
+            body, structure = self._body(careful)
+            return Program(body, () if arguments[self._count :] else structure)
+
+        return fast_then_careful(program, native, partial(_interpreted, *sizes), on_gpu, self._is_short)
 
 
 def _check_out(out: Any, shape: Shape, arrays: Any) -> None:

@@ -6,7 +6,8 @@ import math
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from revdiff.chain.nodes import Chain, Node
+from revdiff.chain import ops
+from revdiff.chain.nodes import Chain
 from revdiff.chain.op import OPS, Value
 from revdiff.chain.shapes import Shape, shape_of
 from revdiff.engine.derivation import partials
@@ -65,7 +66,7 @@ def function_latex(function: CompiledFunction) -> str | None:
     name = function.name if function.name.isidentifier() else _unused("f", function.parameters)
     names = [name, *function.parameters]
     written = _small_chain(function, ())
-    if written is not None and not any(node.op.name == "reduced_scalar" for node in written.nodes):
+    if written is not None and not any(node.op is ops.REDUCED_SCALAR for node in written.nodes):
         latex = Latex(names)
         equations = _definition(name, written, latex)
         wrt = [function.parameters.index(parameter) for parameter in function.wrt]
@@ -83,7 +84,7 @@ def function_latex(function: CompiledFunction) -> str | None:
 
 
 class _AnyLength(Latex):
-    def _length(self, node: Node) -> Phrase:
+    def length(self, value: int) -> Phrase:
         return Phrase(self.name(_unused("length", self._hidden)))
 
 

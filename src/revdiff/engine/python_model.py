@@ -16,7 +16,7 @@ from revdiff.engine.formula import Wrt
 from revdiff.engine.models import Model
 from revdiff.engine.subject import Answer, Question, Subject
 from revdiff.errors import ArgumentError
-from revdiff.tracing.calls import chain_of, is_row_major
+from revdiff.tracing.calls import is_row_major, program_of
 from revdiff.tracing.containers import flatten
 from revdiff.tracing.kinds import NUMPY, kind_of
 from revdiff.tracing.recorder import holds_traced, operand
@@ -75,7 +75,7 @@ class PythonModel(Model):
         return None if len(varied) == len(self.parameters) else varied[0] if len(varied) == 1 else varied
 
     def _chain_on_floats(self, shapes: Sequence[Shape]) -> Any:
-        chain = chain_of(self._function, shapes)
+        chain = program_of(self._function, shapes).chain
         for node, name in zip(
             [*chain.parameters, *chain.outputs], [*self.parameters, self.name], strict=True
         ):

@@ -86,7 +86,7 @@ def _links(
     """The sweep keeps only totals, so each contribution is carried again by itself."""
 
     def carried(flow: Flow, path: Path, to: Node) -> Value | None:
-        arrived = Totals(at, [(to, flow, path)]).take(to)
+        arrived = at.unless_pinned(to, Totals(at.m, at.careful, [(to, flow, path)]).take(to))
         return None if arrived is None else _numbers(at, to, arrived)
 
     positions = iter(at.moving[node.number])

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from revdiff.calculus.derivatives import element_keys
+from revdiff.calculus.programs import Program, last_differentiated, named, one_sweep
 from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import Value
 from revdiff.chain.shapes import Shape, shape_of
@@ -53,38 +54,37 @@ class Processors:
 
 
 def fast_then_careful(
-    chain_of: Callable[[bool], Chain],
-    structure: Structure,
+    program: Callable[[bool], Program],
     native: Backend | None,
     interpreted: Backend,
     on_gpu: bool,
     is_short: bool,
 ) -> tuple[Runner, bool]:
-    """Runs `chain_of(careful=False)`, and the careful chain only after a result that is not finite.
+    """Runs `program(careful=False)`, and the careful one only after a result that is not finite.
 
     It also says whether the runner is native. It is if it can be, and LLVM would not take too long.
     """
 
-    def make(chain: Chain, redo: Runner | None) -> tuple[Runner, bool]:
+    def make(chosen: Program, redo: Runner | None) -> tuple[Runner, bool]:
         try:
             if native:
-                return native(chain, structure, redo), True
+                return native(*chosen, redo), True
         except TooLargeError:
             if on_gpu:
                 raise LimitError(
                     "this formula is too large for a GPU kernel; run it on NumPy arrays"
                 ) from None
-        return interpreted(chain, structure, redo), False
+        return interpreted(*chosen, redo), False
 
     if on_gpu:
-        return make(chain_of(True), None)
+        return make(program(True), None)
     if is_short:
-        careful = chain_of(True)
-        masks = sum(node.op.gives_mask for node in careful.nodes)
-        if masks <= 1 + _CHEAP_MASKS * len(careful.nodes):
+        careful = program(True)
+        masks = sum(node.op.gives_mask for node in careful.chain.nodes)
+        if masks <= 1 + _CHEAP_MASKS * len(careful.chain.nodes):
             return make(careful, None)
-    second = cache(lambda: make(chain_of(True), None)[0])
-    return make(chain_of(False), lambda *inputs: second()(*inputs))
+    second = cache(lambda: make(program(True), None)[0])
+    return make(program(False), lambda *inputs: second()(*inputs))
 
 
 def _interpreted(chain: Chain, structure: Structure, redo: Runner | None) -> Runner:
@@ -106,53 +106,49 @@ def _interpreted(chain: Chain, structure: Structure, redo: Runner | None) -> Run
 def runner_for(
     request: Request, inputs: Sequence[Value], processor: Processor[Any] | None, on_gpu: bool
 ) -> tuple[Runner, bool]:
-    layouts, structure, native = list(map(layout_of, inputs)), request.structure, None
-    if request.is_piecemeal:
-        outputs = [node.shape for node in request.subject(careful=False).outputs]
-        varied = [node.shape for node in request.varied]
-        seeded, others = (varied, outputs) if request.mode == "forward" else (outputs, varied)
-        layouts += [Layout(shape, dense_strides(shape)) if shape else layout_of(0.0) for shape in seeded]
-        structure = tuple(range(len(outputs) + len(others)))
+    layouts, native = list(map(layout_of, inputs)), None
     if processor:
         from revdiff.native.program import array_program
 
         native = partial(array_program, processor, layouts)
-    runner, is_native = fast_then_careful(
-        request.chain, structure, native, _interpreted, on_gpu, request.is_short
-    )
     if not request.is_piecemeal:
-        return runner, is_native
-    arrays = processor.arrays if processor else np
+        return fast_then_careful(request.program, native, _interpreted, on_gpu, request.is_short)
+    swept = cache(partial(last_differentiated, request.written, request.wrt, request.method))
+    outputs, varied = ([node.shape for node in nodes] for nodes in (swept(False).outputs, request.varied))
+    for shape in varied if request.mode == "forward" else outputs:
+        layouts.append(Layout(shape, dense_strides(shape)) if shape else layout_of(0.0))
+    sweep, _ = fast_then_careful(
+        lambda careful: one_sweep(swept(careful), request.wrt, request.mode, careful),
+        native,
+        _interpreted,
+        on_gpu,
+        request.is_short,
+    )
     return partial(
-        _sweep_by_sweep, arrays, runner, outputs, varied, request.mode == "forward", request.structure
+        _sweep_by_sweep, processor.arrays if processor else np, sweep, request, outputs, varied
     ), False
 
 
 def _sweep_by_sweep(
     arrays: Any,
     sweep: Runner,
+    request: Request,
     outputs: Sequence[Shape],
     varied: Sequence[Shape],
-    is_forward: bool,
-    structure: Structure,
     *inputs: Value,
 ) -> Any:
     """Fills a Jacobian a column or a row at a time."""
     blocks = [[arrays.empty(output + parameter) for parameter in varied] for output in outputs]
-    seeded = varied if is_forward else outputs
-    vectors: list[Value] = [arrays.zeros(shape) if shape else 0.0 for shape in seeded]
+    seeded = varied if request.mode == "forward" else outputs
+    zeros: list[Value] = [arrays.zeros(shape) if shape else 0.0 for shape in seeded]
     for position, shape in enumerate(seeded):
-        zero = vectors[position]
         for key in element_keys(shape):
-            vectors[position] = arrays.zeros(shape) if shape else 1.0
-            if shape:
-                vectors[position][key] = 1.0
-            swept = sweep(*inputs, *vectors)
-            for other, derivative in enumerate(swept[len(outputs) :]):
-                if is_forward:
-                    blocks[other][position][(..., *key)] = derivative
+            (unit := arrays.zeros(shape))[key] = 1.0
+            values, parts = sweep(*inputs, *zeros[:position], unit if shape else 1.0, *zeros[position + 1 :])
+            for other, part in enumerate(parts):
+                if request.mode == "forward":
+                    blocks[other][position][(..., *key)] = part
                 else:
-                    blocks[position][other][key] = derivative
-        vectors[position] = zero
-    flat = [block if block.ndim or arrays is not np else float(block) for row in blocks for block in row]
-    return arranged(structure, [*swept[: len(outputs)], *flat])
+                    blocks[position][other][key] = part
+    rows = [[block if block.ndim or arrays is not np else float(block) for block in row] for row in blocks]
+    return named(values, rows).answer(request.method, request.is_bare)

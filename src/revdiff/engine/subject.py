@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from revdiff.calculus.derivatives import Mode
+from revdiff.calculus.programs import Method
 from revdiff.chain.algebra import Operators
 from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import Value
@@ -17,7 +18,7 @@ from revdiff.chain.structure import Runner, arranged
 from revdiff.engine.arguments import as_input
 from revdiff.engine.devices import gpu_values, is_on_gpu
 from revdiff.engine.mapping import Mapper
-from revdiff.engine.requests import Kind, Request
+from revdiff.engine.requests import Request
 from revdiff.engine.runners import Processors, runner_for
 from revdiff.errors import ArgumentError, ShapeError
 from revdiff.syntax.conditions import check_indices
@@ -28,7 +29,7 @@ _MOST_REMEMBERED = 128
 class Question(NamedTuple):
     """A method of a compiled function, with the vectors of a product and the `out` of `map`."""
 
-    kind: Kind | Literal["map"]
+    kind: Method | Literal["map"]
     vectors: Sequence[Any] = ()
     out: Any = None
 
@@ -66,10 +67,8 @@ class Subject:
         if traced := [x for x in inputs if isinstance(x, Operators)]:  # The work is recorded, not run.
             if kind == "map":
                 raise ArgumentError("map cannot take traced values; call the function on the arrays instead")
-            request = self._request(kind, inputs, smoothed)
-            return Answer(
-                arranged(request.structure, outputs_of(request.whole_chain(True), traced[0].algebra, inputs))
-            )
+            chain, structure = self._request(kind, inputs, smoothed).program(careful=True)
+            return Answer(arranged(structure, outputs_of(chain, traced[0].algebra, inputs)))
         processor = self.processors.get(on_gpu)
         if kind == "map":
             mapper = self._mapper = self._mapper or Mapper(
@@ -89,11 +88,15 @@ class Subject:
         runner, is_native = made
         result = runner(*inputs)
         if question.out is not None:
-            result = arranged(mapper.structure, question.out)
+            result = self.rows_of(question.out)
         return Answer(result, runner if is_native and not question.vectors else None)
 
+    def rows_of(self, out: Any) -> Any:
+        """What `map` gives when it has filled `out`."""
+        return out[0], out[1] if self.is_bare else tuple(out[1:])
+
     def _request(
-        self, kind: Kind, inputs: Sequence[Value], rewrite: Callable[[Chain], Chain] | None = None
+        self, kind: Method, inputs: Sequence[Value], rewrite: Callable[[Chain], Chain] | None = None
     ) -> Request:
         count = len(self.parameters)
         chain = self.chain([shape_of(value) for value in inputs[:count]])

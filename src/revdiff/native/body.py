@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from math import frexp
 
+from revdiff.chain import ops
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import CONSTANT
 from revdiff.native.elementary import FUNCTIONS, constant_power
@@ -37,11 +38,12 @@ _PIECE = 400
 # With more elementary functions than this, each is called, and not written out at every use.
 _MOST_INLINED = 24
 _FUNCTION_WEIGHT = 30
+_SLOW = ("div", "sqrt")
 
 
 def is_elementary(node: Node) -> bool:
-    if node.op.name == "pow" and node.args[1].op is CONSTANT:
-        return node.args[1].settings[0] not in (-1, 2, 3, 4)
+    if node.op is ops.POW and node.args[1].op is CONSTANT:
+        return node.args[1].setting("value") not in (-1, 2, 3, 4)
     return node.op.name in FUNCTIONS
 
 
@@ -51,7 +53,7 @@ def elementary_count(body: Chain) -> int:
 
 def weight(body: Chain) -> int:
     """About how many instructions a run of the body takes."""
-    divisions = sum(node.op.name in ("div", "sqrt") for node in body.nodes)
+    divisions = sum(node.op.name in _SLOW for node in body.nodes)
     return len(body.nodes) + _FUNCTION_WEIGHT * elementary_count(body) + 8 * divisions
 
 
@@ -75,7 +77,7 @@ def _emit(function: Function, node: Node, operands: Sequence[Value], is_inlined:
         return _ON_MASKS[name](*map(_as_mask, operands))
     if name == "select":
         return select(_as_mask(operands[0]), operands[1], operands[2])
-    literal: float | None = last.settings[0] if last.op is CONSTANT else None
+    literal: float | None = last.setting("value") if last.op is CONSTANT else None
     if name == "div" and literal and abs(frexp(literal)[0]) == 0.5 and 1e-300 < abs(literal) < 1e300:
         return operands[0] * (1 / literal)  # Exact, for a power of two.
     if name in _ON_NUMBERS:
@@ -93,7 +95,9 @@ def _emit_nodes(
 
     def value_of(node: Node) -> Value:
         if node not in values:
-            values[node] = function.constant(type_, node.settings[0]) if node.op is CONSTANT else fetch(node)
+            values[node] = (
+                function.constant(type_, node.setting("value")) if node.op is CONSTANT else fetch(node)
+            )
         return values[node]
 
     for node in nodes:

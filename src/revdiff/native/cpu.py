@@ -32,7 +32,12 @@ def _registers(loop: Loop) -> int:
     """How many a vector takes. A polynomial or a reduction is a chain of steps that each wait for the
     last, and working on several at once keeps the processor busy meanwhile.
     """
-    if len(loop.extents) == 1 and len(loop.body.nodes) < 4 and loop.writes[0].reducer in ("max_of", "min_of"):
+    if (
+        len(loop.extents) == 1
+        and len(loop.body.nodes) < 4
+        and (reducer := loop.writes[0].reducer)
+        and reducer.identity
+    ):
         return 4
     return 2 if 0 < elementary_count(loop.body) <= 8 else 1
 

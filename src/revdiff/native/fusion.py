@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from revdiff.chain import ops
 from revdiff.chain.nodes import Chain, Node
-from revdiff.chain.op import CONSTANT, Value
+from revdiff.chain.op import CONSTANT, Assembly, Reduction, Value
 from revdiff.chain.shapes import Shape
 from revdiff.chain.simplify import SimplifiedChain
 from revdiff.native.indexing import (
@@ -23,7 +24,6 @@ from revdiff.native.indexing import (
     own_index,
 )
 from revdiff.native.loops import Access, Layout, Loop, Plan, Role, Window, Write, dense_strides
-from revdiff.native.lowering import IDENTITIES
 from revdiff.native.storage import Storage, is_overlay, is_view, squeezed
 from revdiff.native.tiling import SHORTEST_VECTOR
 
@@ -76,13 +76,13 @@ class _Planner:
 
     def _place(self, node: Node, home: Access | None) -> None:
         """Gives the node its memory, if it has any, and the statements that fill it."""
-        if node.op.name == "length" or (node.op is CONSTANT and node.shape):
-            contents = np.array(node.settings[0], dtype=np.float64, order="C")
+        if node.op is ops.LENGTH or (node.op is CONSTANT and node.shape):
+            contents = np.array(node.setting("value"), dtype=np.float64, order="C")
             self.memory[node] = self.plan.add_buffer(Role.CONSTANT, node.shape, contents)
         elif node in self.storage.stages:
             source = self.memory.get(node.args[0])
             if (
-                node.op.name == "reshape"
+                node.op is ops.RESHAPE
                 and not (home or is_view(node))
                 and source
                 and _is_dense(source, node.args[0].shape)
@@ -99,7 +99,7 @@ class _Planner:
     def _scratch(self, node: Node) -> Access:
         """Loops over many short rows run down the columns, so such an array is kept column by column."""
         shape = node.shape
-        if len(shape) == 2 and shape[1] < SHORTEST_VECTOR <= shape[0] and node.op.name != "reshape":
+        if len(shape) == 2 and shape[1] < SHORTEST_VECTOR <= shape[0] and node.op is not ops.RESHAPE:
             return self.plan.add_buffer(Role.SCRATCH, shape[::-1])._replace(strides=(1, shape[0]))
         return self.plan.add_buffer(Role.SCRATCH, shape)
 
@@ -110,22 +110,21 @@ class _Planner:
         self._statements.append(Statement(stage, source, shape, write, **how))
 
     def _fill(self, node: Node, home: Access, stage: int) -> None:
-        name, first, is_checked = node.op.name, node.args[0], node in self._checked
-        if name in IDENTITIES:
+        op, first, is_checked = node.op, node.args[0], node in self._checked
+        if isinstance(op, Reduction):
             ((axis,),), index = node.settings, own_index(first.shape)
             access = access_at(home, index[:axis] + index[axis + 1 :], len(squeezed(first.shape)))
-            reducer: Any = name
             self._statements.append(
-                Statement(stage, first, first.shape, Write(access, is_checked, reducer, index[axis].axis))
+                Statement(stage, first, first.shape, Write(access, is_checked, op, index[axis].axis))
             )
-        elif name == "reshape" and not is_view(node):
+        elif op is ops.RESHAPE and not is_view(node):
             self._add(
                 stage, first, first.shape, home._replace(strides=dense_strides(first.shape)), is_checked
             )
-        elif name == "join" or (name == "scatter" and not is_overlay(node)):
-            if adds := name == "scatter":
+        elif isinstance(op, Assembly) and not is_overlay(node):
+            if adds := op is ops.SCATTER:
                 self._add(stage, None, node.shape, home, False)
-            for count, (part, key) in enumerate(zip(node.args, node.settings[0], strict=True), start=1):
+            for count, (part, key) in enumerate(zip(node.args, node.setting("keys"), strict=True), start=1):
                 every_axis = tuple(Coordinate(0, 1, axis) for axis in range(len(part.shape)))
                 block = access_at(home, block_index(every_axis, key), len(part.shape))
                 turn = stage + 2 * count if adds else self.storage.earliest(part)
@@ -204,8 +203,8 @@ class _LoopBuilder:
             return []
         if is_view(node):
             return [(node.args[0], argument_index(node, index), window)]
-        if node.op.name == "scatter":
-            blocks = [inside_block(index, key, window) for key in node.settings[0]]
+        if node.op is ops.SCATTER:
+            blocks = [inside_block(index, key, window) for key in node.setting("keys")]
             return [(part, *block) for part, block in zip(node.args, blocks, strict=True) if block]
         return [(arg, broadcast_index(index, arg.shape) if arg.shape else (), window) for arg in node.args]
 
@@ -228,7 +227,7 @@ class _LoopBuilder:
             return self._read(access if node.shape else access._replace(window=None))
         if is_view(node):
             return operands[0]
-        if node.op.name != "scatter":
+        if node.op is not ops.SCATTER:
             return m[node.op](*operands, *node.settings)
         terms = [
             value

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
+from revdiff.chain import ops
 from revdiff.chain.nodes import Node
 from revdiff.chain.shapes import Key, Shape
 from revdiff.native.loops import Access, Window
@@ -53,14 +54,13 @@ def block_index(index: Index, key: Key) -> Index:
 def argument_index(view: Node, index: Index) -> Index:
     """From an index in a view to that in its argument."""
     shape = view.args[0].shape
-    match view.op.name:
-        case "index":
-            return block_index(index, view.settings[0])
-        case "transpose":
-            return tuple(index[view.settings[0].index(axis)] for axis in range(len(shape)))
-        case "reshape":
-            long = (at for at, length in zip(index, view.shape, strict=True) if length != 1)
-            return tuple(FIRST if length == 1 else next(long) for length in shape)
+    if view.op is ops.INDEX:
+        return block_index(index, view.setting("key"))
+    if view.op is ops.TRANSPOSE:
+        return tuple(index[view.setting("order").index(axis)] for axis in range(len(shape)))
+    if view.op is ops.RESHAPE:
+        long = (at for at, length in zip(index, view.shape, strict=True) if length != 1)
+        return tuple(FIRST if length == 1 else next(long) for length in shape)
     return broadcast_index(index, shape)
 
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from enum import Enum
 from itertools import accumulate
 from operator import mul
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from revdiff.chain.nodes import Chain
+from revdiff.chain.op import Reduction
 from revdiff.chain.shapes import Shape
 
 # The part of a loop where an access is valid: a range of each axis.
 Window: TypeAlias = tuple[range, ...]
-Reducer: TypeAlias = Literal["sum", "max_of", "min_of"]
 
 # A Python float among the arguments. Other elements are named as NumPy names their types.
 NUMBER = "number"
@@ -81,7 +81,7 @@ class Access(NamedTuple):
 class Write(NamedTuple):
     access: Access
     is_checked: bool = False  # Whether the run must report a NaN or an infinity here.
-    reducer: Reducer | None = None
+    reducer: Reduction | None = None
     axis: int = 0  # The one that is reduced.
 
 

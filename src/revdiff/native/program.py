@@ -13,7 +13,7 @@ from revdiff.chain.structure import Runner, Structure, positions_in
 from revdiff.native.fusion import fuse
 from revdiff.native.indexing import Coordinate, access_at, broadcast_index, own_index
 from revdiff.native.loops import Layout, Loop, Plan, Role, TooLargeError, Write
-from revdiff.native.lowering import LIBRARY_OPS, NativeChain
+from revdiff.native.lowering import NativeChain, is_library_call
 from revdiff.native.processor import MOST_WORK, Processor
 from revdiff.native.staging import Staged
 from revdiff.native.storage import squeezed
@@ -42,7 +42,7 @@ def array_program(
     If there is a `redo`, it gives what that gives whenever some output is not finite.
     """
     chain = _lowered(chain, strict=redo is None and processor.can_raise, watches_indices=redo is not None)
-    if any(node.op.name in LIBRARY_OPS for node in chain.nodes):
+    if any(map(is_library_call, chain.nodes)):
         return Staged(processor, layouts, chain, structure, redo)
     return processor.runner(
         fuse(chain, layouts, set(positions_in(structure)), redo is not None), structure, redo

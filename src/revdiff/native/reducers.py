@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from math import inf
 
+from revdiff.chain.op import Reduction
 from revdiff.native.elementary.arithmetic import exact_sum
 from revdiff.native.ir import Function
-from revdiff.native.loops import Reducer
-from revdiff.native.lowering import IDENTITIES
 from revdiff.native.values import Type, Value, select
 
 COMBINE: dict[str, Callable[[Value, Value], Value]] = {
-    "sum": lambda a, b: a + b,
-    "max_of": lambda a, b: select((a < b) | b.is_nan(), b, a),
-    "min_of": lambda a, b: select((b < a) | b.is_nan(), b, a),
+    "add": lambda a, b: a + b,
+    "maximum": lambda a, b: select((a < b) | b.is_nan(), b, a),
+    "minimum": lambda a, b: select((b < a) | b.is_nan(), b, a),
 }
 
 # A sum adds this many vectors plainly, and then adds their total to the rest with no rounding error.
@@ -24,10 +23,10 @@ STRIP = 8
 class Accumulator:
     """A reduction along a row, with a separate result in each lane."""
 
-    def __init__(self, function: Function, type_: Type, reducer: Reducer, is_compensated: bool) -> None:
-        self.combine = COMBINE[reducer]
-        self._is_compensated = is_compensated and reducer == "sum"
-        self._identity = IDENTITIES[reducer]
+    def __init__(self, function: Function, type_: Type, reducer: Reduction, is_compensated: bool) -> None:
+        self.combine = COMBINE[reducer.combine]
+        self._is_compensated = is_compensated and reducer.combine == "add"
+        self._identity = reducer.identity
         start = function.constant(type_, self._identity)
         self._strip, self._total, self._error = (function.variable(start) for _ in range(3))
 

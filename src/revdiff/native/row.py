@@ -124,7 +124,7 @@ class RowWriter:
                 continue
             if target and write.reducer and self._is_first_row is not None:
                 value = select(
-                    self._is_first_row, value, COMBINE[write.reducer](target.load(index, mask), value)
+                    self._is_first_row, value, COMBINE[write.reducer.combine](target.load(index, mask), value)
                 )
             if write.is_checked:
                 self._kernel.check(value, mask)

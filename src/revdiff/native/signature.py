@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from revdiff.chain.nodes import fingerprint
+from revdiff.chain.body import Body
 from revdiff.native.loops import Access, Loop, Window, Write
 from revdiff.native.transfers import Pace
 
@@ -43,7 +43,7 @@ def signature(loop: Loop) -> Hashable:
     return (
         len(loop.extents),
         loop.is_short,
-        fingerprint(loop.body),
+        Body(loop.body),
         tuple(write[1:] for write in loop.writes),
         kinds,
         tuple(paces(loop)),

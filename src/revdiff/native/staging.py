@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from revdiff.chain import ops
 from revdiff.chain.masks import as_numbers, is_nonzero
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import PARAMETER, Value
@@ -15,7 +16,7 @@ from revdiff.chain.simplify import SimplifiedChain
 from revdiff.chain.structure import Runner, Structure, arranged, positions_in
 from revdiff.native.fusion import fuse
 from revdiff.native.loops import Buffer, Layout, Plan, Role
-from revdiff.native.lowering import LIBRARY_OPS
+from revdiff.native.lowering import is_library_call
 from revdiff.native.processor import Job, Processor
 from revdiff.native.storage import is_view
 
@@ -33,7 +34,7 @@ def _is_free(node: Node) -> bool:
 
 def _source(node: Node) -> Node:
     """A library takes a slice or a transpose as it lies, with no copy."""
-    while node.op.name in ("index", "transpose") and node.shape:
+    while node.op in (ops.INDEX, ops.TRANSPOSE) and node.shape:
         node = node.args[0]
     return node
 
@@ -45,19 +46,19 @@ def _rounds(chain: Chain) -> list[tuple[list[Node], list[Node]]]:
     """
     depth: dict[Node, int] = {}
     for node in chain.nodes:
-        depth[node] = max((depth[arg] for arg in node.args), default=0) + (node.op.name in LIBRARY_OPS)
+        depth[node] = max((depth[arg] for arg in node.args), default=0) + is_library_call(node)
     count = max(depth.values())
     # The first and the last round that needs each node; the outputs are made after them all.
     first, last = dict.fromkeys(chain.nodes, count), dict.fromkeys(chain.outputs, count)
     for node in reversed(chain.nodes):
-        if node.op.name in LIBRARY_OPS:
+        if is_library_call(node):
             first[node] = depth[node] - 1
         for arg in node.args:
             first[arg] = min(first[arg], first[node])
             last[arg] = max(last.get(arg, 0), last[node] if _is_free(node) else first[node])
     rounds: list[tuple[list[Node], list[Node]]] = [([], []) for _ in range(count)]
     for node in chain.nodes:
-        if node.op.name in LIBRARY_OPS:
+        if is_library_call(node):
             rounds[first[node]][0].extend(map(_source, node.args))
             rounds[first[node]][1].append(node)
         elif node.args and not _is_free(node) and last[node] > first[node]:
@@ -81,7 +82,7 @@ def _call(processor: Processor[Any], call: Node, *sources: Value) -> tuple[Value
         for view in reversed(views):
             operand = evaluated(view, operand)
         operands.append(operand)
-    if call.op.name == "matmul":
+    if call.op is ops.MATMUL:
         return (arrays.matmul(*operands, out=processor.empty(call.shape)),)
     return (processor.as_fresh(evaluated(call, *operands), call.shape),)
 

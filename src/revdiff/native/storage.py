@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from math import prod
 
+from revdiff.chain import ops
 from revdiff.chain.nodes import Chain, Node
-from revdiff.chain.op import Elementwise
+from revdiff.chain.op import Elementwise, Reduction, View
 from revdiff.chain.shapes import Shape
 from revdiff.native.body import is_elementary
-from revdiff.native.lowering import IDENTITIES
 from revdiff.native.tiling import SHORTEST_VECTOR
 
 # A node that more loops than this would compute, or one loop at more offsets, is kept.
@@ -29,16 +29,16 @@ def squeezed(shape: Shape) -> Shape:
 
 def is_view(node: Node) -> bool:
     """Whether each element is just an element of the argument, at an index that is linear in its own."""
-    if node.op.name == "reshape":
+    if node.op is ops.RESHAPE:
         return squeezed(node.shape) == squeezed(node.args[0].shape)
-    return node.op.name in ("broadcast", "transpose", "index")
+    return isinstance(node.op, View)
 
 
 def is_overlay(node: Node) -> bool:
     """Whether a scatter is best computed element by element, as a sum over the blocks that hold each."""
-    if node.op.name != "scatter" or len(node.args) > _MOST_OVERLAID:
+    if node.op is not ops.SCATTER or len(node.args) > _MOST_OVERLAID:
         return False
-    is_dense = all(isinstance(entry, int) or entry.step == 1 for key in node.settings[0] for entry in key)
+    is_dense = all(isinstance(entry, int) or entry.step == 1 for key in node.setting("keys") for entry in key)
     return is_dense and all(not part.shape or 4 * prod(part.shape) >= prod(node.shape) for part in node.args)
 
 
@@ -46,16 +46,16 @@ def _is_column(node: Node) -> bool:
     """Whether a vector was cut across an array's rows. One that is read many times is first made dense."""
     if len(squeezed(node.shape)) != 1 or node.shape[-1] < SHORTEST_VECTOR:
         return False
-    while node.op.name == "reshape":
+    while node.op is ops.RESHAPE:
         node = node.args[0]
-    if node.op.name != "index" or len(node.args[0].shape) != 2:
+    if node.op is not ops.INDEX or len(node.args[0].shape) != 2:
         return False
-    return isinstance(node.settings[0][1], int) != (node.args[0].op.name == "transpose")
+    return isinstance(node.setting("key")[1], int) != (node.args[0].op is ops.TRANSPOSE)
 
 
 def domain(node: Node) -> Shape:
     """The indices that the loop for a kept node runs over."""
-    return node.args[0].shape if node.op.name in IDENTITIES else node.shape
+    return node.args[0].shape if isinstance(node.op, Reduction) else node.shape
 
 
 class Storage:
@@ -72,10 +72,10 @@ class Storage:
             if node.args and not (isinstance(node.op, Elementwise) or is_view(node) or is_overlay(node)):
                 self._kept.add(node)
         for node in chain.nodes:
-            if node.shape and (isinstance(node.op, Elementwise) or node.op.name in ("broadcast", "scatter")):
+            if node.shape and (isinstance(node.op, Elementwise) or node.op in (ops.BROADCAST, ops.SCATTER)):
                 for arg in node.args:
                     is_repeated = (
-                        not arg.shape if node.op.name == "scatter" else prod(arg.shape) < prod(node.shape)
+                        not arg.shape if node.op is ops.SCATTER else prod(arg.shape) < prod(node.shape)
                     )
                     if is_repeated and (not self._is_in_memory(arg) or _is_column(arg)):
                         self._kept.add(arg)
@@ -99,17 +99,17 @@ class Storage:
         for node in self._nodes:
             later = soon = max([ready[arg] for arg in node.args], default=0)
             is_elementwise = isinstance(node.op, Elementwise)
-            if is_elementwise or node.op.name in IDENTITIES:
+            if is_elementwise or isinstance(node.op, Reduction):
                 shape = domain(node)
                 soon = max([in_step[arg] if arg.shape == shape else ready[arg] for arg in node.args])
-            if node.op.name == "join":  # Each block goes in as soon as it can.
+            if node.op is ops.JOIN:  # Each block goes in as soon as it can.
                 soon = max(map(self.earliest, node.args), default=0)
             elif node in self._kept:
                 soon = first_pass(soon, domain(node))
             if node in self._kept:
                 self.stages[node] = soon
                 # A scatter starts from zeros, and then takes a turn for each block.
-                is_gradual = node.op.name == "scatter" and not is_overlay(node)
+                is_gradual = node.op is ops.SCATTER and not is_overlay(node)
                 later = soon + 1 + 2 * len(node.args) * is_gradual
             ready[node] = later
             in_step[node] = soon if is_elementwise else later
@@ -122,9 +122,9 @@ class Storage:
             yield node, mine
             if node in self._kept:
                 mine = {(self.stages.get(node, self.ready[node]), domain(node), ())}
-            is_in_step = isinstance(node.op, Elementwise) or node.op.name in IDENTITIES
+            is_in_step = isinstance(node.op, Elementwise | Reduction)
             for position, arg in enumerate(node.args):
-                if node.op.name == "join":
+                if node.op is ops.JOIN:
                     uses[arg].add((self.earliest(arg), arg.shape, ()))
                 elif is_in_step:
                     uses[arg] |= mine

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import pairwise
 
+from revdiff.chain import ops
 from revdiff.chain.algebra import FLOATS
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import PARAMETER, Builtin, Op, Value
@@ -72,7 +73,7 @@ def call(builtin: Builtin, keywords: Sequence[str], m: Chain, *operands: Node) -
     numbers = [_whole_number(node, f"this argument of {builtin.name}") for node in operands[values:count]]
     options: dict[str, int | list[int]] = {}
     for name, node in zip(keywords, operands[count:], strict=True):
-        is_list = node.op.name == "join" and name == "axis" and builtin.name not in ("concat", "cumsum")
+        is_list = node.op is ops.JOIN and name == "axis" and builtin.name not in ("concat", "cumsum")
         options[name] = (
             [_whole_number(item, name) for item in node.args] if is_list else _whole_number(node, name)
         )

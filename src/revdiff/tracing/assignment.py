@@ -9,8 +9,9 @@ from weakref import ref
 
 import numpy as np
 
+from revdiff.chain import ops
 from revdiff.chain.masks import filled, is_nonzero
-from revdiff.chain.op import OPS, PARAMETER, Value
+from revdiff.chain.op import PARAMETER, Value
 from revdiff.chain.shapes import Shape, broadcast_shapes, describe, shape_of
 from revdiff.chain.steps import reshaped
 from revdiff.errors import ShapeError
@@ -18,7 +19,6 @@ from revdiff.tracing.drafts import Draft
 from revdiff.tracing.indexing import elements, get_item, items_of, numbering, picked
 from revdiff.tracing.recorder import (
     TRACED,
-    VARIABLES,
     as_boolean,
     is_boolean,
     is_unknown,
@@ -29,8 +29,6 @@ from revdiff.tracing.recorder import (
 from revdiff.tracing.records import Handle, Record
 from revdiff.tracing.refusals import refusal
 from revdiff.tracing.specimens import doubt_unless_whole
-
-_MATMUL = OPS["matmul"]
 
 
 class _Reference(ref[Handle]):
@@ -56,8 +54,8 @@ def _is_row_major(x: Handle) -> bool:
         seen, pending, x.is_row_major = {x.latest}, [x.latest], True
         while pending and x.is_row_major:
             record = pending.pop()
-            x.is_row_major = record.op.name != "transpose" and record not in record.trace.scattered
-            for arg in record.args if len(record.shape) > 1 and record.op is not _MATMUL else ():
+            x.is_row_major = record.op is not ops.TRANSPOSE and record not in record.trace.scattered
+            for arg in record.args if len(record.shape) > 1 and record.op is not ops.MATMUL else ():
                 if type(arg) is np.ndarray:
                     x.is_row_major &= arg.flags.c_contiguous
                 elif isinstance(arg, Record) and len(arg.shape) > 1 and arg not in seen:
@@ -101,7 +99,7 @@ def _owner(x: Handle) -> tuple[Handle, np.ndarray]:
 
 def _views(owner: Handle) -> list[tuple[Handle, np.ndarray]]:
     """The views that an assignment into the owner will change, each with the places of its elements."""
-    if owner.latest.op is PARAMETER and owner.latest.trace is VARIABLES:
+    if owner.latest.op is PARAMETER and owner.latest.trace.is_lasting:
         raise refusal("a leaf Variable cannot be changed in place; change x.data, or assign into x.copy()")
     if not owner.latest.trace.is_open:
         raise refusal("this array is left over from a finished call of grad; assign into np.array(x)")

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from revdiff.chain.lowering import replayed
 from revdiff.chain.nodes import Chain
 from revdiff.chain.op import PARAMETER, Value
 from revdiff.chain.shapes import Shape, shape_of
@@ -61,15 +62,18 @@ def is_row_major(leaf: Any) -> bool:
     return leaf.flags.c_contiguous if issubclass(type(leaf), np.ndarray) else not is_frame(leaf)
 
 
-def _run(trace: Trace, function: Callable[[], Any], is_leaf: Any) -> tuple[Any, list[Value]]:
+def _checked(result: Any) -> Any:
+    if result is None:
+        raise ArgumentError("the function returned None; it must return a number or an array")
+    return result
+
+
+def _run(trace: Trace, function: Callable[[], Any]) -> tuple[Any, list[Value]]:
     """The layout of the function's result, and its leaves as records or constants. It closes the trace."""
     try:
         leaves: list[Any] = []
         with RefusalsStand():
-            result = function()
-        if result is None:
-            raise ArgumentError("the function returned None; it must return a number or an array")
-        layout = flatten(result, leaves, is_leaf)
+            layout = flatten(_checked(function()), leaves)
         operands = [operand(leaf, "the result") for leaf in leaves]
         return layout, [x.record if isinstance(x, Handle) else x for x in operands]
     finally:
@@ -101,7 +105,7 @@ class Call:
         args = list(args)
         for position, arg in zip(positions, [traced] if is_bare else traced, strict=True):
             args[position] = arg
-        self.result_layout, self.outputs = _run(trace, lambda: function(*args, **keywords), None)
+        self.result_layout, self.outputs = _run(trace, lambda: function(*args, **keywords))
 
     def result(self) -> Any:
         """What the function returned, traced only by the traces around this one."""
@@ -153,6 +157,26 @@ class Program(NamedTuple):
     doubts_nan: bool
 
 
+def traced_chain(
+    function: Callable[..., Sequence[Any]], shapes: Sequence[Shape], trace: Trace | None = None
+) -> CompiledChain:
+    """The function, which gives a list, on any arguments of these shapes."""
+    trace = trace or Trace(Traced)
+    inputs = [Record(PARAMETER, (), (), None, shape, trace) for shape in shapes]
+    with np.errstate(all="ignore"):
+        _, outputs = _run(trace, lambda: [operand(x, "the result") for x in function(*map(Traced, inputs))])
+    return CompiledChain(inputs, outputs, trace.start)
+
+
+def closed(chain: CompiledChain) -> CompiledChain:
+    if chain.captures:
+        raise TracingError(
+            "a compiled function uses a Variable or a traced value that is not one of its arguments, "
+            "and would miss its changes; pass it as an argument"
+        )
+    return chain
+
+
 def program_of(
     function: Callable[..., Any],
     shapes: Sequence[Shape],
@@ -161,32 +185,16 @@ def program_of(
 ) -> Program:
     """A list or tuple that it returns is stacked. The arguments at `scattered` are not held row by row."""
     trace = Trace(Traced)
-    inputs = [Record(PARAMETER, (), (), None, shape, trace) for shape in shapes]
-    trace.scattered.update(inputs[position] for position in scattered)
-    handles = [Traced(record) for record in inputs]
-    for handle, kind in zip(handles, kinds, strict=False):
-        handle.kind = kind
 
-    def run() -> Any:
-        result = function(*handles)
-        trace.misfits = [reduce(TRACED.add, trace.misfits).record] if trace.misfits else []
-        if not trace.nans or result is None:
-            return result
-        is_sound = TRACED.is_equal(reduce(TRACED.add, trace.nans), 0.0)
-        return TRACED.add(operand(result, "the result"), TRACED.select(is_sound, -0.0, math.nan))
+    def run(*handles: Handle) -> list[Value]:
+        trace.scattered.update(handles[position].latest for position in scattered)
+        for handle, kind in zip(handles, kinds, strict=False):
+            handle.kind = kind
+        result = operand(_checked(function(*handles)), "the result")
+        if trace.nans:
+            result = TRACED.add(result, TRACED.select(TRACED.is_equal(sum(trace.nans), 0.0), -0.0, math.nan))
+        return [result, reduce(TRACED.add, trace.misfits)] if trace.misfits else [result]
 
-    with np.errstate(all="ignore"):
-        _, outputs = _run(trace, run, lambda x: True)
-    chain = CompiledChain(inputs, outputs, trace.start)
-    if len(chain.parameters) > len(inputs):
-        raise TracingError(
-            "a compiled function uses a Variable or a traced value that is not one of its arguments, "
-            "and would miss its changes; pass it as an argument"
-        )
-    chain.outputs = [chain.root(*chain.outputs)]
-    misfits = CompiledChain(inputs, trace.misfits, trace.start) if trace.misfits else None
-    return Program(chain, misfits, bool(trace.nans))
-
-
-def chain_of(function: Callable[..., Any], shapes: Sequence[Shape]) -> Chain:
-    return program_of(function, shapes).chain
+    chain = closed(traced_chain(run, shapes, trace))
+    misfits = replayed(chain, Chain(), slice(1, None)) if trace.misfits else None
+    return Program(chain.finish([chain.root(chain.outputs[0])]), misfits, bool(trace.nans))

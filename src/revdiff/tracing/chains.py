@@ -21,8 +21,8 @@ from revdiff.tracing.records import Length, Record, ancestors, operation
 
 
 class RecordedChain(Chain):
-    """The records from `inputs` to `outputs`. The inputs are its first parameters; any other leaves
-    follow them, and so do the records that it uses from before `since`.
+    """The records from `inputs` to `outputs`. The inputs are its first parameters; its `captures`
+    follow them: any other leaves, and the records that it uses from before `since`.
     """
 
     def __init__(
@@ -45,13 +45,16 @@ class RecordedChain(Chain):
                 self.node_of[record] = self.append(op, nodes, settings, record.shape)
         self.outputs = [self._node(output) for output in outputs]
         self._input_count = len(inputs)
+        self.captures = [record for record, node in self.node_of.items() if node.op is PARAMETER][
+            len(inputs) :
+        ]
 
     def _node(self, arg: Value) -> Node:
         return self.node_of[arg] if isinstance(arg, Record) else self.node_for(arg)
 
     def linearization(self, is_traced: bool, careful: bool = True) -> Linearization:
         """At the recorded values. If `is_traced`, the derivatives that come of it are traced too."""
-        values = [node.settings[0] if node.op is CONSTANT else None for node in self.nodes]
+        values = [node.setting("value") if node.op is CONSTANT else None for node in self.nodes]
         for record, node in self.node_of.items():
             stays_traced = is_traced and record.trace.is_open
             values[node.number] = record.trace.handle(record) if stays_traced else record.value

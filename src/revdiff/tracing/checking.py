@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from revdiff.calculus.differences import finite_difference
-from revdiff.chain.op import Value
+from revdiff.chain.op import JointOp, Value
 from revdiff.chain.shapes import describe, shape_of
 from revdiff.errors import ArgumentError, GradientError
 from revdiff.tracing.calls import Argnum, Call, positions_of
 from revdiff.tracing.containers import flatten, leaf_names, leaves_like, rebuild
 from revdiff.tracing.custom import CustomOp
-from revdiff.tracing.recorder import apply, operand, value_of
+from revdiff.tracing.recorder import apply, operand, results_of, value_of
 from revdiff.tracing.records import Handle, Record, ancestors
 from revdiff.tracing.transforms import grad as gradient_of
 
@@ -107,7 +107,8 @@ def _fault(record: Record, tolerance: float) -> Comparison | None:
     @_as_scalar
     def alone(*values: Value) -> Value:
         moved = dict(zip(traced, values, strict=True))
-        return apply(record.op, [moved.get(i, arg) for i, arg in enumerate(record.args)], record.settings)
+        run: Any = results_of if isinstance(record.op, JointOp) else apply
+        return run(record.op, [moved.get(i, arg) for i, arg in enumerate(record.args)], record.settings)
 
     places = record.op.places if isinstance(record.op, CustomOp) else traced
     comparisons = _traced_comparisons(alone, list(traced.values()), [f"input{place}" for place in places])

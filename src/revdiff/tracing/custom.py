@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path as FilePath
 from typing import Any
 
 import numpy as np
 
 from revdiff.chain.algebra import Algebra
-from revdiff.chain.masks import both, filled
-from revdiff.chain.nodes import Chain, outputs_of
-from revdiff.chain.op import ArrayOp, Mask, Value
+from revdiff.chain.body import Body
+from revdiff.chain.masks import both, either, filled
+from revdiff.chain.nodes import Chain
+from revdiff.chain.op import JointOp, Mask, Value
 from revdiff.chain.shapes import Shape, broadcast_shapes, describe, shape_of
-from revdiff.chain.steps import Flow, Path, Site, Step, broadcasting, settled
+from revdiff.chain.steps import Flow, Site, broadcasting, settled
 from revdiff.errors import ArgumentError, ShapeError
 from revdiff.tracing.backward import adjoints_of
-from revdiff.tracing.calls import Call, chain_of
-from revdiff.tracing.recorder import TRACED, apply, holds_traced, is_boolean, is_unknown, operand
+from revdiff.tracing.calls import Call, closed, traced_chain
+from revdiff.tracing.recorder import TRACED, holds_traced, is_boolean, is_unknown, operand, results_of
 from revdiff.tracing.records import Handle
 from revdiff.tracing.refusals import refusal
 
@@ -40,29 +41,38 @@ def _kept(x: Any) -> Any:
     return x.copy("K") if isinstance(x, np.ndarray) else x
 
 
-def _in_algebra(m: Algebra, function: Function, values: Sequence[Value]) -> Value:
+def _in_algebra(m: Algebra, function: Callable[..., list[Value]], values: Sequence[Value]) -> list[Value]:
     """Calls Python code on values of any kind. For the nodes of a chain, that means tracing it."""
     if isinstance(m, Chain):
-        return outputs_of(chain_of(function, list(map(shape_of, values))), m, values)[0]
+        return Body(closed(traced_chain(function, list(map(shape_of, values)))))(m, values)
     return function(*values)
 
 
-class CustomOp(ArrayOp):
+def _anywhere(m: Algebra, masks: Sequence[Mask]) -> Mask:
+    """Any element may depend on any other."""
+    return True if any(map(shape_of, masks)) else reduce(partial(either, m), masks)
+
+
+class CustomOp(JointOp):
     """One call of a primitive. Its arguments are the traced inputs; it keeps the others as they were."""
 
     def __init__(self, primitive: Primitive, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> None:
         super().__init__(
             f"primitive {primitive.__name__}",
-            lambda *shapes: chain_of(self.forward, shapes).outputs[0].shape,
-            self._paths,
-            definition=lambda m, *values: _in_algebra(m, self.forward, values),
+            definition=lambda m, *values: tuple(_in_algebra(m, self.forward, values)),
             symbol=primitive.__name__,
         )
         self._primitive = primitive
+        self._shapes: list[Shape] = []
         self.places = [place for place, x in enumerate(inputs) if isinstance(x, Handle)]
         self._booleans = {place for place in self.places if is_boolean(inputs[place])}
         self._inputs = [None if isinstance(x, Handle) else _kept(x) for x in inputs]
         self._keywords = {name: _kept(x) for name, x in keywords.items()}
+
+    def shapes(self, shapes: Sequence[Shape], settings: tuple[Any, ...]) -> list[Shape]:
+        if not self._shapes:  # Each run of `forward` notes them.
+            traced_chain(self.forward, shapes)
+        return self._shapes
 
     def _all_inputs(self, values: Sequence[Value]) -> list[Any]:
         inputs = list(self._inputs)
@@ -70,13 +80,14 @@ class CustomOp(ArrayOp):
             inputs[place] = value != 0 if place in self._booleans else _lent(value)
         return inputs
 
-    def forward(self, *values: Value) -> Value:
+    def forward(self, *values: Value) -> list[Value]:
         result = self._primitive.forward(*self._all_inputs(values), **self._keywords)
         if holds_traced(result) and not any(map(is_unknown, values)):
             raise refusal(f"{self.symbol} uses a traced value that is not one of its inputs; pass it as one")
         if isinstance(result, tuple):
             raise ArgumentError(f"{self.symbol} must return one number or array, not a tuple; use np.stack")
-        return _lent(operand(result, f"the result of {self.symbol}"))
+        self._shapes = [shape_of(result := operand(result, f"the result of {self.symbol}"))]
+        return [_lent(result)]
 
     def backward(self, *operands: Value) -> list[Value]:
         """A gradient of the right shape for each argument, given those, the result and its adjoint."""
@@ -112,8 +123,49 @@ class CustomOp(ArrayOp):
             f"for an input of {describe(shape)}"
         )
 
-    def _paths(self, site: Site, position: int) -> list[Path]:
-        return [[_Backward(self, site, position).transposed()]]
+    def varying(self, site: Site, moving: Sequence[int]) -> list[Mask]:
+        masks = [site.varies[i] for i in moving] if site.varies else [True]
+        return [_anywhere(site.m, masks)]
+
+    def vjp(self, site: Site, moving: Sequence[int], adjoints: dict[int, Flow]) -> dict[int, Flow]:
+        m, operands, live = site.m, [*site.args, *self.results(site)], adjoints[0][1]
+        gradients = _in_algebra(m, self.backward, [*operands, adjoint := settled(m, adjoints[0])])
+        shape, places = shape_of(adjoint), range(len(site.args))
+        if shape_of(live) and (alike := [i for i in places if shape_of(operands[i]) == shape]):
+            # The rule makes NaN of a zero adjoint at an element that was left out. So it is also run with
+            # harmless numbers there, and that counts if it shows that each element keeps to itself.
+            axes = tuple(range(len(shape)))
+            for i in (*alike, -1):
+                operands[i] = m.select(
+                    live, operands[i], m.max_of(m.select(live, operands[i], -math.inf), axes)
+                )
+            others = _in_algebra(m, self.backward, [*operands, adjoint])
+            agrees = m.is_equal(others[alike[0]], m.select(live, gradients[alike[0]], 0.0))
+            is_apart = m.is_equal(m.sum(m.select(agrees, 0.0, 1.0), axes), 0.0)
+            gradients = [
+                m.select(both(m, is_apart, m.is_nan(x)), y, x) for x, y in zip(gradients, others, strict=True)
+            ]
+        return {i: (gradients[i], _anywhere(m, [live])) for i in moving}
+
+    def jvp(self, site: Site, tangents: dict[int, Flow]) -> dict[int, Flow]:
+        """The user's rule is linear in the adjoint, so its own reverse sweep is the forward-mode rule."""
+        m, count = site.m, len(site.args) + 1
+
+        def push(*operands: Value) -> list[Value]:
+            *values, out = operands[:count]
+            call = Call(lambda g: [self.backward(*values, out, g)[i] for i in tangents], 0, [out], {})
+            return [
+                filled(
+                    TRACED,
+                    adjoints_of(call.trace, call.inputs, call.outputs, operands[count:])[0],
+                    shape_of(out),
+                )
+            ]
+
+        (tangent,) = _in_algebra(
+            m, push, [*site.args, *self.results(site), *(settled(m, x) for x in tangents.values())]
+        )
+        return {0: (tangent, _anywhere(m, [live for _, live in tangents.values()]))}
 
 
 def _broadcasts(shape: Shape, result: Shape) -> bool:
@@ -121,70 +173,6 @@ def _broadcasts(shape: Shape, result: Shape) -> bool:
         return broadcast_shapes([shape, result]) == result
     except ShapeError:
         return False
-
-
-class _Backward(Step):
-    """From the result's adjoint to one argument's, by the user's rule."""
-
-    def __init__(self, op: CustomOp, site: Site, position: int) -> None:
-        self.op, self.site, self.position = op, site, position
-
-    def pull(self, *operands: Value) -> Value:
-        return self.op.backward(*operands)[self.position]
-
-    def carry(self, m: Algebra, flow: Flow) -> Value:
-        site, adjoint = self.site, settled(m, flow)
-        if shape_of(flow[1]):
-            return self._from_selected(m, adjoint, flow[1])
-        if isinstance(m, Chain):
-            return _in_algebra(m, self.pull, [*site.args, site.result, adjoint])
-        # One call gives the gradients of all arguments, whose steps share this site.
-        known = vars(site).get("gradients")
-        if known is None or known[0] is not flow[0]:
-            known = vars(site)["gradients"] = flow[0], self.op.backward(*site.args, site.result, adjoint)
-        return known[1][self.position]
-
-    def _from_selected(self, m: Algebra, adjoint: Value, live: Mask) -> Value:
-        """The rule would make NaN of a zero adjoint at an element that was left out. So it is also run with
-        harmless numbers there, and that counts if it shows that each element keeps to itself.
-        """
-        operands, shape = [*self.site.args, self.site.result], shape_of(self.site.result)
-        axes, gradient = tuple(range(len(shape))), _in_algebra(m, self.pull, [*operands, adjoint])
-        if (witness := next((i for i, x in enumerate(operands[:-1]) if shape_of(x) == shape), None)) is None:
-            return gradient
-        harmless = [
-            m.select(live, x, m.max_of(m.select(live, x, -math.inf), axes)) if shape_of(x) == shape else x
-            for x in operands
-        ]
-        pull = _Backward(self.op, self.site, witness).pull
-        before, after = (_in_algebra(m, pull, [*values, adjoint]) for values in (operands, harmless))
-        agrees = m.is_equal(after, m.select(live, before, 0.0))
-        is_apart = m.is_equal(m.sum(m.select(agrees, 0.0, 1.0), axes), 0.0)
-        return m.select(
-            both(m, is_apart, m.is_nan(gradient)), _in_algebra(m, self.pull, [*harmless, adjoint]), gradient
-        )
-
-    def reach(self, m: Algebra, live: Mask) -> Mask:
-        """Any element may depend on any other."""
-        return live if not shape_of(live) else True
-
-    def transposed(self) -> Step:
-        return _Forward(self.op, self.site, self.position)
-
-
-class _Forward(_Backward):
-    """The user's rule is linear in the adjoint, so its own reverse sweep is the forward-mode rule."""
-
-    def push(self, *operands: Value) -> Value:
-        *values, out, tangent = operands
-        call = Call(partial(self.pull, *values, out), 0, [out], {})
-        return filled(TRACED, adjoints_of(call.trace, call.inputs, call.outputs, [tangent])[0], shape_of(out))
-
-    def carry(self, m: Algebra, flow: Flow) -> Value:
-        return _in_algebra(m, self.push, [*self.site.args, self.site.result, settled(m, flow)])
-
-    def transposed(self) -> Step:
-        return _Backward(self.op, self.site, self.position)
 
 
 class Primitive:
@@ -204,7 +192,9 @@ class Primitive:
         inputs = tuple(operand(x) if holds_traced(x) else x for x in inputs)
         traced = [x for x in inputs if isinstance(x, Handle)]
         return (
-            apply(CustomOp(self, inputs, keywords), traced) if traced else self.forward(*inputs, **keywords)
+            results_of(CustomOp(self, inputs, keywords), traced)[0]
+            if traced
+            else self.forward(*inputs, **keywords)
         )
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from revdiff.chain.op import OPS, Value
+from revdiff.chain import ops
+from revdiff.chain.op import Value
 from revdiff.chain.shapes import Shape, describe, shape_of
 from revdiff.chain.steps import reshaped
 from revdiff.chain.subscript import subscript
@@ -17,8 +18,6 @@ from revdiff.tracing.recorder import TRACED, apply, is_boolean, is_unknown, oper
 from revdiff.tracing.records import Handle
 from revdiff.tracing.refusals import refusal
 from revdiff.tracing.specimens import with_kind
-
-_INDEX = OPS["index"]
 
 
 def _item(item: Any) -> Any:
@@ -76,7 +75,7 @@ def elements(x: Value, places: Any) -> Value:
 def get_item(x: Value, items: tuple[Any, ...]) -> Value:
     shape = shape_of(x)
     if len(items) == 1 and type(items[0]) is int and shape and 0 <= items[0] < shape[0]:
-        return apply(_INDEX, (x,), ((items[0], *map(range, shape[1:])),))
+        return apply(ops.INDEX, (x,), ((items[0], *map(range, shape[1:])),))
     arrays = [item for item in items if type(item) is np.ndarray]
     gaps = [place for place, item in enumerate(items) if item is ...]
     is_odd = len(gaps) > 1 or (gaps and arrays) or any(array.dtype == bool for array in arrays)

@@ -12,8 +12,9 @@ from typing import Literal
 import numpy as np
 
 from revdiff.chain.op import OPS, Op, Rule, Value
+from revdiff.chain.ops.layout import integers
 from revdiff.chain.shapes import Axes, Shape, shape_of
-from revdiff.interpret.arrays import ARRAYS, Arrays
+from revdiff.interpret.arrays import Arrays
 
 # NumPy pays for a loop on each row, which dominates when rows are shorter than this.
 _SHORT_ROW = 16
@@ -58,35 +59,12 @@ def _softmax(x: Value, axes: Axes) -> Value:
     return terms
 
 
-def _integers(indices: Value, length: int) -> Value:
-    """Checked, and counted from the front."""
-    if type(indices) is float:
-        if 0 <= indices < length and indices.is_integer():
-            return int(indices)
-    elif shape_of(indices) and indices.size:
-        # Unsigned, a negative index is out of range or comes back as another number.
-        whole = indices.astype(np.uintp)
-        if whole.astype(float).tobytes() == indices.tobytes() and whole.flat[whole.argmax()] < length:
-            return whole.view(np.intp)
-    return ARRAYS.position(indices, length).astype(np.intp)[()]
-
-
-def _put(rows: Value, indices: Value, shape: Shape) -> Value:
-    positions, width = _integers(indices, shape[0]), math.prod(shape[1:])
-    elements = np.add.outer(positions * width, np.arange(width))
-    return (
-        np.bincount(elements.ravel(), np.ravel(rows), shape[0] * width)
-        .astype(float, copy=False)
-        .reshape(shape)
-    )
-
-
 def _cross_entropy_and_slopes(logits: Value, index: Value) -> tuple[Value, Value] | None:
     """From the odds exp(other - target), with the classes down each column."""
     shape = shape_of(logits)
     if len(shape) not in (1, 2) or shape_of(index) not in ((), shape[:-1]):
         return None
-    target = _integers(index, shape[-1])
+    target = integers(np, index, shape[-1])
     if len(shape) == 2:
         target = target, _rows(shape[0])
     odds = logits.T.copy()
@@ -129,14 +107,11 @@ def _broadcast(x: Value, shape: Shape) -> Value:
 _KERNELS: dict[str, Rule] = {
     "broadcast": _broadcast,
     "matmul": _matmul,
-    "position": lambda indices, length: _integers(indices, length) + 0.0,
-    "put": _put,
     "relu": lambda x: np.maximum(x, 0.0),
     "transpose": np.ndarray.transpose,
     "sech_squared": _sech_squared,
     "softmax": _softmax,
     "sum": _sum,
-    "take": lambda x, indices: x[_integers(indices, len(x))],
 }
 
 

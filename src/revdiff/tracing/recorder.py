@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from revdiff.chain import ops
 from revdiff.chain.algebra import FLOATS, Algebra
-from revdiff.chain.op import CONSTANT, OPS, ArrayOp, Elementwise, Op, Rule, Value
+from revdiff.chain.op import CONSTANT, OPS, RESULT, Elementwise, JointOp, Op, Rule, Value
 from revdiff.chain.ops.layout import stack
 from revdiff.chain.shapes import Shape, shape_of
 from revdiff.chain.stable import STABLE_FORMS
@@ -23,10 +24,8 @@ from revdiff.tracing.snapshots import snapshot
 IDENTITY = OPS["root"]
 _FLOAT = np.dtype(float)
 _LARGEST = 2**1023
+_STRICTER_THAN_NUMPY = ("cross_entropy", "solve")  # About shapes.
 _TAKE_MASKS = {"select": 1, "mask_and": 2, "mask_or": 2, "mask_not": 1}
-
-# Variables belong to a trace that is outside all others and never closes. `variable.py` names its class.
-VARIABLES = Trace(Handle)
 
 
 class _Scalars(Algebra):
@@ -100,14 +99,14 @@ def _shape(op: Op, shapes: tuple[Shape, ...], settings: tuple[Any, ...]) -> Shap
 def _evaluated(op: Op, values: Sequence[Value], settings: tuple[Any, ...]) -> Value:
     """A float, a bool or an array: never a NumPy scalar."""
     try:
-        if op.name in ("cross_entropy", "solve"):  # NumPy would accept shapes that these rules do not.
+        if op.name in _STRICTER_THAN_NUMPY:
             _shape(op, tuple(map(shape_of, values)), settings)
         value = KERNELS[op](*values, *settings)
     except ValueError:
         if op.name in OPS:
             op.shape(list(map(shape_of, values)), settings)  # It says what is wrong in revdiff's words.
         raise
-    if type(value) is np.ndarray and value.ndim:
+    if (type(value) is np.ndarray and value.ndim) or type(value) is tuple:
         return value
     return bool(value) if op.gives_mask else float(value)
 
@@ -135,7 +134,7 @@ def apply(op: Op, operands: Sequence[Any], settings: tuple[Any, ...] = ()) -> Va
     args: list[Value] = []
     values: list[Value] = []
     trace: Trace | None = None
-    is_scalar, is_known, has_plain_arrays = not settings and not isinstance(op, ArrayOp), True, False
+    is_scalar, is_known, has_plain_arrays = not settings and isinstance(op, Elementwise), True, False
     for x in operands:
         if type(x) is float or (type(x) is int and -_LARGEST < x < _LARGEST):
             args.append(float(x))
@@ -171,16 +170,23 @@ def apply(op: Op, operands: Sequence[Any], settings: tuple[Any, ...] = ()) -> Va
             )
         if op in WITH_SLOPES and not is_scalar:
             kernel = WITH_SLOPES[op]
-            if both := (_quietly(kernel) if trace is VARIABLES else kernel)(*values):
+            if both := (_quietly(kernel) if trace.is_lasting else kernel)(*values):
                 return trace.handle(Record(op, args, settings, both[0], shape_of(both[0]), trace, both[1]))
     if is_scalar:
         value = SCALARS[op](*values)
     else:
-        evaluated = _quietly_evaluated if trace is None or trace is VARIABLES else _evaluated
+        evaluated = _quietly_evaluated if trace is None or trace.is_lasting else _evaluated
         value = evaluated(op, values, settings)
     if trace is None or op.gives_mask:
         return value
     return trace.handle(Record(op, args, settings, value, getattr(value, "shape", ()), trace))
+
+
+def results_of(op: JointOp, operands: Sequence[Any], settings: tuple[Any, ...] = ()) -> list[Value]:
+    """`apply`, for an operation with several results."""
+    joint = apply(op, operands, settings)
+    shapes = op.shapes(list(map(shape_of, operands)), settings)
+    return [TRACED.result(joint, position, shape) for position, shape in enumerate(shapes)]
 
 
 def _stable_form(op: Op, args: Sequence[Value]) -> Handle | None:
@@ -197,15 +203,18 @@ class _Recorder(Algebra):
     def bind(self, op: Op) -> Rule:
         if op is CONSTANT:
             return lambda value: value
-        if op.name == "length":
+        if op is ops.LENGTH:
             return Length
-        if count := op.settings:
+        if op is RESULT:
+            return lambda joint, *settings: (
+                apply(op, [joint], settings) if isinstance(joint, Handle) else joint[settings[0]]
+            )
+        if count := len(op.settings):
             return lambda *operands: apply(op, operands[:-count], operands[-count:])
         return lambda *operands: apply(op, operands)
 
 
 TRACED = _Recorder()
-Handle.algebra = TRACED
 
 
 def traced_constant(value: Value, like: Handle) -> Value:

@@ -9,6 +9,7 @@ from operator import attrgetter
 from typing import Any
 
 from revdiff.chain.algebra import Operators
+from revdiff.chain.nodes import Use
 from revdiff.chain.op import Op, Value
 from revdiff.chain.shapes import Shape
 from revdiff.tracing.kinds import NUMPY
@@ -24,11 +25,12 @@ class Trace:
     innermost trace has a plain derivative, and any other has a derivative that is traced in its turn.
     """
 
-    __slots__ = ("handle", "is_open", "misfits", "nans", "scattered", "start")
+    __slots__ = ("handle", "is_lasting", "is_open", "misfits", "nans", "scattered", "start")
 
-    def __init__(self, handle: Callable[[Record], Handle]) -> None:
+    def __init__(self, handle: Callable[[Record], Handle], is_lasting: bool = False) -> None:
         self.handle = handle  # Makes the values that users see.
-        self.start = _next_number()
+        self.is_lasting = is_lasting  # That of Variables is outside all others, and never closes.
+        self.start = -1 if is_lasting else _next_number()
         self.is_open = True
         self.scattered: set[Record] = set()  # The inputs whose memory is not row by row.
         # Under `compile`, signs that the plain function may give something else: counts of the whole
@@ -37,14 +39,14 @@ class Trace:
         self.nans: list[Value] = []
 
 
-class Record:
+class Record(Use):
     """One use of an operation. It never changes. An argument is a record, a float or an array.
 
     `value` is None under `compile`, where only shapes are known. `slopes` are those in the first
     argument, if a kernel found them along with the value.
     """
 
-    __slots__ = ("args", "grad", "number", "op", "settings", "shape", "slopes", "trace", "value")
+    __slots__ = ("grad", "slopes", "trace", "value")
 
     grad: Value  # Set only by `Variable.backward`.
 

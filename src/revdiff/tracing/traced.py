@@ -20,7 +20,6 @@ from revdiff.tracing.kinds import FLOAT, NUMPY
 from revdiff.tracing.recorder import (
     IDENTITY,
     TRACED,
-    VARIABLES,
     apply,
     is_boolean,
     is_unknown,
@@ -136,6 +135,7 @@ class Traced(Handle):
     __slots__ = ()
     __pandas_priority__ = __array_priority__ = 5000
     _way_out = ""
+    algebra = TRACED
 
     __add__, __radd__, __iadd__ = _arithmetic("add", operator.add)
     __sub__, __rsub__, __isub__ = _arithmetic("sub", operator.sub)
@@ -196,7 +196,7 @@ class Traced(Handle):
         )
 
     def _reshape_in_place(self, shape: Any) -> None:
-        if self.source is not None or self.views or self.latest.trace is VARIABLES:
+        if self.source is not None or self.views or self.latest.trace.is_lasting:
             raise refusal("this array shares memory, so its shape cannot be set; write x = x.reshape(shape)")
         self.point_at(self.reshape(shape).record)
 

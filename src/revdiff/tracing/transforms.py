@@ -14,13 +14,13 @@ from revdiff.calculus.linearization import Linearization
 from revdiff.chain.op import Value
 from revdiff.chain.shapes import Shape, describe, shape_of
 from revdiff.errors import ArgumentError, ShapeError
-from revdiff.tracing.backward import adjoints_of, are_finite, is_nested
+from revdiff.tracing.backward import adjoints_of, is_nested
 from revdiff.tracing.calls import Argnum, Call, positions_of, warn_if_constant
 from revdiff.tracing.chains import RecordedChain
 from revdiff.tracing.containers import Layout, leaves_like, rebuild
 from revdiff.tracing.custom import CustomOp
 from revdiff.tracing.recorder import TRACED, operand
-from revdiff.tracing.records import Handle
+from revdiff.tracing.records import Handle, Record
 
 Function = Callable[..., Any]
 
@@ -85,15 +85,11 @@ def _grad(function: Function, argnum: Argnum, args: Any, keywords: Any) -> Any:
 def _swept(
     call: Call, sweep: Callable[[Linearization], list[Value]], vectors: Sequence[Value] = ()
 ) -> list[Value]:
-    """Sweeps the call's chain: without masks, and again with them if something is not finite."""
     chain = RecordedChain(call.inputs, call.outputs, call.trace.start)
-    if is_nested(call.trace, call.outputs) or any(isinstance(vector, Handle) for vector in vectors):
+    if is_nested(call.trace, call.outputs, vectors):
         return sweep(chain.linearization(is_traced=True))
-    at = chain.linearization(is_traced=False, careful=False)
-    found = sweep(at)
-    return (
-        found if are_finite(found + derivatives.results(at)) else sweep(chain.linearization(is_traced=False))
-    )
+    values = [x.value if isinstance(x, Record) else x for x in call.outputs]
+    return derivatives.masked_if_needed(lambda careful: sweep(chain.linearization(False, careful)), values)
 
 
 def _blocks(at: Linearization) -> list[Value]:

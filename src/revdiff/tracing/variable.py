@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from revdiff.calculus.derivatives import vector_seeds
+from revdiff.calculus.derivatives import masked_if_needed, vector_seeds
 from revdiff.calculus.sweeps import reverse_sweep
 from revdiff.chain.op import PARAMETER, Value
 from revdiff.chain.shapes import describe
 from revdiff.chain.steps import settled
 from revdiff.errors import ShapeError, TracingError
 from revdiff.interpret.values import as_value
-from revdiff.tracing.backward import are_finite, quick_sweep
+from revdiff.tracing.backward import sweep_records
 from revdiff.tracing.chains import RecordedChain
-from revdiff.tracing.recorder import IDENTITY, VARIABLES, value_of
-from revdiff.tracing.records import Handle, Record, StandIn, ancestors
+from revdiff.tracing.recorder import IDENTITY, value_of
+from revdiff.tracing.records import Handle, Record, StandIn, Trace, ancestors
 from revdiff.tracing.snapshots import same_bits
 from revdiff.tracing.traced import Traced
 
@@ -137,19 +137,24 @@ class Variable(Traced):
         return Variable(self.data)
 
 
-VARIABLES.handle = lambda record: Variable.__new__(Variable)._start_at(record)
+VARIABLES = Trace(lambda record: Variable.__new__(Variable)._start_at(record), is_lasting=True)
 
 
 def _adjoints(output: Record, seed: Value) -> dict[Record, Value]:
-    adjoints = dict(quick_sweep([(output, seed)]))
-    if not are_finite([output.value, *adjoints.values()]):
-        adjoints = dict(_careful_sweep(output, seed, as_written=False))
-        if np.isnan(output.value).any():
-            adjoints = dict.fromkeys(adjoints, nan)
+    adjoints: dict[Record, Value] = {}
+
+    def sweep(careful: bool) -> list[Value]:
+        adjoints.clear()
+        adjoints.update(_careful_sweep(output, seed, False) if careful else sweep_records([(output, seed)]))
+        if careful and np.isnan(output.value).any():
+            adjoints.update(dict.fromkeys(adjoints, nan))
+        return list(adjoints.values())
+
+    masked_if_needed(sweep, [output.value])
     if any(isinstance(record, StandIn) for record in adjoints):
         # A stable operation goes round the intermediate results of its textbook form, which want theirs too.
         for record, adjoint in _careful_sweep(output, seed, as_written=True):
-            if record.op is not PARAMETER and (record not in adjoints or are_finite([adjoint])):
+            if record.op is not PARAMETER and (record not in adjoints or np.isfinite(adjoint).all()):
                 adjoints[record] = adjoint
     return adjoints
 

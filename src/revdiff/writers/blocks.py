@@ -8,7 +8,7 @@ from itertools import pairwise
 from math import prod
 
 from revdiff.chain.algebra import Algebra
-from revdiff.chain.masks import both, filled, is_nonzero
+from revdiff.chain.masks import filled
 from revdiff.chain.op import Value
 from revdiff.chain.ops.layout import concat, stack, transpose
 from revdiff.chain.shapes import Key, Shape, key_along, shape_of
@@ -95,27 +95,6 @@ def _spread(m: Algebra, run: range, piece: Value, axis: int, shape: Shape) -> Va
     table = _padded(m, [(range(len(run)), piece)], axis, _replaced(shape, axis, len(run) + 1))
     places = [float(run.index(place) if place in run else len(run)) for place in range(shape[axis])]
     return subscript(m, table, [*[slice(None)] * axis, stack(m, places)])
-
-
-def put(m: Algebra, rows: Value, indices: Value, shape: Shape) -> Value:
-    """Each row of the result is the sum of the rows whose index names it."""
-    rank, units = len(shape_of(indices)), (1,) * (len(shape) - 1)
-    numbers = reshaped(m, stack(m, list(map(float, range(shape[0])))), (shape[0], *(1,) * rank, *units))
-    position = m.position(indices, shape[0])
-    is_named = m.is_equal(reshaped(m, position, (*shape_of(indices), *units)) if rank else position, numbers)
-    chosen = filled(m, m.select(is_named, rows, 0.0), (shape[0], *shape_of(rows)))
-    return m.sum(chosen, tuple(range(1, rank + 1))) if rank else chosen
-
-
-def masked_matmul(m: Algebra, left: Value, right: Value, use_left: Value, use_right: Value) -> Value:
-    def as_left(x: Value) -> Value:
-        return m.reshape(x, (*shape_of(left), 1))
-
-    def as_right(x: Value) -> Value:
-        return m.reshape(x, (*shape_of(right)[:-2], 1, *shape_of(right)[-2:]))
-
-    used = both(m, is_nonzero(m, as_left(use_left)), is_nonzero(m, as_right(use_right)))
-    return m.sum(m.select(used, m.mul(as_left(left), as_right(right)), 0.0), (len(shape_of(left)) - 1,))
 
 
 def is_vector(shape: Shape) -> bool:

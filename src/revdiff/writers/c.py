@@ -42,8 +42,12 @@ _OPERATORS = {
     "is_at_most": ("<=", COMPARISON),
     "is_equal": ("==", COMPARISON),
 }
-# Every other basic operation has its own name in <math.h>.
 _FUNCTIONS = {"ln": "log", "abs": "fabs", "round": "nearbyint", "gamma": "tgamma", "is_nan": "isnan"}
+_SAME_NAMES = """
+acos acosh asin asinh atan atan2 atanh cbrt ceil cos cosh erf erfc exp expm1 floor
+hypot lgamma log10 log1p log2 mod pow sin sinh sqrt tan tanh
+"""
+_FUNCTIONS |= {name: name for name in _SAME_NAMES.split()}
 _HELPERS = {
     "mod": """\
 /* The remainder with the sign of y. */
@@ -83,7 +87,7 @@ class _Notation:
         if node.op is PARAMETER:
             return Phrase(self._inputs[node])
         if node.op is CONSTANT:
-            return _number(node.settings[0])
+            return _number(node.setting("value"))
         if name in _OPERATORS:
             return infix(args[0], f" {_OPERATORS[name][0]} ", args[1], _OPERATORS[name][1])
         if name in ("mask_and", "mask_or"):  # Compilers warn about a mix of these without brackets.
@@ -93,7 +97,7 @@ class _Notation:
             return Phrase(("-" if name == "neg" else "!") + bracketed(args[0], ATOM), SIGN)
         if name == "select":
             return Phrase("{} ? {} : {}".format(*(bracketed(arg, OR) for arg in args)), CHOICE)
-        function = _FUNCTIONS.get(name, name)
+        function = _FUNCTIONS[name]
         if name in _HELPERS and not (name == "pow" and node.args[1].op is CONSTANT):
             self.helpers.add(name)
             function = f"revdiff_{name}"

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Sequence
 
-from revdiff.chain.nodes import Chain, Node
+from revdiff.chain.nodes import Chain
 from revdiff.writers.names import GREEK
 from revdiff.writers.phrases import ATOM, NOT, POWER, PRODUCT, Listing, Phrase, bracketed, infix
 from revdiff.writers.ratios import shortest
@@ -155,5 +155,5 @@ class Latex(Text):
         base = bracketed(array, ATOM, self.brackets)
         return Phrase(self._unlike_names(base, index) or f"{{{base}}}_{{{index}}}")
 
-    def _logical_not(self, node: Node, x: Phrase) -> Phrase:
+    def negation(self, x: Phrase) -> Phrase:
         return Phrase(rf"\lnot {bracketed(x, ATOM, self.brackets)}", NOT)

@@ -82,15 +82,15 @@ class _Notation:
             case "parameter":
                 return Phrase(self._inputs[node])
             case "constant" if node.shape:
-                text = f"np.array({_literal(node.settings[0])})"
+                text = f"np.array({_literal(node.setting('value'))})"
                 return Phrase(f"np.zeros({node.shape})" if 0 in node.shape else text)
             case "constant":
-                return signed(_literal(node.settings[0]))
+                return signed(_literal(node.setting("value")))
             case "neg":
                 return Phrase(f"-{bracketed(args[0], ATOM)}", SIGN)
             case "index":
                 return Phrase(
-                    f"{bracketed(args[0], ATOM)}[{subscripts(node.settings[0], node.args[0].shape)}]"
+                    f"{bracketed(args[0], ATOM)}[{subscripts(node.setting('key'), node.args[0].shape)}]"
                 )
             case "join" | "scatter":
                 self.helpers.add("blocks")
@@ -136,7 +136,7 @@ def _docstring(routine: Routine, function: str, names: Sequence[str]) -> str:
 
 
 def python_source(routine: Routine) -> str:
-    chain = replayed(routine.chain, CodeChain(_KEPT))
+    chain = replayed(routine.chain, CodeChain(_KEPT, ["masked_matmul"]))
     (function,) = identifiers([routine.name or "f"], _spelling, _is_reserved)
     names = identifiers([node.name for node in chain.parameters], _spelling, _is_reserved)
     notation, prefix = _Notation(dict(zip(chain.parameters, names, strict=True))), free_prefix(names)

@@ -48,10 +48,6 @@ def _put(rows, indices, shape):
     whole = np.zeros(shape)
     np.add.at(whole, _position(indices, shape[0]).astype(np.intp), rows)
     return whole""",
-    "masked_matmul": """\
-def _masked_matmul(left, right, use_left, use_right):
-    used = np.logical_and(use_left[..., None], use_right[..., None, :, :])
-    return np.where(used, left[..., None] * right[..., None, :, :], 0.0).sum(-2)""",
     "solve": """\
 def _solve(matrix, right):
     try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from revdiff.chain import ops
 from revdiff.chain.lowering import LoweredChain
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import Op, Value
@@ -21,7 +22,7 @@ class CodeChain(LoweredChain):
     """Also writes a square as a product, for a library's `pow` need not round as one does."""
 
     def apply(self, op: Op, arguments: Sequence[Value], settings: tuple[Any, ...]) -> Value:
-        if op.name == "pow" and isinstance(exponent := plain(arguments[1]), float) and exponent == 2:
+        if op is ops.POW and isinstance(exponent := plain(arguments[1]), float) and exponent == 2:
             return self.mul(arguments[0], arguments[0])
         return super().apply(op, arguments, settings)
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import reduce
 from typing import Any
 
+from revdiff.chain import ops
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import CONSTANT, Elementwise
 from revdiff.chain.shapes import Key, Shape, as_slices
@@ -58,7 +59,7 @@ def subscripts(key: Key, shape: Shape) -> str:
 class Text:
     """A notation. `hidden` are the user's names, which hide the built-in ones that are spelt the same.
 
-    The method `_name` writes the operation of that name; the public methods are what LaTeX does differently.
+    The public methods are what LaTeX does differently.
     """
 
     brackets = "({})"
@@ -81,9 +82,8 @@ class Text:
 
     def __call__(self, node: Node, args: Sequence[Phrase]) -> Phrase:
         op = node.op
-        if method := getattr(self, f"_{op.name}", None):
-            phrase: Phrase = method(node, *args)
-            return phrase
+        if op.name in _FORMS:
+            return _FORMS[op.name](self, node, *args)
         if op.name in _BINDINGS:
             return self.operator(op.symbol, args[0], args[1], _BINDINGS[op.name])
         if op.settings and not isinstance(op, Elementwise):
@@ -141,34 +141,10 @@ class Text:
         size = self.over(self.digits(top), self.digits(bottom)) if is_fraction else self.digits(x)
         return self.negative(size) if value < 0 else size
 
-    def _parameter(self, node: Node) -> Phrase:
-        return Phrase(self.name(node.name))
+    length = number
 
-    def _constant(self, node: Node) -> Phrase:
-        return self.number(node.settings[0])
-
-    _named = _constant
-
-    def _length(self, node: Node) -> Phrase:
-        return self._constant(node)
-
-    def _root(self, node: Node, x: Phrase) -> Phrase:
-        return x
-
-    def _neg(self, node: Node, x: Phrase) -> Phrase:
-        return self.negative(x)
-
-    def _logical_not(self, node: Node, x: Phrase) -> Phrase:
+    def negation(self, x: Phrase) -> Phrase:
         return Phrase(f"not {bracketed(x, NOT)}", NOT)
-
-    def _mul(self, node: Node, x: Phrase, y: Phrase) -> Phrase:
-        return self.times(x, y)
-
-    def _div(self, node: Node, x: Phrase, y: Phrase) -> Phrase:
-        return self.over(x, y)
-
-    def _pow(self, node: Node, x: Phrase, y: Phrase) -> Phrase:
-        return self.power(x, y)
 
     def _terms(self, node: Node, total: Phrase, *terms: Phrase) -> Phrase:
         for term in terms:
@@ -191,11 +167,7 @@ class Text:
         top, bottom = ([self.digits(x)] * (x != 1) for x in as_ratio(abs(coefficient)))
         for base, arg, exponent in zip(bases, node.args, exponents, strict=True):
             # (2*A) @ x is 2*(A @ x), so scalars need no bracket after them.
-            if (
-                exponent == 1
-                and arg.op.name == "matmul"
-                and not any(x.shape for x in node.args if x is not arg)
-            ):
+            if exponent == 1 and arg.op is ops.MATMUL and not any(x.shape for x in node.args if x is not arg):
                 base = Phrase(base.text, SIGN if base.text[0] != "-" else base.binding)
             (top if exponent > 0 else bottom).append(self._raised(base, abs(exponent)))
         size = reduce(self.times, top or [self.digits(1.0)])
@@ -207,19 +179,10 @@ class Text:
     def _reshaped(self, x: Phrase, shape: Shape) -> Phrase:
         return self.call("reshape", [x, *(Phrase(str(length)) for length in shape)])
 
-    def _reshape(self, node: Node, x: Phrase) -> Phrase:
-        return self._reshaped(x, node.shape) if node.shape else self.call("sum", [x])
-
     def _transpose(self, node: Node, x: Phrase) -> Phrase:
         (order,) = node.settings
         is_reversal = list(order) == sorted(order, reverse=True)
         return self.call("transpose", [x, *(Phrase(str(axis)) for axis in order if not is_reversal)])
-
-    def _index(self, node: Node, x: Phrase) -> Phrase:
-        return self.element(x, subscripts(node.settings[0], node.args[0].shape))
-
-    def _take(self, node: Node, x: Phrase, indices: Phrase) -> Phrase:
-        return self.element(x, indices.text)
 
     def _join(self, node: Node, *items: Phrase) -> Phrase:
         if blocks.is_literal(*node.settings):
@@ -244,3 +207,25 @@ class Text:
                     x, self._reshaped(ones, (length, *[1] * (from_end - 1))) if from_end > 1 else ones
                 )
         return x
+
+
+# Any other operation is an operator or a call.
+_FORMS: dict[str, Callable[..., Phrase]] = {
+    "parameter": lambda text, node: Phrase(text.name(node.name)),
+    **dict.fromkeys(("constant", "named"), lambda text, node: text.number(node.setting("value"))),
+    "length": lambda text, node: text.length(node.setting("value")),
+    "root": lambda text, node, x: x,
+    "neg": lambda text, node, x: text.negative(x),
+    "logical_not": lambda text, node, x: text.negation(x),
+    "mul": lambda text, node, x, y: text.times(x, y),
+    "div": lambda text, node, x, y: text.over(x, y),
+    "pow": lambda text, node, x, y: text.power(x, y),
+    "reshape": lambda text, node, x: text._reshaped(x, node.shape) if node.shape else text.call("sum", [x]),
+    "index": lambda text, node, x: text.element(x, subscripts(node.setting("key"), node.args[0].shape)),
+    "take": lambda text, node, x, indices: text.element(x, indices.text),
+    "terms": Text._terms,
+    "factors": Text._factors,
+    "transpose": Text._transpose,
+    "join": Text._join,
+    "broadcast": Text._broadcast,
+}

@@ -11,6 +11,7 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
+from revdiff.chain import ops
 from revdiff.chain.algebra import FLOATS, Algebra
 from revdiff.chain.nodes import Node
 from revdiff.chain.op import CONSTANT, Elementwise, Op, Value
@@ -35,9 +36,9 @@ def _product_value(m: Algebra, *operands: Any) -> Value:
 
 
 # coefficient · Π baseᵉˣᵖᵒⁿᵉⁿᵗ, a sum of any number of terms, and a constant that keeps its name.
-FACTORS = Elementwise("factors", (), settings=2, definition=_product_value)
+FACTORS = Elementwise("factors", (), settings=["coefficient", "exponents"], definition=_product_value)
 TERMS = Elementwise("terms", (), definition=lambda m, *terms: reduce(m.add, terms))
-NAMED = Elementwise("named", (), settings=1, definition=lambda m, value: value)
+NAMED = Elementwise("named", (), settings=["value"], definition=lambda m, value: value)
 
 
 class _Term(NamedTuple):
@@ -49,14 +50,14 @@ def _term(x: Value) -> _Term:
     if not isinstance(x := plain(x), Node):
         return _Term(float(x), {})
     if x.op is FACTORS and len(x.args) <= _MOST_FACTORS:
-        return _Term(x.settings[0], dict(zip(x.args, x.settings[1], strict=True)))
+        return _Term(x.setting("coefficient"), dict(zip(x.args, x.setting("exponents"), strict=True)))
     return _Term(1.0, {x: 1.0})
 
 
 def _place(base: Node) -> tuple[int, int]:
     """Constants lead a product, and a matrix product ends it."""
     is_constant = base.op in (NAMED, CONSTANT) or (len(base.args) == 1 and base.args[0].op is CONSTANT)
-    return 0 if is_constant and not base.shape else 2 if base.op.name == "matmul" else 1, base.number
+    return 0 if is_constant and not base.shape else 2 if base.op is ops.MATMUL else 1, base.number
 
 
 def _branch(x: Value) -> list[Value]:
@@ -113,7 +114,7 @@ class TidyChain(SayableChain):
         bases = []
         for base in sorted(powers, key=_place):
             if base.op is CONSTANT and not base.shape and powers[base].is_integer():
-                coefficient *= power(base.settings[0], powers[base])
+                coefficient *= power(base.setting("value"), powers[base])
             elif powers[base]:
                 bases.append(base)
         coefficient, exponents = rounded_off(coefficient), tuple(powers[base] for base in bases)

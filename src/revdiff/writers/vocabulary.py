@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from revdiff.chain import ops
 from revdiff.chain.masks import filled
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import CONSTANT, OPS, ArrayOp, Elementwise, Op, Value
@@ -104,10 +105,11 @@ def _scatter(m: Chain, *operands: Any) -> Value:
 
 def _put(m: Chain, rows: Value, indices: Value, shape: Shape) -> Value:
     if not (isinstance(indices, Node) and indices.op is CONSTANT and len(indices.shape) == 1):
-        return blocks.put(m, rows, indices, shape)
+        return OPS["put"].expansion(m, rows, indices, shape)  # type: ignore[misc]
     rest: Key = tuple(map(range, shape[1:]))
     placed = [
-        ((int(row) % shape[0], *rest), m.index(rows, (i, *rest))) for i, row in enumerate(indices.settings[0])
+        ((int(row) % shape[0], *rest), m.index(rows, (i, *rest)))
+        for i, row in enumerate(indices.setting("value"))
     ]
     return blocks.assembled(m, placed, shape)
 
@@ -157,7 +159,6 @@ _REWRITES: dict[str, Callable[..., Value | None]] = {
     "join": _join,
     "scatter": _scatter,
     "put": _put,
-    "masked_matmul": blocks.masked_matmul,
     "matmul": _matmul,
     "transpose": _transpose,
     "reshape": _reshape,
@@ -182,4 +183,5 @@ class SayableChain(SimplifiedChain):
         """The operation in other words, or None to keep it."""
         if op.name in _HELPERS and op.definition:
             return op.definition(self, *arguments, *settings)
-        return _REWRITES[op.name](self, *arguments, *settings) if op.name in _REWRITES else None
+        rewrite = _REWRITES.get(op.name) or (None if op is ops.TAKE else op.expansion)
+        return rewrite(self, *arguments, *settings) if rewrite else None

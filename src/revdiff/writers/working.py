@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
+from revdiff.chain import ops
 from revdiff.chain.nodes import Chain, Node
-from revdiff.chain.op import Value
+from revdiff.chain.op import PARAMETER, Value
 from revdiff.writers.phrases import Phrase, free_prefix
 from revdiff.writers.text import Text
 
@@ -62,6 +63,6 @@ class Working(NamedTuple):
 
 def role(node: Node) -> str:
     """The name of the local or the function that the node stands for."""
-    if node.op.name == "root":
+    if node.op is ops.ROOT:
         return f"{node.name} (root)".lstrip()
-    return "" if node.op.name == "parameter" else node.name
+    return "" if node.op is PARAMETER else node.name

@@ -1,25 +1,12 @@
-"""The table of operations, a module for each family. Importing this package fills it."""
+"""The table of operations, a module for each family. A pass that singles one out uses its name here."""
 
-from revdiff.chain.ops import (
-    arithmetic,
-    exponential,
-    layout,
-    linear_algebra,
-    logic,
-    piecewise,
-    reductions,
-    special,
-    trigonometric,
-)
+from revdiff.chain.op import OPS
+from revdiff.chain.ops import exponential, linear_algebra, logic, piecewise, special, trigonometric
+from revdiff.chain.ops import reductions as reductions
 
-__all__ = [
-    "arithmetic",
-    "exponential",
-    "layout",
-    "linear_algebra",
-    "logic",
-    "piecewise",
-    "reductions",
-    "special",
-    "trigonometric",
-]
+__all__ = ["exponential", "linear_algebra", "logic", "piecewise", "special", "trigonometric"]
+
+ROOT, REDUCED_SCALAR, POW, MATMUL = OPS["root"], OPS["reduced_scalar"], OPS["pow"], OPS["matmul"]
+INDEX, RESHAPE, TRANSPOSE, BROADCAST = OPS["index"], OPS["reshape"], OPS["transpose"], OPS["broadcast"]
+JOIN, SCATTER, TAKE = OPS["join"], OPS["scatter"], OPS["take"]
+POSITION, LENGTH = OPS["position"], OPS["length"]

@@ -98,7 +98,7 @@ elementwise(
     lambda m, scale, x, exponent, out, logs: scaled_power(m, 1.0, x, exponent, logs),
     _pow_log_slope,
     lambda m, scale, x, exponent, out, logs: scaled_power(m, scale, x, exponent, logs + 1),
-    settings=1,
+    settings=["logs"],
     definition=composed.pow_log,
     pins=lambda m, scale, x, exponent, out, logs: (m.is_equal(scale, 0.0), False, False),
     domain=[(-3.0, 3.0), POSITIVE, (-3.0, 3.0)],

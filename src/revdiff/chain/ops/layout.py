@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate
-from math import prod
+from math import nan, prod
 from typing import Any
 
 from revdiff.chain.algebra import Algebra
-from revdiff.chain.op import ArrayOp, Value, builtin, elementwise, register
+from revdiff.chain.masks import both, filled
+from revdiff.chain.op import ArrayOp, Assembly, Leaf, Rule, Value, View, builtin, elementwise, register
 from revdiff.chain.shapes import (
     Axes,
     Key,
@@ -31,11 +32,15 @@ def last_setting(*operands: Any) -> Shape:
     return shape
 
 
-def _transpose_paths(site: Site, position: int) -> list[Path]:
-    (order,) = site.settings
+def _permuted(shape: Shape, order: Axes) -> Shape:
+    return tuple(shape[axis] for axis in order)
+
+
+def _transposing(shape: Shape, order: Axes) -> Move:
     undo = tuple(order.index(axis) for axis in range(len(order)))
-    shapes = site.shape(), shape_of(site.result)
-    return [[Move(lambda m, x: m.transpose(x, order), lambda m, x: m.transpose(x, undo), *shapes)]]
+    return Move(
+        lambda m, x: m.transpose(x, order), lambda m, x: m.transpose(x, undo), shape, _permuted(shape, order)
+    )
 
 
 def _block_paths(site: Site, position: int) -> list[Path]:
@@ -51,53 +56,45 @@ def _assembled(np: Any, *operands: Any, adds: bool) -> Value:
     return whole
 
 
-register(
-    ArrayOp(
-        "broadcast",
-        last_setting,
-        lambda site, _: [[broadcasting(site.shape(), *site.settings)]],
-        settings=1,
-        numpy=lambda np, x, shape: np.full(shape, x) if prod(shape) < 2000 else np.broadcast_to(x, shape),
+def _view(name: str, setting: str, shape: Rule, step: Rule, numpy: Rule) -> None:
+    """`step(the argument's shape, the setting)` is its derivative."""
+    register(
+        View(
+            name,
+            shape,
+            lambda site, _: [[step(site.shape(), *site.settings)]],
+            settings=[setting],
+            numpy=numpy,
+        )
     )
-)
-register(
-    ArrayOp(
-        "reshape",
-        last_setting,
-        lambda site, _: [[reshaping(site.shape(), *site.settings)]],
-        settings=1,
-        numpy=lambda np, x, shape: np.asarray(x).reshape(shape),
-    )
-)
-register(
-    ArrayOp(
-        "transpose",
-        lambda shape, order: tuple(shape[axis] for axis in order),
-        _transpose_paths,
-        settings=1,
-        numpy=lambda np, x, order: x.transpose(order),
-    )
-)
-register(
-    ArrayOp(
-        "index",
-        lambda shape, key: key_shape(key),
-        lambda site, _: [[Slice(site.settings[0], site.shape())]],
-        settings=1,
-        numpy=lambda np, x, key: x[as_slices(key)],
-    )
-)
+
+
+def _broadcast(np: Any, x: Value, shape: Shape) -> Value:
+    return np.full(shape, x) if prod(shape) < 2000 else np.broadcast_to(x, shape)
+
+
+_view("broadcast", "shape", last_setting, broadcasting, _broadcast)
+_view("reshape", "shape", last_setting, reshaping, lambda np, x, shape: np.asarray(x).reshape(shape))
+_view("transpose", "order", _permuted, _transposing, lambda np, x, order: x.transpose(order))
+_view("index", "key", lambda shape, key: key_shape(key), Slice, lambda np, x, key: x[as_slices(key)])
 # Blocks that tile the result, as in an array literal; and blocks added into zeros, index's transpose.
-register(ArrayOp("join", last_setting, _block_paths, settings=2, numpy=partial(_assembled, adds=False)))
-register(ArrayOp("scatter", last_setting, _block_paths, settings=2, numpy=partial(_assembled, adds=True)))
+for _name in ("join", "scatter"):
+    _numpy = partial(_assembled, adds=_name == "scatter")
+    register(Assembly(_name, last_setting, _block_paths, settings=["keys", "shape"], numpy=_numpy))
 
 
-def _positions(np: Any, indices: Value, length: int) -> Value:
+def integers(np: Any, indices: Value, length: int) -> Value:
+    """The indices, checked and counted from the front."""
+    if type(indices) is float and 0 <= indices < length and indices.is_integer():
+        return int(indices)
     indices = np.asarray(indices)
+    whole = indices.astype(np.uintp)  # Unsigned, a negative index is too large or comes back as another.
+    if whole.ndim and whole.size and (whole == indices).all() and whole.max() < length:
+        return whole.view(np.intp)
     valid = (indices == np.floor(indices)) & (indices >= -length) & (indices < length)
     if not valid.all():
         raise bad_index(indices[~valid].flat[0], length)
-    return np.where(indices < 0, indices + length, indices)
+    return np.where(indices < 0, indices + length, indices).astype(np.intp)
 
 
 def bad_index(index: float, length: int) -> ShapeError:
@@ -107,9 +104,38 @@ def bad_index(index: float, length: int) -> ShapeError:
 
 
 def _put(np: Any, rows: Value, indices: Value, shape: Shape) -> Value:
-    whole = np.zeros(shape)
-    np.add.at(whole, _positions(np, indices, shape[0]).astype(np.intp), rows)
-    return whole
+    width = prod(shape[1:])
+    places = (np.asarray(integers(np, indices, shape[0]))[..., None] * width + np.arange(width)).ravel()
+    return np.bincount(places, np.ravel(rows), prod(shape)).reshape(shape) if places.size else np.zeros(shape)
+
+
+def _position_or_nan(m: Algebra, index: Value, length: int) -> Value:
+    size = m.length(length)
+    wrapped = m.select(m.is_less(index, 0.0), m.add(index, size), index)
+    inside = both(m, m.is_at_most(0.0, wrapped), m.is_less(wrapped, size))
+    return m.select(both(m, inside, m.is_equal(m.floor(index), index)), wrapped, nan)
+
+
+def _at_named_rows(m: Algebra, values: Value, indices: Value, table: Shape) -> Value:
+    """For each index and each row of the table: `values` at the row it names, and 0 at the others."""
+    import numpy as np
+
+    position = m.position(indices, table[0])
+    position = reshaped(m, position, shape_of(indices) + (1,) * len(table)) if shape_of(indices) else position
+    rows = m.constant(np.arange(float(table[0])).reshape(-1, *(1,) * len(table[1:])))
+    chosen = m.select(m.is_equal(rows, position), values, m.select(m.is_nan(position), nan, 0.0))
+    return filled(m, chosen, shape_of(indices) + table)
+
+
+def _take_by_selection(m: Algebra, x: Value, indices: Value) -> Value:
+    return m.sum(_at_named_rows(m, x, indices, shape_of(x)), (len(shape_of(indices)),))
+
+
+def _put_by_selection(m: Algebra, rows: Value, indices: Value, shape: Shape) -> Value:
+    axes = tuple(range(len(shape_of(indices))))
+    spaced = reshaped(m, rows, (*shape_of(indices), 1, *shape[1:])) if axes else rows
+    chosen = _at_named_rows(m, spaced, indices, shape)
+    return m.sum(chosen, axes) if axes else chosen
 
 
 def _taking(indices: Value, whole: Shape) -> Move:
@@ -117,14 +143,22 @@ def _taking(indices: Value, whole: Shape) -> Move:
     return Move(lambda m, x: m.take(x, indices), lambda m, x: m.put(x, indices, whole), whole, taken, True)
 
 
-elementwise("position", "an index, checked and counted from the front", None, settings=1, numpy=_positions)
+elementwise(
+    "position",
+    "an index, checked and counted from the front",
+    None,
+    settings=["length"],
+    numpy=lambda np, indices, length: np.asarray(integers(np, indices, length), float),
+    expansion=_position_or_nan,
+)
 register(
     ArrayOp(
         "take",  # The rows at indices that are known only at run time.
         lambda shape, indices: indices + shape[1:],
         lambda site, _: [[_taking(site.args[1], site.shape())]],
         smooth_arguments=1,
-        numpy=lambda np, x, indices: x[_positions(np, indices, len(x)).astype(np.intp)],
+        numpy=lambda np, x, indices: x[integers(np, indices, len(x))],
+        expansion=_take_by_selection,
     )
 )
 register(
@@ -133,16 +167,13 @@ register(
         last_setting,
         lambda site, _: [[_taking(site.args[1], *site.settings).transposed()]],
         smooth_arguments=1,
-        settings=1,
+        settings=["shape"],
         numpy=_put,
+        expansion=_put_by_selection,
     )
 )
 # A length is no constant: code that reads it at run time serves data of every length.
-register(
-    ArrayOp(
-        "length", lambda count: (), lambda site, _: [], settings=1, floats=float, numpy=lambda np, n: float(n)
-    )
-)
+register(Leaf("length", settings=["value"], floats=float, numpy=lambda np, count: float(count)))
 
 
 def stack(m: Algebra, parts: Sequence[Value], axis: int = 0) -> Value:

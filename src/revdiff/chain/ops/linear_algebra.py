@@ -57,16 +57,37 @@ def _masked_matmul(np: Any, left: Value, right: Value, use_left: Value, use_righ
     return total
 
 
+def _sum_of_products(m: Algebra, left: Value, right: Value, *uses: Value) -> Value:
+    """The axes of the terms are those of the result, with the summed one where the left factor has it."""
+    a, b = shape_of(left), shape_of(right)
+    shapes = (a, b) if len(b) == 1 else ((*a, 1), (*b[:-2], 1, *b[-2:]) if b[:-2] else b)
+    terms = m.mul(*(reshaped(m, x, shape) for x, shape in zip((left, right), shapes, strict=True)))
+    if uses:
+        masks = (is_nonzero(m, reshaped(m, x, shape)) for x, shape in zip(uses, shapes, strict=True))
+        terms = m.select(both(m, *masks), terms, 0.0)
+    return m.sum(terms, (len(a) - 1,))
+
+
 register(
     ArrayOp(
         "matmul",  # Of vectors and matrices, or of two stacks of matrices with the same leading axes.
         _product_shape,
         lambda site, position: [_product_path(site, position, site.unpinned(1 - position))],
         numpy="matmul",
+        expansion=_sum_of_products,
         symbol="@",
     )
 )
-register(ArrayOp("masked_matmul", _product_shape, _masked_paths, smooth_arguments=2, numpy=_masked_matmul))
+register(
+    ArrayOp(
+        "masked_matmul",
+        _product_shape,
+        _masked_paths,
+        smooth_arguments=2,
+        numpy=_masked_matmul,
+        expansion=_sum_of_products,
+    )
+)
 
 
 def matmul(m: Algebra, a: Value, b: Value) -> Value:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from revdiff.chain.algebra import Algebra
 from revdiff.chain.masks import as_numbers, filled
-from revdiff.chain.op import ArrayOp, Mask, Rule, Value, builtin, register
+from revdiff.chain.op import ArrayOp, Mask, Reduction, Rule, Value, builtin, register
 from revdiff.chain.ops.arithmetic import is_infinite, scaled_power
 from revdiff.chain.ops.layout import concat, transpose
 from revdiff.chain.shapes import (
@@ -32,7 +32,7 @@ def _aligned(m: Algebra, reduced: Value, x: Value, axes: Axes) -> Value:
     return reshaped(m, reduced, with_unit_axes(shape_of(x), axes)) if shape_of(reduced) else reduced
 
 
-def _reduction(name: str, weights: Rule | None, **evaluation: Any) -> None:
+def _reduction(name: str, weights: Rule | None, kind: type[ArrayOp] = ArrayOp, **evaluation: Any) -> None:
     """An operation whose derivative is a weighted sum; `weights(m, x, aligned result, axes)` is the step."""
 
     def paths(site: Site, position: int) -> list[Path]:
@@ -40,7 +40,7 @@ def _reduction(name: str, weights: Rule | None, **evaluation: Any) -> None:
         total = summing(site.shape(), axes)
         return [[weights(m, x, _aligned(m, site.result, x, axes), axes), total] if weights else [total]]
 
-    register(ArrayOp(name, without_axes, paths, settings=1, **evaluation))
+    register(kind(name, without_axes, paths, settings=["axes"], **evaluation))
 
 
 def _ties(m: Algebra, x: Value, best: Value, axes: Axes) -> Value:
@@ -91,21 +91,19 @@ def _log_softmax(m: Algebra, x: Value, axes: Axes) -> Value:
     return pieces.shifted - _aligned(m, m.log1p(pieces.excess), x, axes)
 
 
-_reduction("sum", None, numpy=lambda np, x, axes: np.add.reduce(x, axes))
+def _extremum(name: str, combine: str, identity: float) -> None:
+    def evaluate(np: Any, x: Value, axes: Axes) -> Value:
+        return getattr(np, combine).reduce(x, axes, initial=identity)
+
+    options = {"numpy": evaluate, "kink": _is_tied, "symbol": name[:3]}
+    _reduction(name, _winners, Reduction, combine=combine, identity=identity, **options)
+
+
 _reduction(
-    "max_of",
-    _winners,
-    numpy=lambda np, x, axes: np.maximum.reduce(x, axes, initial=-inf),
-    kink=_is_tied,
-    symbol="max",
+    "sum", None, Reduction, combine="add", identity=0.0, numpy=lambda np, x, axes: np.add.reduce(x, axes)
 )
-_reduction(
-    "min_of",
-    _winners,
-    numpy=lambda np, x, axes: np.minimum.reduce(x, axes, initial=inf),
-    kink=_is_tied,
-    symbol="min",
-)
+_extremum("max_of", "maximum", -inf)
+_extremum("min_of", "minimum", inf)
 _reduction(
     "norm",
     lambda m, x, length, axes: Scale(scaled_power(m, x, length, -1.0)),
@@ -139,23 +137,17 @@ def _same_shape(shape: Shape, setting: Any) -> Shape:
     return shape
 
 
-register(
-    ArrayOp(
-        "softmax",
-        _same_shape,
-        lambda site, _: _less_weighted_mean(site, site.result, site.result),
-        settings=1,
-        definition=_softmax,
+def _along_rows(name: str, paths: Rule, definition: Rule) -> None:
+    register(
+        ArrayOp(name, _same_shape, lambda site, _: paths(site), settings=["axes"], definition=definition)
     )
-)
-register(
-    ArrayOp(
-        "log_softmax",
-        _same_shape,
-        lambda site, _: _less_weighted_mean(site, site.m.softmax(*site.args, *site.settings), 1.0),
-        settings=1,
-        definition=_log_softmax,
-    )
+
+
+_along_rows("softmax", lambda site: _less_weighted_mean(site, site.result, site.result), _softmax)
+_along_rows(
+    "log_softmax",
+    lambda site: _less_weighted_mean(site, site.m.softmax(*site.args, *site.settings), 1.0),
+    _log_softmax,
 )
 
 
@@ -222,7 +214,9 @@ def _cumsum_paths(site: Site, position: int) -> list[Path]:
 
 
 register(
-    ArrayOp("cumsum", _same_shape, _cumsum_paths, settings=1, numpy=lambda np, x, axis: np.cumsum(x, axis))
+    ArrayOp(
+        "cumsum", _same_shape, _cumsum_paths, settings=["axis"], numpy=lambda np, x, axis: np.cumsum(x, axis)
+    )
 )
 
 

@@ -58,7 +58,7 @@ elementwise(
     "polygamma_n",
     "the n-th derivative of digamma",
     lambda m, x, out, n: m.polygamma_n(x, n + 1),
-    settings=1,
+    settings=["n"],
     definition=composed.polygamma_n,
     domain=[POSITIVE],
 )
@@ -73,6 +73,6 @@ elementwise(
     "sinc_n",
     "the n-th derivative of sinc",
     lambda m, x, out, n: m.sinc_n(x, n + 1),
-    settings=1,
+    settings=["n"],
     definition=composed.sinc_n,
 )
