@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import codecs
+import io
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 
-from revdiff.errors import DataError
+from revdiff.errors import ArgumentError, DataError
 
 WINDOWS_ENCODING = "cp1252"
+_NOT_ASCII = bytes(range(128, 256))
+_LONGEST_LINE = 2**26
 
 
 @contextmanager
@@ -21,23 +26,78 @@ def reporting(action: str, path: str) -> Iterator[None]:
         raise DataError(f"cannot {action} {path}: {error.strerror or error}") from None
 
 
-def encoding_of(data: bytes, path: str, is_whole: bool = True) -> str:
-    from charset_normalizer import from_bytes
+def _encoding_of(data: bytes) -> str:
+    """That of a byte order mark, else UTF-8 if it is valid, else Windows-1252."""
+    from bs4 import UnicodeDammit
 
-    if not is_whole:  # Cut it between two characters.
-        data = data[: next((end for end in range(len(data) // 2 * 2 - 2, 0, -2) if data[end] < 0x80), None)]
-    found = from_bytes(
-        data, threshold=1.0, cp_isolation=["utf_8", "utf_16", "utf_16_le", WINDOWS_ENCODING]
-    ).best()
-    if found is None:
-        raise DataError(f"{path} is not a text file in Unicode or Windows-1252; save it as UTF-8")
-    return found.encoding
+    # Latin-1 takes any bytes, and the text is never empty, so the library does not go on to guess.
+    found = UnicodeDammit(data + b"\n\n", user_encodings=["utf-8", WINDOWS_ENCODING, "latin-1"])
+    return found.detector.sniffed_encoding or str(found.original_encoding).replace(
+        "latin-1", WINDOWS_ENCODING
+    )
+
+
+class Text:
+    """Iterating gives `chunks` of bytes as pieces of whole lines, each line ending with \\n."""
+
+    def __init__(
+        self,
+        chunks: Iterable[bytes],
+        name: str,
+        encoding: str | None = None,
+        advice: str = "save it as UTF-8",
+    ) -> None:
+        try:
+            io.TextIOWrapper(io.BytesIO(), encoding or "ascii")  # Unlike `codecs`, it takes only text's.
+        except LookupError:
+            raise ArgumentError(
+                f"there is no encoding '{encoding}'; try utf-8, cp1251 or shift_jis"
+            ) from None
+        self.encoding = encoding  # If none is given, it is open for as long as the text is ASCII.
+        self._chunks, self._name, self._advice = chain(chunks, [b""]), name, advice
+
+    def _decoded(self) -> Iterator[str]:
+        data, decoder = b"", None
+        for chunk in self._chunks:
+            data += chunk
+            whole = data.rstrip(_NOT_ASCII) if chunk else data  # A chunk may end inside a character.
+            if not self.encoding and whole.isascii():
+                yield whole.decode()
+                data = data[len(whole) :]
+                continue
+            self.encoding = self.encoding or _encoding_of(whole)
+            decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
+            try:
+                yield decoder.decode(data, final=not chunk)
+            except UnicodeError as error:
+                near = getattr(error, "object", b"")[max(0, getattr(error, "start", 0) - 20) :][:30]
+                raise DataError(
+                    f"{self._name} is not a text file in {self.encoding}, near {near!r}; {self._advice}"
+                ) from None
+            data = b""
+
+    def __iter__(self) -> Iterator[str]:
+        newlines, rest = io.IncrementalNewlineDecoder(None, translate=True), ""
+        allows_nul = bool(self.encoding)
+        for text in self._decoded():
+            if "\0" in text and not allows_nul:
+                raise DataError(
+                    f"{self._name} has NUL bytes, so it is not a text file, or is UTF-16 with no byte order "
+                    f"mark; {self._advice}"
+                )
+            text = rest + newlines.decode(text).replace("\ufeff", "")
+            if len(text) - (end := text.rfind("\n") + 1) > _LONGEST_LINE:
+                raise DataError(f"{self._name} has a line of more than {_LONGEST_LINE:,} characters")
+            rest = text[end:]
+            if end:
+                yield text[:end]
+        if rest := rest + newlines.decode("", final=True):
+            yield rest.removesuffix("\n") + "\n"
 
 
 def read_text(path: str) -> str:
     with reporting("read", path), open(path, "rb") as file:
-        data = file.read()
-    return data.decode(encoding_of(data, path))
+        return "".join(Text([file.read()], path))
 
 
 @contextmanager

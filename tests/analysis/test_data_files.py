@@ -50,7 +50,9 @@ FORMS = {
     "other columns": 'note,y,,t\n"a,\n# b",2.5,,1\n5" pipe,-1234.5,x,2\n',
     "labels with a hash": "id,t,y\n#1,1,2.5\n# 9,9,9\n#2,2,-1234.5\n",
     "a row commented out": "id,t,y\na,1,2.5\n#b,9,9\nc,2,-1234.5\n",
-    "UTF-16 without a mark": CLEAN.encode("utf-16-le"),
+    "a row of units": "t,y\ns,m\n1,2.5\n2,-1234.5\n",
+    "a closing row of totals": "id,t,y\na,1,2.5\nb,2,-1234.5\nTotal,3,-1232\n",
+    "a title repeated but not used": "n,t,n,y\n0,1,0,2.5\n0,2,0,-1234.5\n",
     "pasted characters": "t,y\n１,2.5\n2,−1.2345E+03\n",
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
@@ -84,14 +86,24 @@ def test_columns_bind_by_title_or_position(read, content, chosen):
     [
         ("y against t\ntime,y\n1,2\n", "no column 't'; its columns are 'time', 'y'"),
         ("1,2\n3,4\n", "2 columns and no header"),
-        ("title\nt,y,t\n1,2,3\n", "row 2: columns 1 and 3 are both named 't'"),
+        ("title\nt,y,t\n1,2,3\n", "columns 1 and 3 are both named 't'"),
         ("t,y\n1,2\n\n3,4,5\n", "row 4: it has more than the 2 cells"),
         ("t,y\n1,2,,,5\n", "row 2: it has more than"),
         ("t y\n1 2\n3 4 5\n", "row 3: it has more than"),
         ("t y z\n1 2 3\n4 5\n", "row 3: it has 2 of 3 cells"),
         ('t,y,n\n1,2,"a\nb"\n# c\n3,oops,\n', "row 5, column 'y': 'oops' is not a number"),
-        ("t,y\ns,m\n1,2\n", "row 2, column 't': 's' is not a number"),
-        ("t,y\nx,x\nt,y\n1,2\n", "row 2, column 't'"),
+        ("t,y\n1,2\ns,m\n3,4\n", "row 3, column 't': 's' is not a number"),
+        ("t,y\n1,2\nt,y\n3,4\n", "two tables have it: lines 2-2 and 4-4"),
+        ("t,y\n1,2\npaused\n3,4\n", "row 3, column 't': 'paused'"),
+        ("t,y\n1,2\n\nERR,ERR\n\n3,4\n", "row 4, column 't': 'ERR'"),
+        ("t,y\n1,2\n---,---\n3,4\n", "row 3, column 't': '---'"),
+        ("t,y\n1,2\n3,4\n5,oops\n", "row 4, column 'y': 'oops'"),
+        ("t,y\n1,2\n3,4\n5.O,6\n", "row 4, column 't': '5.O'"),
+        ("id,t,y\na,1,2\nb,oops,4\n", "row 3, column 't': 'oops'"),
+        ("t,y\n1,2,5\n2,3,5\n", "row 2: it has more than the 2 cells"),
+        ("t,y\n1 s,2 V\n2 s,3 V\n", "row 2, column 't': '1 s'"),
+        ("t,y\n$1,$2\n", "row 2, column 't': '$1'"),
+        (CLEAN.encode("utf-16-le"), "--encoding utf-16-le"),
         ("t,y\n1,2\n#DIV/0!,3\n", "row 3, column 't': '#DIV/0!'"),
         ("t;y\n1;1,234\n", "row 2, column 'y': '1,234' may be 1.234 or 1234"),
         ('t,y\n1,2.5\n2,"1,234"\n', "row 3, column 'y': '1,234' may be"),
@@ -101,7 +113,7 @@ def test_columns_bind_by_title_or_position(read, content, chosen):
         ('t,y,n\n1,2,"a\n3,4,"b"\n', "row 2: a quotation mark"),
         ("t,y\n", "no rows of data"),
         ("", "no rows of data"),
-        (b"PK\x03\x04rest", "save the sheet as CSV"),
+        (b"PK\x03\x04rest", "as .xlsx, .xls or .ods"),
         (b"\x1f\x8brest", "compressed"),
         (b"PAR1\x15 cut short", "as Parquet"),
         (b"\x00\x81\x8d\x01\x02", "not a text file"),
@@ -125,6 +137,7 @@ def test_options_settle_what_the_file_leaves_open(read):
     assert read("t;y\n0,5;1,234\n").columns["y"] == [1.234]
     assert read("t,y\n1,NA\n2,-999\n3,4\n", missing=["NA", "-999"]).has_gap().tolist() == [True, True, False]
     assert read("время,y\n1,2\n".encode("cp1251"), {"t": "время"}, encoding="cp1251").columns["t"] == [1]
+    assert as_lists(read(CLEAN.encode("utf-16-le"), encoding="utf-16-le")) == NUMBERS
     with pytest.raises(revdiff.ArgumentError, match="no encoding 'hex'"):
         read(CLEAN, encoding="hex")
 
@@ -141,8 +154,10 @@ def test_chunks_may_end_anywhere(read, monkeypatch, encoding, chunk):
 
 def test_a_late_byte_of_another_encoding_is_refused(read, monkeypatch):
     monkeypatch.setattr(data, "_CHUNK_BYTES", 64)
+    rows = b"1,2,a\n" * 40 + b"1,2,caf\xe9\n"
+    assert read(b"t,y,n\n" + rows).size == 41
     with pytest.raises(revdiff.DataError, match="--encoding"):
-        read(b"t,y,n\n" + b"1,2,a\n" * 40 + b"1,2,caf\xe9\n")
+        read("t,y,θ\n".encode() + rows)
 
 
 def test_parquet_columns_of_any_number_type(read, tmp_path):
@@ -185,8 +200,3 @@ def test_a_hash_is_a_label_only_if_most_rows_have_one(tmp_path, rows, kept, note
     with open_data(path, Wanted(["y"]), Spelling()) as file:
         assert file.all_rows().columns["y"].tolist() == kept
     assert [text[: len(note)] for text in file.notes] == [note] * bool(note)
-
-
-def test_a_closing_row_of_totals_is_refused(read):
-    with pytest.raises(revdiff.DataError, match="row 4: 'Total' looks like a summary"):
-        read("id,t,y\na,1,2\nb,2,5\nTotal,3,7\n")

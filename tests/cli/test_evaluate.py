@@ -168,7 +168,7 @@ def test_a_closed_pipe_is_quiet(tmp_path):
         assert (process.wait(), process.stderr.read()) == (141, b"")
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le", "utf-16", "utf-8-sig"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16", "utf-8-sig"])
 def test_a_pipe_and_a_file_take_the_same_encodings(tmp_path, encoding):
     batch = "f(é=3 ± 0.5): é²\n".encode(encoding)
     (tmp_path / "batch.txt").write_bytes(batch)

@@ -144,12 +144,12 @@ def test_a_terminal_gets_a_progress_bar(monkeypatch):
     child.close()
 
 
-def test_a_formula_in_a_text_file_is_unchanged_and_noted():
-    Path("notes.csv").write_text("n;x\n-1,5;-1\n=1+2;2\n;3\n")
+def test_a_formula_in_a_text_file_stays_text_too():
+    Path("notes.csv").write_text("@n;x\n-1,5;-1\n=1+2;2\n;3\n")
     status, out, err = run("table", "f(x): x", "notes.csv")
-    assert (status, out.splitlines()[2]) == (0, "=1+2,2,2.0,1.0")
+    assert (status, out.splitlines()[:3]) == (0, ["'@n,x,f,df/dx", '"-1,5",-1,-1.0,1.0', "'=1+2,2,2.0,1.0"])
     assert err == (
-        "note: 1 row with text that a spreadsheet would run as a formula, which is written unchanged; "
+        "note: 1 row with text that a spreadsheet would run as a formula, which gains a leading '; "
         "the first is row 3\n"
     )
 
@@ -165,3 +165,18 @@ def test_digits_round_numbers_of_any_size_and_keep_gaps():
 def test_a_written_value_that_gives_way_to_another_letter_case_is_noted():
     _, out, err = run("table", "f(x, Y=9): x*Y", "points.csv")
     assert out.splitlines()[1] == "007,1.50,2,3.0,2.0,1.5" and "'Y' takes the column 'y'" in err
+
+
+def test_repeated_titles_can_be_written_to_parquet():
+    Path("points.csv").write_text("t,x,t,y\n0,1,0,2\n")
+    assert run("table", PRODUCT, "points.csv", "-o", "out.parquet").status == 0
+    assert pl.read_parquet("out.parquet").columns[:5] == ["t", "x", "t (column 3)", "y", "f"]
+
+
+@pytest.mark.parametrize("start", ["x^3", "x\x01", "xÚ", "(µ/ý"])
+@pytest.mark.parametrize("separator", [",", " "])
+def test_no_block_is_taken_for_compressed_data(monkeypatch, start, separator):
+    monkeypatch.setattr(data, "_CHUNK_BYTES", 64)
+    Path("points.csv").write_text(f"name{separator}x\n" + f"{start}a{separator}1\n" * 700, "utf-8")
+    out = run("table", "f(x): 2*x", "points.csv", "--digits", 3).out
+    assert out.split("\n")[1:-1] == [f"{start}a,1,2.0,2.0"] * 700

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from unicodedata import normalize
@@ -26,7 +27,7 @@ def listing(titles: Sequence[str]) -> str:
 class Wanted:
     """The names that need a column, and those that take one if it is there.
 
-    `chosen` gives a name's column by its title, or by its position from 1.
+    `chosen` gives a name's column by its title, or by its position from 1, as 2 or "#2".
     """
 
     required: Sequence[str]
@@ -49,42 +50,54 @@ class Wanted:
 
     def by_title(self, titles: Sequence[str]) -> dict[str, list[int]]:
         """The columns that each name may mean. Another letter case counts only if no name has it exactly."""
-        exact: dict[str, list[int]] = {}
-        loose: dict[str, list[int]] = {}
-        claimed = set(map(self._title, self.names))
-        for position, title in enumerate(map(_plain, titles)):
-            exact.setdefault(title, []).append(position)
-            if title not in claimed:
-                loose.setdefault(title.casefold(), []).append(position)
+        plain, claimed = list(map(_plain, titles)), {name: self._title(name) for name in self.names}
         found = {
-            name: exact.get(self._title(name)) or loose.get(self._title(name).casefold())
-            for name in self.names
-            if not self._position(name, len(titles))
+            name: [i for i, title in enumerate(plain) if title == own]
+            or [
+                i for i, t in enumerate(plain) if t.casefold() == own.casefold() and t not in claimed.values()
+            ]
+            for name, own in claimed.items()
+            if not self._position(name, titles)
         }
         return {name: positions for name, positions in found.items() if positions}
 
-    def _position(self, name: str, width: int) -> int | None:
-        title = self._title(name)
-        return int(title) if title.isdecimal() and len(title) < 9 and 1 <= int(title) <= width else None
+    def _position(self, name: str, titles: Sequence[str]) -> int:
+        """From 1, or 0 if it is not chosen by position."""
+        match = re.fullmatch(r"#?(\d{1,8})", title := self._title(name))
+        is_title = not match or (title[0] == "#" and title in titles)
+        return int(match[1]) if match and not is_title and int(match[1]) <= len(titles) else 0
+
+    def matches(self, titles: Sequence[str]) -> dict[str, list[int]]:
+        """The columns that each name may mean, by title or by position."""
+        placed = {name: [position - 1] for name in self.names if (position := self._position(name, titles))}
+        return placed | self.by_title(titles)
 
     def positions(self, titles: Sequence[str], source: str) -> dict[str, int]:
         """The column of each name that has one, counted from 0."""
-        matches, bound = self.by_title(titles), {}
+        matches, titled = self.matches(titles), self.by_title(titles)
         for name in self.names:
-            if position := self._position(name, len(titles)):
-                bound[name] = position - 1
-            elif name in matches:
-                rivals = [other for other in matches if matches[other] == matches[name]]
-                if len(matches[name]) > 1 or len(set(map(self._title, rivals))) > 1:
-                    options = listing([titles[position] for position in matches[name]])
+            title, found = self._title(name), matches.get(name)
+            if not found:
+                if name in self.required or name in self.chosen:
+                    raise self.missing(name, titles, source)
+            elif len(found) > 1 and len({titles[position] for position in found}) == 1:
+                raise DataError(
+                    f"{source}: columns {found[0] + 1} and {found[1] + 1} are both named {title!r}; "
+                    f"choose one, as in --column {name}={found[0] + 1}"
+                )
+            elif name in titled:
+                rivals = [other for other in titled if titled[other] == found]
+                if len(found) > 1 or len(set(map(self._title, rivals))) > 1:
                     raise DataError(
-                        f"{source}: the letter case leaves it unclear how to match {listing(rivals)} "
-                        f"with {options}; choose with --column {name}={matches[name][0] + 1}"
+                        f"{source}: the letter case leaves it unclear how to match {listing(rivals)} with "
+                        f"{listing([titles[i] for i in found])}; choose with --column {name}={found[0] + 1}"
                     )
-                bound[name] = matches[name][0]
-            elif name in self.required or name in self.chosen:
-                raise self.missing(name, titles, source)
-        return bound
+            elif self.chosen[name] in titles and titles[found[0]] != title:
+                raise DataError(
+                    f"{source}: '{title}' is both a title and another column's position; give "
+                    f"--column '{name}=#{titles.index(title) + 1}' for the title, or '{name}=#{title}'"
+                )
+        return {name: matches[name][0] for name in self.names if name in matches}
 
     def case_notes(self, titles: Sequence[str]) -> list[str]:
         """On each name that has a value of its own, and loses it to a column in another letter case."""
@@ -106,12 +119,3 @@ class Wanted:
             + f", or give '{name}' a value in the formula"
             * (name in self.may_have_value)
         )
-
-
-def check_distinct(titles: Sequence[str], place: str) -> None:
-    seen: dict[str, int] = {}
-    for position, title in enumerate(titles, 1):
-        if title and seen.setdefault(title, position) != position:
-            raise DataError(
-                f"{place}: columns {seen[title]} and {position} are both named {title!r}; rename one"
-            )

@@ -12,6 +12,7 @@ _OTHER = {".": ",", ",": "."}
 _WORDS = {".": "point", ",": "comma"}
 _SIGN, _FIRST_GROUP = "^[-+−]?", "[1-9][0-9]{0,2}"
 _LOOK_ALIKES = dict(zip("−－０１２３４５６７８９", "--0123456789", strict=True)) | {"．": "."}
+_CLOCK = r"^([-+]?)([0-9]+):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)$"
 _SAMPLED_ROWS = 1000
 
 
@@ -25,7 +26,7 @@ def _evident_mark(columns: Sequence[pl.Series]) -> str | None:
     votes = dict.fromkeys(_OTHER, 0)
     for cells in columns:
         for mark, other in _OTHER.items():
-            has_mark = cells.str.contains(f"{_SIGN}[0-9{other}\\s']*[{mark}][0-9]+([eE][-+−]?[0-9]+)?$")
+            has_mark = cells.str.contains(f"{_SIGN}[0-9:{other}\\s']*[{mark}][0-9]+([eEdD][-+−]?[0-9]+)?$")
             votes[mark] += int((has_mark & ~_ambiguous(cells, mark)).sum())
     return max(votes, key=lambda mark: votes[mark]) if any(votes.values()) else None
 
@@ -59,7 +60,10 @@ class NumberReader:
                 return numbers
         cells = cells.str.strip_chars()
         cells = cells.set(cells.is_in(["", *self._missing]), None)
-        numbers = self._plain(cells, mark).cast(pl.Float64, strict=False)
+        plain = self._plain(cells, mark)
+        numbers = plain.cast(pl.Float64, strict=False)
+        if numbers.count() < cells.count():
+            numbers = plain.str.replace("[dD]", "e").cast(pl.Float64, strict=False).fill_null(_seconds(plain))
         if numbers.count() < cells.count():
             index = (numbers.is_null() & cells.is_not_null()).arg_true()[0]
             raise DataError(f"{place(index)}: {_complaint(cells.slice(index, 1), mark)}")
@@ -74,6 +78,12 @@ class NumberReader:
         if is_grouped.any():
             cells = cells.str.replace_all(f"[{other}\\s']", "").zip_with(is_grouped.fill_null(False), cells)
         return cells.str.replace_many({other: "?", mark: ".", **_LOOK_ALIKES})
+
+
+def _seconds(cells: pl.Series) -> pl.Series:
+    sign, *parts = cells.str.extract_groups(_CLOCK).struct.unnest()
+    hours, minutes, seconds = (part.cast(pl.Float64) for part in parts)
+    return (sign + "1").cast(pl.Float64) * (3600 * hours + 60 * minutes + seconds)
 
 
 def _complaint(cell: pl.Series, mark: str) -> str:

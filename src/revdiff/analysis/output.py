@@ -18,12 +18,13 @@ from revdiff.errors import DataError
 _BLOCKS_AHEAD = 2
 # A spreadsheet runs a cell that starts like this, unless it is a number.
 _FORMULA_START = r"^\s*[=@+\-]."
-_SIGNED_NUMBER = r"(?i)^\s*[+-]([0-9.,' ]+(e[+-]?[0-9]+)?|inf|infinity|nan)\s*$"
+_SIGNED_NUMBER = r"(?i)^\s*[+-]([\d.,:'\s]+([ed][-+−]?[0-9]+)?%?|inf|infinity|nan)\s*$"
 
 
 def rounded(block: pl.DataFrame, first_result: int, digits: int) -> pl.DataFrame:
     """By way of text: rounding by arithmetic turns 6.626e-34 into 6.630000000000001e-34."""
     results = block[:, first_result:]
+    # The titles are digits, so Polars cannot take the text for compressed data.
     text = results.write_csv(float_scientific=True, float_precision=max(digits, 1) - 1)
     return block.with_columns(pl.read_csv(text.encode(), schema=results.schema))
 
@@ -32,24 +33,20 @@ def would_run(cells: pl.Expr) -> pl.Expr:
     return cells.str.contains(_FORMULA_START) & ~cells.str.contains(_SIGNED_NUMBER)
 
 
-def _kept_as_text(cells: pl.Expr) -> pl.Expr:
+def kept_as_text(cells: pl.Expr) -> pl.Expr:
     return pl.when(~would_run(cells)).then(cells).otherwise("'" + cells)
 
 
 def write_text(
-    blocks: Iterable[pl.DataFrame], titles: Sequence[str], file: IO[bytes], separator: str, guard_text: bool
+    blocks: Iterable[pl.DataFrame], titles: Sequence[str], file: IO[bytes], separator: str
 ) -> None:
-    """With `guard_text`, text that a spreadsheet would take for a formula gains an apostrophe."""
-    if guard_text:
-        titles = pl.DataFrame({"title": titles}).select(_kept_as_text(pl.col("title"))).to_series().to_list()
+    """The cells come as they are to be written. The titles are kept as text here."""
+    titles = pl.DataFrame({"title": titles}).select(kept_as_text(pl.col("title"))).to_series().to_list()
     header = io.StringIO()
     csv.writer(header, delimiter=separator, lineterminator="\n").writerow(titles)
     pending = io.BytesIO()
     pending.write(header.getvalue().encode())
     for block in blocks:
-        if guard_text:
-            block = block.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
-            block = block.with_columns(_kept_as_text(pl.col(pl.String)))
         # Through a buffer, so that a closed pipe or a full disk raises Python's own error.
         try:
             block.write_csv(pending, include_header=False, separator=separator)
@@ -62,6 +59,9 @@ def write_text(
 def write_parquet(blocks: Iterator[pl.DataFrame], titles: Sequence[str], path: str) -> None:
     """Polars pulls its input, so it writes on a thread of its own. Errors and Ctrl-C stay on this one."""
     names = {str(i): title or f"column {i + 1}" for i, title in enumerate(titles)}
+    for position, name in names.items():  # Parquet takes no title twice.
+        if list(names.values()).index(name) != int(position):
+            names[position] = f"{name} (column {int(position) + 1})"
     first = next(blocks)
     waiting: SimpleQueue[pl.DataFrame | None] = SimpleQueue()
 

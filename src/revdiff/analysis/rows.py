@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from revdiff.analysis.columns import Wanted, check_distinct
+from revdiff.analysis.columns import Wanted
 from revdiff.errors import ArgumentError, DataError
 from revdiff.interpret.values import as_value
 
@@ -57,7 +57,6 @@ def rows_in_memory(data: Any, wanted: Wanted) -> tuple[list[str], Rows]:
         )
     keys, source = list(keys), "the data"
     titles = [str(key).strip() for key in keys]
-    check_distinct(titles, source)
     positions = wanted.positions(titles, source)
     columns = {name: as_value(data[keys[position]], titles[position]) for name, position in positions.items()}
     shapes = {name: np.shape(column) for name, column in columns.items()}

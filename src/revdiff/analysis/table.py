@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from revdiff.analysis.data import Block, DataFile
-from revdiff.analysis.output import would_run
+from revdiff.analysis.output import kept_as_text, would_run
 from revdiff.analysis.rows import Array, Rows, counted
 from revdiff.analysis.rowwise import Rowwise, blame, wrt_names
 from revdiff.calculus.derivatives import Mode
@@ -95,22 +95,22 @@ class Table:
             is_finite &= np.isfinite(result)
         self._count("an empty cell, and no results", block.rows, gaps, explain=False)
         self._count("a NaN or infinite result", block.rows, ~is_finite & ~gaps, explain=True)
-        if self._as_text:
-            self._count_formulas(block)
         # Adding 0 takes the sign off a zero.
         columns = [pl.Series(str(i), x + 0.0) for i, x in enumerate(results, block.cells.width)]
         if gaps.any():
             columns = [column.scatter(np.flatnonzero(gaps), None) for column in columns]
-        return block.cells.hstack(columns)
+        return (self._without_formulas(block) if self._as_text else block.cells).hstack(columns)
 
-    def _count_formulas(self, block: Block) -> None:
+    def _without_formulas(self, block: Block) -> pl.DataFrame:
+        """The columns that were read as numbers hold none."""
         others = block.cells.drop(map(str, set(self._data.positions.values())))
         text = others.select(pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String))
-        if text.width:
-            is_hit = text.select(pl.any_horizontal(would_run(pl.all())).fill_null(False)).to_series()
-            fate = "is written unchanged" if self._data.is_text else "gains a leading '"
-            kind = f"text that a spreadsheet would run as a formula, which {fate}"
-            self._count(kind, block.rows, is_hit.to_numpy(), explain=False)
+        if not text.width:
+            return block.cells
+        is_hit = text.select(pl.any_horizontal(would_run(pl.all())).fill_null(False)).to_series()
+        kind = "text that a spreadsheet would run as a formula, which gains a leading '"
+        self._count(kind, block.rows, is_hit.to_numpy(), explain=False)
+        return block.cells.with_columns(text.select(kept_as_text(pl.all()))) if is_hit.any() else block.cells
 
     def _count(self, kind: str, rows: Rows, is_hit: np.ndarray, explain: bool) -> None:
         if not is_hit.any():

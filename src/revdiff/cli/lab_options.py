@@ -28,11 +28,28 @@ def _binding(text: str) -> tuple[str, str]:
     return name.strip(), column.strip()
 
 
+def _line_range(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{0,15})[:-](\d{0,15})", text.strip())
+    first, last = (int(match[1] or 1), int(match[2] or sys.maxsize)) if match else (0, 0)
+    if not 1 <= first <= last:
+        raise argparse.ArgumentTypeError(
+            f"expected FIRST:LAST, counted from 1, as in 3:20 or 3:, not {text!r}"
+        )
+    return first, last
+
+
+def _separator(text: str) -> str:
+    separator = {"tab": "\t", r"\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}.get(text, text)
+    if len(separator) != 1 or not separator.isascii() or separator.isalnum() or separator in '".\r\n':
+        raise argparse.ArgumentTypeError(f"expected tab, space, or one mark such as ';', not {text!r}")
+    return separator
+
+
 def add_data(parser: argparse.ArgumentParser, metavar: str) -> None:
     """The formula, the data file, and how to read that."""
     add_formula(parser)
     parser.add_argument(
-        "data", nargs="?", metavar=metavar, help="a CSV, text or Parquet file; - is standard input"
+        "data", nargs="?", metavar=metavar, help="a text, spreadsheet or Parquet file; - is standard input"
     )
     group = parser.add_argument_group("reading the file")
     group.add_argument(
@@ -43,6 +60,14 @@ def add_data(parser: argparse.ArgumentParser, metavar: str) -> None:
         metavar="NAME=COLUMN",
         help="bind a name to the column with this title, or at this position from 1",
     )
+    group.add_argument(
+        "--lines",
+        type=_line_range,
+        metavar="A:B",
+        help="the table's lines; a header may be the first of them",
+    )
+    group.add_argument("--separator", type=_separator, help="tab, space, or a mark such as ';'")
+    group.add_argument("--sheet", help="a workbook's sheet, by its name or its position from 1")
     group.add_argument(
         "--decimal", choices=["point", "comma"], help="the decimal mark, if 1,234 leaves it open"
     )
@@ -73,7 +98,10 @@ def input_files(options: argparse.Namespace) -> list[str]:
 def spelling(options: argparse.Namespace) -> Spelling:
     from revdiff.analysis.data import Spelling
 
-    return Spelling({"point": ".", "comma": ","}.get(options.decimal), options.missing, options.encoding)
+    decimal = {"point": ".", "comma": ","}.get(options.decimal)
+    return Spelling(
+        decimal, options.missing, options.encoding, options.lines, options.separator, options.sheet
+    )
 
 
 def _limit(text: str) -> float | None:

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import io
 import sys
 from collections.abc import Iterator
 from queue import Empty, Queue
 from threading import Thread
 
 from revdiff.errors import Error, Source
-from revdiff.files import encoding_of
+from revdiff.files import Text
 from revdiff.syntax.lines import Splitter
 
 # After this long with no further line, the writer is taken to be waiting for the answer.
 _PATIENCE_SECONDS = 0.2
-_PIPE_BLOCK = 4096
 
 
 def _read_lines(lines: Queue[str | OSError | Error]) -> None:
@@ -22,10 +20,9 @@ def _read_lines(lines: Queue[str | OSError | Error]) -> None:
     try:
         # A reader of its own: Python cannot exit while a thread waits inside sys.stdin's.
         with open(sys.stdin.fileno(), "rb", closefd=False) as stream:
-            head = stream.peek()
-            encoding = encoding_of(head, "standard input", is_whole=len(head) < _PIPE_BLOCK)
-            for line in io.TextIOWrapper(stream, encoding, errors="replace"):
-                lines.put(line)
+            for text in Text(iter(stream.read1, b""), "standard input"):
+                for line in text.split("\n")[:-1]:
+                    lines.put(line + "\n")
         lines.put("")
     except (OSError, Error) as error:
         lines.put(error)

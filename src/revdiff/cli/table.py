@@ -90,7 +90,7 @@ def run(options: argparse.Namespace) -> int:
             write_parquet(blocks, table.titles, draft)
         else:
             file = stack.enter_context(open(draft, "wb")) if draft else sys.stdout.buffer
-            write_text(blocks, table.titles, file, "\t" if kind == ".tsv" else ",", not data.is_text)
+            write_text(blocks, table.titles, file, "\t" if kind == ".tsv" else ",")
     for note in table.notes():
         console.note(*note)
     return 0
