@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from revdiff.native.elementary import constant_power
-from revdiff.native.values import Value
+from revdiff.native.ir.registers import Register
 from tests import accuracy
 
 EXPONENTS = (3, 5, 6, 12, -2, -3, -4, -5, 1.5, -0.5, -1.5, -3.5)
 
 
-def subjects() -> Iterator[tuple[str, Callable[..., Value], accuracy.Case]]:
+def subjects() -> Iterator[tuple[str, Callable[..., Register], accuracy.Case]]:
     for name, case in accuracy.CASES.items():
         yield name, accuracy.native(name), case
     for op, case in accuracy.SLOPE_CASES.items():

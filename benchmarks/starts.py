@@ -9,7 +9,7 @@ import time
 import numpy as np
 
 from benchmarks.harness import duration
-from tests.analysis.curves import FAMILIES, FRESH_FAMILIES, Curve
+from tests.fitting.curves import FAMILIES, FRESH_FAMILIES, Curve
 
 FIRST_SEED = 1000  # The tests use lower ones.
 REACHED = 1.001  # Times the rss at the true minimum.

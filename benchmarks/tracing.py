@@ -120,8 +120,8 @@ def first_result(library, work, version):
         start = time.perf_counter()
         jax.block_until_ready(differentiate(*args))
     else:
-        import revdiff.engine.python_model
-        import revdiff.native.cpu  # noqa: F401
+        import revdiff.api.python_model
+        import revdiff.native.codegen.cpu  # noqa: F401
 
         start = time.perf_counter()
         compiled(function)(*args)

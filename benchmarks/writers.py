@@ -4,8 +4,8 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.harness import REVDIFF, best_times, duration, process
-from revdiff.engine.derivation import chain_of
-from revdiff.engine.formula import Workspace
+from revdiff.explain.derivation import written_chain
+from revdiff.formula import Workspace
 
 TARGET_SECONDS = 1.0
 COMMANDS = {
@@ -28,7 +28,7 @@ def main():
         for name, text in formulas():
             path = Path(folder, "formula.txt")
             path.write_text(text)
-            nodes = len(chain_of(Workspace().read_all(text)).nodes)
+            nodes = len(written_chain(Workspace().read_all(text)).nodes)
             runs = {title: process(REVDIFF, *command, "-f", str(path)) for title, command in COMMANDS.items()}
             for title, seconds in best_times(runs, rounds=3).items():
                 verdict = "met" if seconds <= TARGET_SECONDS else "MISSED"

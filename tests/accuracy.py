@@ -25,10 +25,10 @@ import revdiff.chain.ops  # noqa: F401 (fills the table of operations)
 from revdiff.chain.algebra import Algebra
 from revdiff.chain.op import OPS, Op
 from revdiff.native.elementary import FUNCTIONS, constant_power
-from revdiff.native.ir import Module
-from revdiff.native.jit import MachineCode
-from revdiff.native.target import Target, host
-from revdiff.native.values import INT, POINTER, VOID, Type, Value, select
+from revdiff.native.ir.builder import Module
+from revdiff.native.ir.registers import INT, POINTER, VOID, Register, Type, select
+from revdiff.native.ir.target import Target, host
+from revdiff.native.runtime.jit import MachineCode
 
 Array: TypeAlias = NDArray[np.float64]
 Source: TypeAlias = Callable[[np.random.Generator, int], Any]  # Draws one array for each argument.
@@ -395,17 +395,17 @@ def runnable_targets() -> dict[str, Target]:
 class _Lanes(Algebra):
     """Just enough of an algebra on IR values to run the composed functions natively."""
 
-    def __init__(self, model: Value) -> None:
+    def __init__(self, model: Register) -> None:
         like = model.like
         self.primitives: dict[str, Callable[..., Any]] = {
             **FUNCTIONS,
-            "pow": lambda x, y: FUNCTIONS["pow"](x, y) if isinstance(y, Value) else constant_power(x, y),
+            "pow": lambda x, y: FUNCTIONS["pow"](x, y) if isinstance(y, Register) else constant_power(x, y),
             "abs": abs,
             "div": lambda a, b: like(a) / b,
             "select": select,
             "is_less": lambda a, b: like(a) < b,
-            "is_equal": Value.equals,
-            "is_nan": Value.is_nan,
+            "is_equal": Register.equals,
+            "is_nan": Register.is_nan,
             "mask_and": operator.and_,
             "mask_not": operator.invert,
         }
@@ -414,12 +414,12 @@ class _Lanes(Algebra):
         return self.primitives.get(op.name) or self.composed(op)
 
 
-def native(name: str, *settings: Any) -> Callable[..., Value]:
+def native(name: str, *settings: Any) -> Callable[..., Register]:
     """What emits an operation, whether it is one of the elementary functions or composed of them."""
     return lambda *arguments: _Lanes(arguments[0])[OPS[name]](*arguments, *settings)
 
 
-def loop_module(build: Callable[..., Value], arity: int, target: Target, lanes: int) -> Module:
+def loop_module(build: Callable[..., Register], arity: int, target: Target, lanes: int) -> Module:
     """A module whose function `loop(count, results, *arguments)` applies `build` to arrays."""
     module = Module(target)
     function = module.function("loop", VOID, [INT, *[POINTER] * (1 + arity)])
@@ -429,7 +429,9 @@ def loop_module(build: Callable[..., Value], arity: int, target: Target, lanes: 
     return module
 
 
-def run_native(build: Callable[..., Value], arguments: Sequence[Array], target: Target, lanes: int) -> Array:
+def run_native(
+    build: Callable[..., Register], arguments: Sequence[Array], target: Target, lanes: int
+) -> Array:
     count = len(arguments[0])
     arrays = [np.resize(np.asarray(array, float), count + lanes) for array in (np.zeros(1), *arguments)]
     code = MachineCode(loop_module(build, len(arguments), target, lanes))

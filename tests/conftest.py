@@ -4,7 +4,7 @@ from unittest import mock
 import pytest
 from hypothesis import settings
 
-from revdiff.native import jit
+from revdiff.native.runtime import jit
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

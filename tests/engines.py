@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import revdiff
-from revdiff.engine.compiled import CompiledFunction
-from revdiff.engine.formula import Workspace
-from revdiff.engine.requests import Request
-from revdiff.native.processor import Cpu
+from revdiff.api.compiled import CompiledFunction
+from revdiff.api.requests import Request
+from revdiff.formula import Workspace
+from revdiff.native.runtime.processor import Cpu
 from tests import accuracy
 
 TARGETS = accuracy.runnable_targets()
@@ -72,15 +72,15 @@ class Engine:
         return value, partials, np.block([[np.reshape(b, (n, -1)) for b in row] for row, n in rows])
 
 
-class Careful(Engine):
+class Masked(Engine):
     """The host, with masks from the start: the code that otherwise runs only after a NaN, and on a GPU."""
 
     def call(self, method, *arguments):
-        with mock.patch.object(Request, "program", _careful_chain):
+        with mock.patch.object(Request, "program", _masked_program):
             return method(*arguments)
 
 
-def _careful_chain(request, careful, chain=Request.program):
+def _masked_program(request, masked, chain=Request.program):
     return chain(request, True)
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import revdiff
-from revdiff.files import Text, read_text
-from tests.analysis.commands import AS_PROCESS, run
+from revdiff.files import DecodedText, read_text
+from tests.commands import AS_PROCESS, run
 
 WESTERN = "abcxyzéüßñÅøµœŠž"
 LETTERS = [letter for letter in map(chr, range(0x1_D800)) if letter.isalpha()]
@@ -28,7 +28,7 @@ def test_any_letters_come_back_wherever_the_bytes_are_cut(encoding):
     for word in words(1, 300):
         data = f"t,{word}\n".encode(encoding)
         for cut in range(4, len(data)):
-            assert "".join(Text([data[:cut], data[cut:]], "f")) == f"t,{word}\n"
+            assert "".join(DecodedText([data[:cut], data[cut:]], "f")) == f"t,{word}\n"
 
 
 def test_short_windows_files_come_back(tmp_path):
@@ -65,7 +65,7 @@ def test_a_pipe_may_be_ascii_for_long(encoding):
 )
 def test_what_cannot_be_read_is_refused(chunks, caplog):
     with pytest.raises(revdiff.DataError, match=r"not a text file.*save it as UTF-8"):
-        list(Text(chunks, "f"))
+        list(DecodedText(chunks, "f"))
     assert not caplog.records
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["revdiff"]):
+    from revdiff.api.evaluation import evaluate
     from revdiff.chain.op import BUILTINS
-    from revdiff.engine.evaluation import evaluate
     from revdiff.errors import Error
 
 HEADER = "g(u, k=2): k*u\nf(x=1.5, y=0, v=[1, 0, -2], A=[[1, 2, 3], [0, 4, -1]]): "

@@ -18,10 +18,10 @@ from revdiff.errors import (
 )
 
 if TYPE_CHECKING:
-    from revdiff.analysis.fitting import Fit, fit
-    from revdiff.analysis.minimizing import Minimum, minimize
-    from revdiff.engine.compiled import CompiledFunction, compile
-    from revdiff.engine.evaluation import Result, evaluate
+    from revdiff.api.compiled import CompiledFunction, compile
+    from revdiff.api.evaluation import Result, evaluate
+    from revdiff.fitting.fit import Fit, fit
+    from revdiff.fitting.minimize import Minimum, minimize
     from revdiff.tracing.checking import check_grad
     from revdiff.tracing.custom import primitive
     from revdiff.tracing.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
@@ -59,12 +59,12 @@ __all__ = [
 
 # Each is imported when first used, so that a one-off formula waits for neither NumPy nor LLVM.
 _HOMES = {
-    **dict.fromkeys(("Fit", "fit"), "analysis.fitting"),
-    **dict.fromkeys(("Minimum", "minimize"), "analysis.minimizing"),
-    "CompiledFunction": "engine.compiled",
-    "Result": "engine.evaluation",
-    "compile": "engine.compiled",
-    "evaluate": "engine.evaluation",
+    **dict.fromkeys(("Fit", "fit"), "fitting.fit"),
+    **dict.fromkeys(("Minimum", "minimize"), "fitting.minimize"),
+    "CompiledFunction": "api.compiled",
+    "Result": "api.evaluation",
+    "compile": "api.compiled",
+    "evaluate": "api.evaluation",
     "Variable": "tracing.variable",
     "check_grad": "tracing.checking",
     "primitive": "tracing.custom",

@@ -37,7 +37,7 @@ def _encoding_of(data: bytes) -> str:
     )
 
 
-class Text:
+class DecodedText:
     """Iterating gives `chunks` of bytes as pieces of whole lines, each line ending with \\n."""
 
     def __init__(
@@ -97,7 +97,7 @@ class Text:
 
 def read_text(path: str) -> str:
     with reporting("read", path), open(path, "rb") as file:
-        return "".join(Text([file.read()], path))
+        return "".join(DecodedText([file.read()], path))
 
 
 @contextmanager

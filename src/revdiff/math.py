@@ -9,7 +9,7 @@ from typing import Any
 
 from revdiff.chain.op import BUILTINS, Builtin, Value
 from revdiff.errors import ArgumentError, suggestion
-from revdiff.tracing import numpy_shapes
+from revdiff.tracing.numpy import shapes
 from revdiff.tracing.recorder import TRACED, operand
 
 __all__ = ["e", "pi", "stack", "take"]
@@ -18,12 +18,12 @@ __all__ += [name for name in BUILTINS if name != "if"]
 
 def take(x: Any, indices: Any, axis: int = 0) -> Value:
     """`x[indices]` along an axis. It serves a plain array with traced indices too, as under `compile`."""
-    return numpy_shapes.take(operand(x, "x"), indices, axis)
+    return shapes.take(operand(x, "x"), indices, axis)
 
 
 def stack(items: Any, axis: int = 0) -> Value:
     """The language's `[a, b, ...]`: items of one shape, side by side along a new axis."""
-    return numpy_shapes.stack(items, axis)
+    return shapes.stack(items, axis)
 
 
 @cache

@@ -6,11 +6,11 @@ import mpmath as mp
 import numpy as np
 import pytest
 
+from revdiff.api.compiled import CompiledFunction, Model
 from revdiff.calculus.derivatives import gradient_chain
 from revdiff.chain.algebra import FLOATS
 from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import BUILTINS, OPS, Elementwise
-from revdiff.engine.compiled import CompiledFunction, Model
 from revdiff.interpret.run import on_arrays
 from tests import oracles
 

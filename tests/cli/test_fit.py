@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.analysis.commands import run
+from tests.commands import run
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 LINE = "y(x, a=1, b=0): a*x + b"

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.analysis.commands import run
+from tests.commands import run
 
 
 def test_text_and_json():

@@ -8,8 +8,8 @@ from multiprocessing.connection import Connection
 import pytest
 
 from revdiff.cli.reporter import Reporter
-from revdiff.native import cores
-from tests.analysis.commands import run
+from revdiff.native.runtime import cores
+from tests.commands import run
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only there is a batch shared")
 LINES = 1200

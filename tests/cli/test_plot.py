@@ -7,11 +7,11 @@ import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
-from revdiff.analysis.fit_problem import Problem
-from revdiff.analysis.fitting import fit_problem
-from revdiff.analysis.plots import draw_fit, draw_function
-from revdiff.engine.formula import Workspace
-from tests.analysis.commands import AS_PROCESS, run
+from revdiff.fitting.fit import fit_problem
+from revdiff.fitting.fit_problem import Problem
+from revdiff.formula import Workspace
+from revdiff.plots import draw_fit, draw_function
+from tests.commands import AS_PROCESS, run
 
 
 def panels(text, low, high):

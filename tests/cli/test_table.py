@@ -10,8 +10,9 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
-from revdiff.analysis import data, rowwise
-from tests.analysis.commands import AS_PROCESS, run
+from revdiff.data import reader as data
+from revdiff.data import rowwise
+from tests.commands import AS_PROCESS, run
 
 PRODUCT = "f(x, y): x*y"
 MORE_THAN_A_CHUNK = b"x,y\n" + b"1.5,2.5\n" * 600_000

@@ -15,9 +15,9 @@ import pytest
 from revdiff.chain.algebra import FLOATS
 from revdiff.chain.op import OPS
 from revdiff.native.elementary import FUNCTIONS, constant_power
-from revdiff.native.jit import assembly
-from revdiff.native.target import GPU, Target, host
-from revdiff.native.values import Value
+from revdiff.native.ir.registers import Register
+from revdiff.native.ir.target import GPU, Target, host
+from revdiff.native.runtime.jit import assembly
 from tests import accuracy
 
 TARGETS = accuracy.runnable_targets()
@@ -32,7 +32,7 @@ def run(
     return accuracy.run_native(FUNCTIONS[name], arguments, target or host(), lanes)
 
 
-def assert_accurate(build: Callable[..., Value], case: accuracy.Case, count: int) -> None:
+def assert_accurate(build: Callable[..., Register], case: accuracy.Case, count: int) -> None:
     points = accuracy.sample(case, count)
     special = accuracy.special_sample(case)
     arguments = [np.concatenate(parts) for parts in zip(points.arguments, special.arguments, strict=True)]
@@ -152,7 +152,7 @@ def test_exact_cases_are_exact(name: str) -> None:
         np.testing.assert_array_equal(run(name, *arguments, target=target), expected)
 
 
-def _everything(x: Value, y: Value) -> Value:
+def _everything(x: Register, y: Register) -> Register:
     results = [build(*(x, y)[: build.__code__.co_argcount]) for build in FUNCTIONS.values()]
     return sum((*results, *(constant_power(x, exponent) for exponent in EXPONENTS)), x)
 
@@ -182,6 +182,6 @@ def test_no_library_is_called(target: Target, lanes: int, call: str) -> None:
     ],
     ids=["reduction", "logarithm", "exponential"],
 )
-def test_relatives_share_their_first_step(together: Callable[..., Value], first_step: str) -> None:
+def test_relatives_share_their_first_step(together: Callable[..., Register], first_step: str) -> None:
     module = accuracy.loop_module(partial(together, FUNCTIONS), 2, GPU, 1)
     assert len(re.findall(first_step, str(module.functions["loop"]))) == 1

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import revdiff
-from revdiff.engine.compiled import CompiledFunction
+from revdiff.api.compiled import CompiledFunction
 from tests.tracing.programs import slope_along
 
 POINT, DIRECTION = np.random.default_rng(0).normal(size=(2, 3, 4))

@@ -54,7 +54,7 @@ def test_gradient_agrees_with_autograd(text):
 
 @pytest.mark.parametrize("text", SHARED + OTHERS)
 def test_compiled_agrees_with_uncompiled(text):
-    from revdiff.engine.compiled import CompiledFunction
+    from revdiff.api.compiled import CompiledFunction
 
     function = scalar_of(function_of(text))
     compiled = CompiledFunction(revdiff.compile(function).model, native=False)

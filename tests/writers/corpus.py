@@ -14,7 +14,7 @@ import revdiff
 from revdiff.chain.nodes import outputs_of
 from revdiff.chain.op import BUILTINS, Elementwise
 from revdiff.cli.main import main
-from revdiff.engine.formula import Workspace
+from revdiff.formula import Workspace
 from revdiff.interpret.run import interpreter
 from tests.reference import cases
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import revdiff
-from revdiff.engine.derivation import chain_of, partials
+from revdiff.explain.derivation import partials, written_chain
 from revdiff.writers.latex import Latex
 from revdiff.writers.text import Text
 from revdiff.writers.tidy import TidyChain
@@ -40,7 +40,7 @@ def test_both_forms_are_right_by_themselves(text):
     result = revdiff.evaluate(text)
     is_special = bool(re.search(r"=0\b(?!\.)|sqrt\(A\)", text.partition(":")[0] + text[-24:]))
     for m in [SayableChain()] if is_special else [SayableChain(), TidyChain()]:
-        chain = partials(chain_of(result.formula), range(len(result.point)), m)
+        chain = partials(written_chain(result.formula), range(len(result.point)), m)
         listing = Text(result.point).listing(chain)
         shared = "".join(f"{local.name} = {local.text}; " for local in listing.locals)
         for body, partial in zip(listing.results, result.grad.values(), strict=True):

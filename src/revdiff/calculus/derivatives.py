@@ -14,20 +14,18 @@ from revdiff.chain.masks import as_numbers, either, filled, is_nonzero
 from revdiff.chain.nodes import Chain, Node, forward_pass
 from revdiff.chain.op import Mask, Value
 from revdiff.chain.shapes import MAX_ELEMENTS, Key, Shape, shape_of
-from revdiff.chain.simplify import SimplifiedChain
 from revdiff.chain.steps import Flow, Place, settled
 from revdiff.errors import LimitError
+from revdiff.transforms.simplify import SimplifiedChain
 
 Mode: TypeAlias = Literal["reverse", "forward"]
 
 
 def linearize(
-    chain: Chain, m: Algebra, inputs: Sequence[Value], wrt: Sequence[int], careful: bool
+    chain: Chain, m: Algebra, inputs: Sequence[Value], wrt: Sequence[int], masked: bool
 ) -> Linearization:
     """Runs the forward pass. `wrt` holds positions among the chain's parameters."""
-    return Linearization(
-        chain, m, forward_pass(chain, m, inputs), [chain.parameters[i] for i in wrt], careful
-    )
+    return Linearization(chain, m, forward_pass(chain, m, inputs), [chain.parameters[i] for i in wrt], masked)
 
 
 def results(at: Linearization) -> list[Value]:
@@ -45,7 +43,7 @@ def pullback(at: Linearization, seeds: Sequence[Seed]) -> list[Value]:
     m, wanted = at.m, set(at.wrt)
     adjoints = {node: adjoint for node, adjoint in reverse_sweep(at, seeds) if node in wanted}
     undefined: Mask = False
-    for node, (_, live), path in seeds if at.careful else ():
+    for node, (_, live), path in seeds if at.masked else ():
         value = at.values[node.number]
         for step in path:
             value = step.transposed().carry(m, (value, True))
@@ -60,13 +58,13 @@ def pushforward(at: Linearization, seeds: Sequence[Seed]) -> list[Value]:
     """The tangent of each output, from seeds on varied nodes: a Jacobian-vector product."""
     m, tangents = at.m, forward_sweep(at, seeds)
     return [
-        _finished(m, tangents.get(node), node.shape, at.careful and m.is_nan(at.values[node.number]))
+        _finished(m, tangents.get(node), node.shape, at.masked and m.is_nan(at.values[node.number]))
         for node in at.chain.outputs
     ]
 
 
 def masked_if_needed(sweep: Callable[[bool], list[Value]], values: Sequence[Value] = ()) -> list[Value]:
-    """Masks change nothing while all is finite, so `sweep(careful=False)` goes first, on numbers."""
+    """Masks change nothing while all is finite, so `sweep(masked=False)` goes first, on numbers."""
     found, total = sweep(False), 0.0
     for x in (*found, *values):  # A square that overflows only costs a second sweep.
         total += (flat := x.ravel()).dot(flat) if shape_of(x) else x
@@ -129,11 +127,11 @@ def jacobian(at: Linearization, mode: Mode | None = None) -> list[list[Value]]:
 def with_same_parameters(chain: Chain) -> tuple[SimplifiedChain, list[Node]]:
     """An empty chain to write a derivative into, and its parameters."""
     new = SimplifiedChain(guards_digits=True)
-    return new, [new.add_parameter(parameter.shape, parameter.name) for parameter in chain.parameters]
+    return new, new.parameters_like(chain)
 
 
-def gradient_chain(chain: Chain, wrt: Sequence[int], careful: bool = True, mode: Mode | None = None) -> Chain:
+def gradient_chain(chain: Chain, wrt: Sequence[int], masked: bool = True, mode: Mode | None = None) -> Chain:
     """Its outputs are the chain's, and then the partials of each. It can be differentiated in its turn."""
     m, inputs = with_same_parameters(chain)
-    at = linearize(chain, m, inputs, wrt, careful)
+    at = linearize(chain, m, inputs, wrt, masked)
     return m.finish([*results(at), *(block for row in jacobian(at, mode) for block in row)])

@@ -39,18 +39,18 @@ def paths_of(
 class Linearization:
     """`values` is the forward pass in the algebra `m`, and `wrt` holds the nodes being varied.
 
-    Masks change a derivative only where it would otherwise be NaN or infinite. So without `careful`
+    Masks change a derivative only where it would otherwise be NaN or infinite. So without `masked`
     none are kept, and a caller that then sees such a result must start again with it.
     """
 
     def __init__(
-        self, chain: Chain, m: Algebra, values: Sequence[Value], wrt: Sequence[Node], careful: bool
+        self, chain: Chain, m: Algebra, values: Sequence[Value], wrt: Sequence[Node], masked: bool
     ) -> None:
         self.chain = chain
         self.m = m
         self.values = values
         self.wrt = wrt
-        self.careful = careful
+        self.masked = masked
         self.varies: list[Mask] = [False] * len(values)
         self.unpinned: list[Mask] = [True] * len(values)
         self.moving: list[Sequence[int]] = [()] * len(values)  # The positions of the arguments that vary.
@@ -65,7 +65,7 @@ class Linearization:
                 ]
                 if moving:
                     self.moving[node.number] = moving
-                    varies[node.number] = self._where_varying(node) if careful else True
+                    varies[node.number] = self._where_varying(node) if masked else True
 
     def operands(self, node: Node) -> list[Value]:
         """What the node's rules are called with."""
@@ -74,7 +74,7 @@ class Linearization:
 
     def variation(self, node: Node) -> list[Mask] | None:
         """Where each argument varies, if masks are kept."""
-        return [self.varies[arg.number] for arg in node.args] if self.careful else None
+        return [self.varies[arg.number] for arg in node.args] if self.masked else None
 
     def site(self, node: Node) -> Site:
         return site_of(self.m, node, self.operands(node), self.variation(node))

@@ -24,8 +24,8 @@ from revdiff.chain.nodes import Chain, Node, forward_pass, outputs_of
 from revdiff.chain.op import Value
 from revdiff.chain.ops.layout import stack
 from revdiff.chain.shapes import Shape
-from revdiff.chain.smooth import smoothed
 from revdiff.chain.structure import Structure
+from revdiff.transforms.smooth import smoothed
 
 Method: TypeAlias = Literal["value", "jacobian", "value_and_grad", "hessian", "jvp", "vjp", "hvp"]
 MATRICES, SECOND_ORDER = ("jacobian", "value_and_grad", "hessian"), ("hessian", "hvp")
@@ -75,9 +75,9 @@ def check_size(chain: Chain, wrt: Sequence[int], method: Method) -> None:
         check_matrix(size(chain.outputs) * (columns if method == "hessian" else 1), columns)
 
 
-def last_differentiated(chain: Chain, wrt: Sequence[int], method: Method, careful: bool) -> Chain:
+def last_differentiated(chain: Chain, wrt: Sequence[int], method: Method, masked: bool) -> Chain:
     """Second derivatives are first ones of the gradient."""
-    return gradient_chain(smoothed(chain), wrt, careful) if method in SECOND_ORDER else chain
+    return gradient_chain(smoothed(chain), wrt, masked) if method in SECOND_ORDER else chain
 
 
 def named(outputs: Sequence[Any], rows: Sequence[Sequence[Any]]) -> Results:
@@ -96,17 +96,17 @@ def hessian_matrix(blocks: Sequence[Sequence[Value]], shape: Shape, sizes: Seque
 
 
 def written_out(
-    chain: Chain, wrt: Sequence[int], method: Method, mode: Mode | None, careful: bool
+    chain: Chain, wrt: Sequence[int], method: Method, mode: Mode | None, masked: bool
 ) -> tuple[Chain, Results]:
     """A chain whose outputs are the results in their order. A product's vector follows its parameters."""
-    chain = last_differentiated(chain, wrt, method, careful)
+    chain = last_differentiated(chain, wrt, method, masked)
     if method == "value":
         return chain, Results(0)
     if method in MATRICES:
-        m, outputs, rows = _jacobian(chain, wrt, mode, careful)
+        m, outputs, rows = _jacobian(chain, wrt, mode, masked)
         found = named(outputs, rows)
     else:
-        m, outputs, parts = _product(chain, wrt, "reverse" if method == "vjp" else "forward", careful, False)
+        m, outputs, parts = _product(chain, wrt, "reverse" if method == "vjp" else "forward", masked, False)
         found = Results(outputs[0], outputs[1:], (), parts[method == "hvp" :])
     flat: list[Value] = []
 
@@ -120,23 +120,23 @@ def written_out(
     return m.finish(flat), positions
 
 
-def one_sweep(chain: Chain, wrt: Sequence[int], mode: Mode, careful: bool) -> Program:
+def one_sweep(chain: Chain, wrt: Sequence[int], mode: Mode, masked: bool) -> Program:
     """It gives the chain's outputs, and their derivatives along a row of the identity, which it takes."""
-    m, outputs, parts = _product(chain, wrt, mode, careful, is_unit=True)
+    m, outputs, parts = _product(chain, wrt, mode, masked, is_unit=True)
     positions = tuple(range(len(outputs) + len(parts)))
     return Program(m.finish([*outputs, *parts]), (positions[: len(outputs)], positions[len(outputs) :]))
 
 
 def _product(
-    chain: Chain, wrt: Sequence[int], mode: Mode, careful: bool, is_unit: bool
+    chain: Chain, wrt: Sequence[int], mode: Mode, masked: bool, is_unit: bool
 ) -> tuple[Chain, list[Value], list[Value]]:
     m, inputs = with_same_parameters(chain)
     nodes = [chain.parameters[position] for position in wrt] if mode == "forward" else chain.outputs
     vectors = [m.add_parameter(node.shape, "vector") for node in nodes]
-    at = linearize(chain, m, inputs, wrt, careful)
+    at = linearize(chain, m, inputs, wrt, masked)
     # A row of the identity is live only at its 1; a user's own vector is live everywhere.
     seeds = [
-        (node, (vector, is_nonzero(m, vector) if careful and is_unit else True), ())
+        (node, (vector, is_nonzero(m, vector) if masked and is_unit else True), ())
         for node, vector in zip(nodes, vectors, strict=True)
     ]
     return m, results(at), (pushforward if mode == "forward" else pullback)(at, seeds)
@@ -147,7 +147,7 @@ def _is_vector(node: Node) -> bool:
 
 
 def _jacobian(
-    chain: Chain, wrt: Sequence[int], mode: Mode | None, careful: bool
+    chain: Chain, wrt: Sequence[int], mode: Mode | None, masked: bool
 ) -> tuple[Chain, list[Value], list[list[Value]]]:
     """Forward mode takes each element of a vector as a scalar of its own, so that the sweep for `w[0]` does
     no work on what uses only `w[1]`.
@@ -165,7 +165,7 @@ def _jacobian(
         del chain.outputs[count:]
     m, inputs = with_same_parameters(chain)
     at = Linearization(
-        chain, m, forward_pass(chain, m, inputs), [x for group in groups for x in group], careful
+        chain, m, forward_pass(chain, m, inputs), [x for group in groups for x in group], masked
     )
     rows = [
         [

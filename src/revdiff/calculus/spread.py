@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from random import Random
 from typing import NamedTuple
 
@@ -15,16 +16,15 @@ from revdiff.calculus.derivatives import (
     element_keys,
     jacobian,
     linearize,
-    pushforward,
     size,
-    with_same_parameters,
 )
+from revdiff.calculus.programs import one_sweep
 from revdiff.chain.algebra import Algebra
-from revdiff.chain.masks import both, filled, is_nonzero
+from revdiff.chain.masks import both, filled
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import Mask, Value
 from revdiff.chain.shapes import shape_of
-from revdiff.chain.smooth import smoothed
+from revdiff.transforms.smooth import smoothed
 
 # H is found a column at a time while that takes about this many steps. Beyond it, H times a few vectors
 # of random signs gives the same sums on average, and exactly if H is diagonal.
@@ -49,14 +49,15 @@ def spread(chain: Chain, m: Algebra, inputs: Sequence[Value], sigmas: Sequence[V
     wrt = range(len(inputs) - len(sigmas), len(inputs))
     slopes = _lengths(m, chain, inputs, wrt, sigmas)
     directions = list(_directions(chain, [chain.parameters[i] for i in wrt]))
-    along = _directional_derivative(smoothed(chain), wrt)
+    along = one_sweep(smoothed(chain), wrt, "forward", masked=True).chain
+    along.finish(along.outputs[1:])
     curvatures: list[Value] = [0.0] * len(sigmas)
     for direction in directions:
         vectors = [m.mul(signs, sigma) for signs, sigma in zip(direction, sigmas, strict=True)]
         column = _lengths(m, along, [*inputs, *vectors], wrt, sigmas)
         curvatures = list(map(m.hypot, curvatures, column))
     both_orders = [m.hypot(g, m.mul(math.sqrt(0.5), h)) for g, h in zip(slopes, curvatures, strict=True)]
-    first, second = _length(m, slopes), _length(m, both_orders)
+    first, second = reduce(m.hypot, slopes), reduce(m.hypot, both_orders)
     is_curved = both(m, m.is_less(first, m.mul(0.75, second)), m.is_less(second, math.inf))
     parts = [m.select(is_curved, b, a) for a, b in zip(slopes, both_orders, strict=True)]
     return Spread(first, second, is_curved, parts)
@@ -67,34 +68,17 @@ def has_changed(m: Algebra, value: Value, moved: Value) -> Mask:
     return m.is_less(m.mul(1e-12, m.abs(value)), m.abs(m.sub(moved, value)))
 
 
-def _length(m: Algebra, parts: Sequence[Value]) -> Value:
-    total = parts[0]
-    for part in parts[1:]:
-        total = m.hypot(total, part)
-    return total
-
-
 def _lengths(
     m: Algebra, chain: Chain, inputs: Sequence[Value], wrt: Sequence[int], sigmas: Sequence[Value]
 ) -> list[Value]:
     """For each input, the length of its partials times its errors. An exact element adds nothing."""
-    (partials,), rank = jacobian(linearize(chain, m, inputs, wrt, careful=True)), len(chain.outputs[0].shape)
+    (partials,), rank = jacobian(linearize(chain, m, inputs, wrt, masked=True)), len(chain.outputs[0].shape)
     lengths = []
     for partial, sigma in zip(partials, sigmas, strict=True):
         terms = filled(m, m.select(m.is_equal(sigma, 0.0), 0.0, m.mul(partial, sigma)), shape_of(partial))
         axes = tuple(range(rank, len(shape_of(partial))))
         lengths.append(m.norm(terms, axes) if axes else m.abs(terms))
     return lengths
-
-
-def _directional_derivative(chain: Chain, wrt: Sequence[int]) -> Chain:
-    """The direction follows the chain's own parameters, and is live only where it is not 0."""
-    m, inputs = with_same_parameters(chain)
-    at = linearize(chain, m, inputs, wrt, careful=True)
-    vectors = [m.add_parameter(node.shape) for node in at.wrt]
-    return m.finish(
-        pushforward(at, [(node, (v, is_nonzero(m, v)), ()) for node, v in zip(at.wrt, vectors, strict=True)])
-    )
 
 
 def steps_in(chain: Chain) -> int:

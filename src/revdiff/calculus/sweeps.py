@@ -22,7 +22,7 @@ def reverse_sweep(at: Linearization, seeds: Iterable[Seed]) -> Iterator[tuple[No
     A node comes before all that use it, so by the time the sweep reaches it, each of them has added its
     contribution and the adjoint is complete. It is then handed back along the node's own paths.
     """
-    adjoints = Totals(at.m, at.careful, seeds)
+    adjoints = Totals(at.m, at.masked, seeds)
     for node in reversed(at.chain.nodes):
         if (adjoint := at.unless_pinned(node, adjoints.take(node))) is not None:
             if not isinstance(node.op, JointOp):
@@ -59,7 +59,7 @@ def pull_back(
 
 def forward_sweep(at: Linearization, seeds: Iterable[Seed]) -> dict[Node, Flow]:
     """The tangent of each node that depends on the seeds."""
-    totals = Totals(at.m, at.careful, seeds)
+    totals = Totals(at.m, at.masked, seeds)
     tangents: dict[Node, Flow] = {}
     for node in at.chain.nodes:
         if isinstance(node.op, JointOp):

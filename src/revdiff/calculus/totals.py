@@ -14,9 +14,9 @@ from revdiff.chain.steps import Flow, Path, Place, broadcasting, scattered_mask,
 class Totals:
     """A node here is anything with a shape. The total of one with several results is a dict of flows."""
 
-    def __init__(self, m: Algebra, careful: bool, seeds: Iterable[tuple[Any, Flow, Path]]) -> None:
+    def __init__(self, m: Algebra, masked: bool, seeds: Iterable[tuple[Any, Flow, Path]]) -> None:
         self._m = m
-        self._careful = careful
+        self._masked = masked
         self._sums: dict[Any, Any] = {}
         self._blocks: dict[Any, list[tuple[Key, Flow]]] = {}
         for seed in seeds:
@@ -29,7 +29,7 @@ class Totals:
             if type(step) is Place:
                 self._blocks.setdefault(node, []).append((step.key, flow))
                 return
-            live = step.reach(m, flow[1]) if self._careful else True
+            live = step.reach(m, flow[1]) if self._masked else True
             if live is False:
                 return
             flow = step.carry(m, flow), live
@@ -59,5 +59,5 @@ class Totals:
                 *(settled(m, flow) for _, flow in blocks), tuple(key for key, _ in blocks), node.shape
             )
             masks = [(key, flow[1]) for key, flow in blocks]
-            self.add(node, (whole, scattered_mask(m, masks, node.shape) if self._careful else True))
+            self.add(node, (whole, scattered_mask(m, masks, node.shape) if self._masked else True))
         return self._sums.pop(node, None)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
+from typing import Any, TypeVar
 
 from revdiff.chain.algebra import Algebra, Operators
 from revdiff.chain.op import CONSTANT, PARAMETER, RESULT, Op, Rule, Value
 from revdiff.chain.shapes import Shape, shape_of
 from revdiff.errors import Error, Span
+
+T = TypeVar("T")
 
 
 class Use:
@@ -82,6 +85,15 @@ class Chain(Algebra):
         self.parameters.append(node)
         return node
 
+    def parameters_like(self, other: Chain) -> list[Node]:
+        return [self.add_parameter(node.shape, node.name) for node in other.parameters]
+
+    def dependents(self, nodes: Iterable[Node]) -> set[Node]:
+        """These nodes, and all that are made from them."""
+        found = set(nodes)
+        found.update(node for node in self.nodes if not found.isdisjoint(node.args))
+        return found
+
     def finish(self, outputs: Sequence[Value]) -> Chain:
         """Sets the outputs, and drops the nodes that none of them needs."""
         self.outputs = [self.node_for(output) for output in outputs]
@@ -97,6 +109,17 @@ class Chain(Algebra):
     @property
     def is_scalar(self) -> bool:
         return not any(node.shape for node in self.nodes)
+
+
+def reachable(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]] = attrgetter("args")) -> set[T]:
+    """By default, these nodes and all that they are made from."""
+    pending = list(found := set(starts))
+    while pending:
+        for item in neighbours(pending.pop()):
+            if item not in found:
+                found.add(item)
+                pending.append(item)
+    return found
 
 
 def forward_pass(chain: Chain, m: Algebra, inputs: Sequence[Value]) -> list[Value]:

@@ -6,9 +6,9 @@ import argparse
 
 from revdiff.cli import console, formats
 from revdiff.cli import options as shared
-from revdiff.engine.derivation import derive
-from revdiff.engine.formula import Formula
 from revdiff.errors import FormulaError
+from revdiff.explain.derivation import derive
+from revdiff.formula import Formula
 from revdiff.writers.latex import Latex, aligned
 from revdiff.writers.text import Text
 
@@ -20,11 +20,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--guarded", action="store_true", help="do not tidy: keep the guards for singular points"
     )
     shared.add_format(parser, "text", "latex", "json")
-
-
-def run(options: argparse.Namespace) -> int:
-    show(shared.subject(options), options)
-    return 0
 
 
 def show(formula: Formula, options: argparse.Namespace) -> None:

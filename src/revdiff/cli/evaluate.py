@@ -95,7 +95,7 @@ def _run(reporter: Reporter, sources: Iterable[Source], is_last: bool) -> None:
     """Other processes cannot hand definitions back, so only the last input may go to them."""
     if is_last and isinstance(sources, list) and len(sources) > _LONG_BATCH and sys.platform == "linux":
         from revdiff.cli.parallel import run_in_parallel
-        from revdiff.native.cores import thread_limit
+        from revdiff.native.runtime.cores import thread_limit
 
         if thread_limit() > 1:
             run_in_parallel(reporter, sources, thread_limit())

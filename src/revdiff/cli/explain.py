@@ -7,14 +7,14 @@ import math
 from functools import partial
 from typing import Any
 
+from revdiff.api.evaluation import evaluate_formula
 from revdiff.chain.nodes import Node
 from revdiff.chain.op import Value
 from revdiff.chain.shapes import shape_of
 from revdiff.cli import console, formats
 from revdiff.cli import options as shared
-from revdiff.engine.evaluation import evaluate_formula
-from revdiff.engine.formula import Formula
-from revdiff.engine.recording import record
+from revdiff.explain.recording import record
+from revdiff.formula import Formula
 from revdiff.writers.explanation import explanation, wrapped
 from revdiff.writers.working import Show, Working
 
@@ -32,11 +32,6 @@ def add_sweep_arguments(parser: argparse.ArgumentParser) -> None:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_sweep_arguments(parser)
     shared.add_format(parser, "text", "json")
-
-
-def run(options: argparse.Namespace) -> int:
-    show(shared.subject(options), options)
-    return 0
 
 
 def _brief(digits: int, value: Value) -> str:

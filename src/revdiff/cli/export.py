@@ -7,8 +7,8 @@ import os
 
 from revdiff.cli import options as shared
 from revdiff.cli.output import deliver
-from revdiff.engine.exporting import routine_for
-from revdiff.engine.formula import Formula
+from revdiff.explain.exporting import routine_for
+from revdiff.formula import Formula
 from revdiff.writers.c import c_source
 from revdiff.writers.python import python_source
 
@@ -22,11 +22,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_wrt(parser)
     parser.add_argument("--hessian", action="store_true", help="add the second partials")
     parser.add_argument("-o", "--output", metavar="FILE", help="write to this file")
-
-
-def run(options: argparse.Namespace) -> int:
-    show(shared.subject(options), options)
-    return 0
 
 
 def show(formula: Formula, options: argparse.Namespace) -> None:

@@ -12,7 +12,7 @@ from revdiff.cli import formats, lab_options
 from revdiff.cli import options as shared
 
 if TYPE_CHECKING:
-    from revdiff.analysis.fitting import Fit
+    from revdiff.fitting.fit import Fit
 
 _VALUE_DIGITS, _ERROR_DIGITS = 8, 4
 _WIDEST_CORRELATIONS = 12
@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _estimates(fit: Fit) -> list[tuple[str, float, float]]:
     import numpy as np
 
-    from revdiff.analysis.rowwise import element_names
+    from revdiff.data.rowwise import element_names
 
     named = [(name, (value, fit.stderr[name])) for name, value in fit.params.items()]
     return [
@@ -68,7 +68,7 @@ def _aligned(rows: Sequence[Sequence[str]], gap: str = " ") -> list[str]:
 
 
 def _as_text(fit: Fit, digits: int | None) -> str:
-    from revdiff.analysis.fitting import digits_for
+    from revdiff.fitting.fit import digits_for
 
     value_digits, error_digits = (_VALUE_DIGITS, _ERROR_DIGITS) if digits is None else (digits, digits)
     estimates = []
@@ -123,9 +123,9 @@ def _as_json(fit: Fit, digits: int | None) -> str:
 def run(options: argparse.Namespace) -> int:
     formula, path = lab_options.formula_and_data(options)
 
-    from revdiff.analysis.fit_problem import Problem
-    from revdiff.analysis.fitting import fit_problem
-    from revdiff.analysis.plots import draw_fit, picture
+    from revdiff.fitting.fit import fit_problem
+    from revdiff.fitting.fit_problem import Problem
+    from revdiff.plots import draw_fit, picture
 
     with picture(options.plot, lab_options.input_files(options)) if options.plot else nullcontext() as figure:
         problem = Problem(

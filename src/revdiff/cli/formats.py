@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from revdiff.api.evaluation import Result
 from revdiff.chain.op import Value
 from revdiff.chain.shapes import shape_of
-from revdiff.engine.evaluation import Result
 
 CSV_HEADER = "line,name,quantity,value"
 

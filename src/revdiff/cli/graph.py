@@ -7,24 +7,16 @@ import os
 import shutil
 import subprocess
 
+from revdiff.api.evaluation import evaluate_formula
 from revdiff.cli import console, explain
-from revdiff.cli import options as shared
 from revdiff.cli.output import deliver
-from revdiff.engine.evaluation import evaluate_formula
-from revdiff.engine.formula import Formula
-from revdiff.engine.recording import record
 from revdiff.errors import DataError, LimitError
+from revdiff.explain.recording import record
+from revdiff.formula import Formula
 from revdiff.writers.graph import dot, mermaid
 
 _PICTURES = ("svg", "png", "pdf")
-_TEXTS = {
-    "dot": "dot",
-    "gv": "dot",
-    "mmd": "mermaid",
-    "mermaid": "mermaid",
-    "md": "mermaid",
-    "txt": "mermaid",
-}
+_TEXTS = dict.fromkeys(("dot", "gv"), "dot") | dict.fromkeys(("mmd", "mermaid", "md", "txt"), "mermaid")
 _MOST_DRAWN = 1000
 
 
@@ -36,11 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", metavar="FILE", help="a .svg, .png or .pdf picture, or .dot or .mmd text"
     )
-
-
-def run(options: argparse.Namespace) -> int:
-    show(shared.subject(options), options)
-    return 0
 
 
 def show(formula: Formula, options: argparse.Namespace) -> None:

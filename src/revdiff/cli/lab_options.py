@@ -9,14 +9,14 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from revdiff.api.evaluation import evaluate
 from revdiff.cli import console
 from revdiff.cli.options import add_formula, subject
-from revdiff.engine.evaluation import evaluate
-from revdiff.engine.formula import Formula
 from revdiff.errors import Error
+from revdiff.formula import Formula
 
 if TYPE_CHECKING:
-    from revdiff.analysis.data import Spelling
+    from revdiff.data.reader import Spelling
 
 Range = tuple[float | None, float | None]
 
@@ -96,7 +96,7 @@ def input_files(options: argparse.Namespace) -> list[str]:
 
 
 def spelling(options: argparse.Namespace) -> Spelling:
-    from revdiff.analysis.data import Spelling
+    from revdiff.data.reader import Spelling
 
     decimal = {"point": ".", "comma": ","}.get(options.decimal)
     return Spelling(

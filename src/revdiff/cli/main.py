@@ -13,7 +13,8 @@ from typing import NoReturn
 from revdiff.cli import console
 from revdiff.errors import Error
 
-# Each is a module of this package, with `add_arguments(parser)` and `run(options)` for the exit status.
+# Each is a module of this package, with `add_arguments(parser)`, and `run(options)` for the exit status;
+# or, if the REPL has it too, `show(formula, options)`.
 COMMANDS = {
     "explain": "show the numbered chain, the forward pass and the reverse sweep",
     "graph": "draw the chain, with values and adjoints",
@@ -31,13 +32,13 @@ _INTERRUPTED, _PIPE_CLOSED = _SIGNALLED + 2, _SIGNALLED + 13
 
 def _dispatch(arguments: Sequence[str]) -> int:
     if arguments and arguments[0] in COMMANDS:
-        from revdiff.cli.options import parse_arguments
+        from revdiff.cli.options import parse_arguments, subject
 
         name, command = arguments[0], import_module(f"revdiff.cli.{arguments[0]}")
-        status: int = command.run(
-            parse_arguments(f"revdiff {name}", COMMANDS[name], command.add_arguments, arguments[1:])
-        )
-        return status
+        options = parse_arguments(f"revdiff {name}", COMMANDS[name], command.add_arguments, arguments[1:])
+        return (
+            command.run(options) if hasattr(command, "run") else command.show(subject(options), options)
+        ) or 0
     from revdiff.cli import evaluate
 
     return evaluate.main(arguments, COMMANDS)
@@ -61,7 +62,7 @@ class _PoolCapper:
     def find_spec(module: str, path: object = None, target: object = None) -> None:
         if module not in _POOL_SETTINGS:
             return
-        from revdiff.native.cores import thread_limit, visible_cores
+        from revdiff.native.runtime.cores import thread_limit, visible_cores
 
         with suppress(Error):  # A bad REVDIFF_THREADS is reported by the work that it is meant for.
             if (limit := thread_limit()) < visible_cores():

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     formula = shared.subject(options)
 
-    from revdiff.analysis.minimizing import minimize_formula
+    from revdiff.fitting.minimize import minimize_formula
 
     found = minimize_formula(formula, options.wrt, dict(options.bounds))
     if options.format == "json":

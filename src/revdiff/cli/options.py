@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from revdiff import __version__
-from revdiff.engine.formula import Formula, Workspace
 from revdiff.files import read_text
+from revdiff.formula import Formula, Workspace
 
 _OPTION = re.compile(r"--?$|-[A-Za-z]$|--[a-z][a-z-]*(=|$)")
 

@@ -7,8 +7,8 @@ import math
 
 from revdiff.cli import console, lab_options
 from revdiff.cli import options as shared
-from revdiff.engine.formula import wrt_positions
 from revdiff.errors import ArgumentError
+from revdiff.formula import wrt_positions
 
 
 def _finite_range(text: str) -> tuple[str, float, float]:
@@ -35,8 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     formula, (name, low, high) = shared.subject(options), options.over
 
-    from revdiff.analysis.plots import draw_function, picture
-    from revdiff.analysis.rowwise import at_point
+    from revdiff.data.rowwise import at_point
+    from revdiff.plots import draw_function, picture
 
     wrt_positions([name], formula.parameters, formula.name)
     if not isinstance(formula.point.get(name, 0.0), float):

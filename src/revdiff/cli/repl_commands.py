@@ -14,10 +14,10 @@ from revdiff.cli import console
 from revdiff.cli.options import parse_arguments, subject
 from revdiff.cli.output import write_file
 from revdiff.cli.reporter import Reporter
-from revdiff.engine.exporting import sources_of
-from revdiff.engine.formula import Formula
 from revdiff.errors import ArgumentError, Error, Source, suggestion
+from revdiff.explain.exporting import sources_of
 from revdiff.files import read_text
+from revdiff.formula import Formula
 from revdiff.syntax.lines import split_text
 from revdiff.writers import reference
 

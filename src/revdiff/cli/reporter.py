@@ -6,10 +6,10 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from revdiff.api.evaluation import Result, evaluate_formula
 from revdiff.cli import console, formats
-from revdiff.engine.evaluation import Result, evaluate_formula
-from revdiff.engine.formula import Formula, Workspace
 from revdiff.errors import Error, LimitError, Source, located
+from revdiff.formula import Formula, Workspace
 
 _WRITERS = {"text": formats.as_text, "csv": formats.as_csv, "classic": formats.as_classic}
 
@@ -95,9 +95,9 @@ class Reporter:
 
 
 def _checked(result: Result) -> dict[str, Any]:
-    from revdiff.engine.check import compare
+    from revdiff.explain.check import compare
 
-    comparisons = compare(result)
+    comparisons = compare(result.formula, list(result.grad))
     # At a kink or a jump a difference quotient has nothing to converge to.
     estimated = [one for one in comparisons if one.has_estimate and (one.estimate_agrees or not result.notes)]
     wrong = [

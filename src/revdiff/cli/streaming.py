@@ -8,7 +8,7 @@ from queue import Empty, Queue
 from threading import Thread
 
 from revdiff.errors import Error, Source
-from revdiff.files import Text
+from revdiff.files import DecodedText
 from revdiff.syntax.lines import Splitter
 
 # After this long with no further line, the writer is taken to be waiting for the answer.
@@ -20,7 +20,7 @@ def _read_lines(lines: Queue[str | OSError | Error]) -> None:
     try:
         # A reader of its own: Python cannot exit while a thread waits inside sys.stdin's.
         with open(sys.stdin.fileno(), "rb", closefd=False) as stream:
-            for text in Text(iter(stream.read1, b""), "standard input"):
+            for text in DecodedText(iter(stream.read1, b""), "standard input"):
                 for line in text.split("\n")[:-1]:
                     lines.put(line + "\n")
         lines.put("")

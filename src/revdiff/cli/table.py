@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
     import polars as pl
 
-    from revdiff.analysis.data import DataFile
-    from revdiff.analysis.table import Table
+    from revdiff.data.reader import DataFile
+    from revdiff.data.table import Table
 
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".json", ".gz", ".zip")
 
@@ -61,10 +61,10 @@ def run(options: argparse.Namespace) -> int:
     if kind in _NOT_WRITTEN:
         raise ArgumentError(f"table does not write {kind}; name a .csv, .tsv or .parquet file")
 
-    from revdiff.analysis.columns import Wanted
-    from revdiff.analysis.data import open_data
-    from revdiff.analysis.output import rounded, write_parquet, write_text
-    from revdiff.analysis.table import Table
+    from revdiff.data.columns import Wanted
+    from revdiff.data.output import rounded, write_parquet, write_text
+    from revdiff.data.reader import open_data
+    from revdiff.data.table import Table
 
     required = [name for name in formula.parameters if name not in formula.point]
     wanted = Wanted(required, list(formula.point), dict(options.column), required)

@@ -102,10 +102,7 @@ def kinks(m: Algebra, chain: Chain, values: Sequence[Value], varied: Sequence[No
                 found[node] = mask
     if not found:
         return []
-    dependent = set(varied)
-    for node in chain.nodes:
-        if not dependent.isdisjoint(node.args):
-            dependent.add(node)
+    dependent = chain.dependents(varied)
     needed: dict[Node, Mask] = dict.fromkeys(chain.outputs, True)
     spots = []
     for node in reversed(chain.nodes[min(node.number for node in found) :]):

@@ -10,13 +10,13 @@ from typing import Any
 from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.shapes import Shape
 from revdiff.chain.structure import Runner, Structure, positions_in
-from revdiff.native.fusion import fuse
-from revdiff.native.indexing import Coordinate, access_at, broadcast_index, own_index
-from revdiff.native.loops import Layout, Loop, Plan, Role, TooLargeError, Write
-from revdiff.native.lowering import NativeChain, is_library_call
-from revdiff.native.processor import MOST_WORK, Processor
-from revdiff.native.staging import Staged
-from revdiff.native.storage import squeezed
+from revdiff.native.plan.basics import NativeChain, is_library_call
+from revdiff.native.plan.fusion import fuse
+from revdiff.native.plan.indexing import Coordinate, access_at, broadcast_index, own_index
+from revdiff.native.plan.loops import Layout, Loop, Plan, Role, TooLargeError, Write
+from revdiff.native.plan.storage import squeezed
+from revdiff.native.runtime.processor import MOST_WORK, Processor
+from revdiff.native.runtime.staging import Staged
 
 _FEW_POINTS = 4096
 
@@ -26,7 +26,7 @@ def _lowered(chain: Chain, strict: bool = False, watches_indices: bool = False) 
     if len(chain.nodes) > MOST_WORK:
         raise TooLargeError
     m = NativeChain(strict)
-    outputs = outputs_of(chain, m, [m.add_parameter(node.shape) for node in chain.parameters])
+    outputs = outputs_of(chain, m, m.parameters_like(chain))
     return m.finish([*outputs, *dict.fromkeys(m.positions if watches_indices else ())])
 
 

@@ -10,21 +10,10 @@ from typing import Any
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import CONSTANT, OPS, Op, Value
 from revdiff.chain.shapes import MAX_AXES, MAX_ELEMENTS, Shape
-from revdiff.chain.stable import STABLE_FORMS
 from revdiff.errors import Error, LimitError
 from revdiff.syntax.conditions import check_indices
-from revdiff.syntax.definition import (
-    APPLY,
-    BUILD,
-    LOAD,
-    MAX_NODES,
-    NOISE,
-    NUMBER,
-    STORE,
-    Definition,
-    Instruction,
-    Parameter,
-)
+from revdiff.syntax.definition import MAX_NODES, Definition, Instruction, Parameter
+from revdiff.transforms.stable import STABLE_FORMS
 
 
 class _WrittenChain(Chain):
@@ -107,27 +96,27 @@ def _expand(
     while frames:
         code, slots = frames[-1]
         for action, subject, count, span in code:
-            if action == LOAD:
+            if action == "load":
                 stack.append(slots[subject])
                 continue
             chain.span = span
-            if action == NUMBER:
+            if action == "number":
                 stack.append(chain.append(CONSTANT, (), (subject,), ()))
                 continue
             operands = stack[len(stack) - count :]
             del stack[len(stack) - count :]
-            if action == APPLY:
+            if action == "apply":
                 node = chain.apply(subject, operands, ())
-            elif action == BUILD:
+            elif action == "build":
                 first = len(chain.nodes)
                 node = subject(chain, *operands)
                 for part in chain.nodes[first:]:
                     _check_size(part, most_elements)
-            elif action == STORE:
+            elif action == "store":
                 operands[0].name = operands[0].name or subject
                 slots.append(operands[0])
                 continue
-            elif action == NOISE:
+            elif action == "noise":
                 node = with_error(subject, operands[0]) if with_error else operands[0]
             else:
                 callee, order = subject

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from revdiff.errors import Span
 
 MAX_NODES = 2_000_000
 
 # What an instruction does with its subject and the top `count` entries of the stack:
-NUMBER = 0  # pushes the number
-LOAD = 1  # pushes the parameter or local in this slot
-STORE = 2  # pops a new local, which has this name
-APPLY = 3  # applies the operation
-BUILD = 4  # calls the function on the chain and the entries
-CALL = 5  # expands the definition; the subject also gives the parameter that each entry goes to
-
-NOISE = 6  # marks the top entry as the written value of this parameter, which has a ±
+Action: TypeAlias = Literal[
+    "number",  # pushes the number
+    "load",  # pushes the parameter or local in this slot
+    "store",  # pops a new local, which has this name
+    "apply",  # applies the operation
+    "build",  # calls the function on the chain and the entries
+    "call",  # expands the definition; the subject also gives the parameter that each entry goes to
+    "noise",  # marks the top entry as the written value of this parameter, which has a ±
+]
 
 # The action, its subject, the count, and the text that it came from.
-Instruction: TypeAlias = tuple[int, Any, int, Span]
+Instruction: TypeAlias = tuple[Action, Any, int, Span]
 
 
 class Parameter:

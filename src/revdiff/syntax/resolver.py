@@ -13,19 +13,7 @@ from revdiff.chain.ops.linear_algebra import matmul
 from revdiff.errors import FormulaError, LimitError, Source, Span, suggestion
 from revdiff.syntax import forms
 from revdiff.syntax.ambiguity import Ambiguities
-from revdiff.syntax.definition import (
-    APPLY,
-    BUILD,
-    CALL,
-    LOAD,
-    MAX_NODES,
-    NOISE,
-    NUMBER,
-    STORE,
-    Definition,
-    Instruction,
-    Parameter,
-)
+from revdiff.syntax.definition import MAX_NODES, Action, Definition, Instruction, Parameter
 from revdiff.syntax.tree import Tree
 
 CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e, "inf": math.inf}
@@ -60,7 +48,7 @@ class Resolver:
 
     def add_local(self, name: Tree, value: Tree) -> None:
         self._compile(value)
-        self._code.append((STORE, name.text, 1, self._span(name)))
+        self._code.append(("store", name.text, 1, self._span(name)))
         self._slots[name.text] = self._slot_count
         self._slot_count += 1
 
@@ -83,7 +71,7 @@ class Resolver:
     def _span(self, tree: Tree) -> Span:
         return self._source, tree.start, tree.end
 
-    def _after(self, operands: Sequence[Tree], action: int, subject: Any, span: Span) -> None:
+    def _after(self, operands: Sequence[Tree], action: Action, subject: Any, span: Span) -> None:
         """Schedules the operands, from left to right, and then the instruction that takes them."""
         self._size += 1
         self._pending.append((action, subject, len(operands), span))
@@ -91,14 +79,14 @@ class Resolver:
 
     def _number(self, tree: Tree) -> None:
         self._size += 1
-        self._code.append((NUMBER, float(tree.text), 0, (self._source, tree.start, tree.end)))
+        self._code.append(("number", float(tree.text), 0, (self._source, tree.start, tree.end)))
 
     def _variable(self, tree: Tree) -> None:
         name, span = tree.text, (self._source, tree.start, tree.end)
         if name in self._slots:
-            self._code.append((LOAD, self._slots[name], 0, span))
+            self._code.append(("load", self._slots[name], 0, span))
         elif name in CONSTANTS and name not in self._functions:
-            self._after((), NUMBER, CONSTANTS[name], span)
+            self._after((), "number", CONSTANTS[name], span)
         else:
             raise FormulaError(self._why_unknown(name), span)
 
@@ -119,7 +107,10 @@ class Resolver:
             self._pending += tree.children
         else:
             self._after(
-                tree.children, APPLY, _UNARY[tree.text], (self._source, tree.mark, tree.mark + len(tree.text))
+                tree.children,
+                "apply",
+                _UNARY[tree.text],
+                (self._source, tree.mark, tree.mark + len(tree.text)),
             )
 
     def _binary(self, tree: Tree) -> None:
@@ -127,21 +118,21 @@ class Resolver:
         if tree.text == "/":
             self._ambiguities.check_quotient(tree)
         if tree.text == "@":
-            self._after(tree.children, BUILD, matmul, span)
+            self._after(tree.children, "build", matmul, span)
         else:
-            self._after(tree.children, APPLY, _BINARY[tree.text], span)
+            self._after(tree.children, "apply", _BINARY[tree.text], span)
 
     def _juxtaposed(self, tree: Tree) -> None:
         self._ambiguities.check_product(tree)
-        self._after(tree.children, APPLY, _BINARY["*"], self._span(tree))
+        self._after(tree.children, "apply", _BINARY["*"], self._span(tree))
 
     def _raised(self, tree: Tree) -> None:
-        self._after(tree.children, APPLY, _BINARY["^"], self._span(tree))
+        self._after(tree.children, "apply", _BINARY["^"], self._span(tree))
 
     def _comparison(self, tree: Tree) -> None:
         links = [(_BINARY[operator.text], self._span(operator)) for operator in tree.children[1::2]]
         self._size += 2 * len(links) - 2
-        self._after(tree.children[::2], BUILD, partial(forms.compare, links), self._span(tree))
+        self._after(tree.children[::2], "build", partial(forms.compare, links), self._span(tree))
 
     def _group(self, tree: Tree) -> None:
         self._pending += tree.children
@@ -154,7 +145,7 @@ class Resolver:
     def _literal(self, tree: Tree) -> None:
         for item in tree.children:
             self._ambiguities.check_item(item)
-        self._after(tree.children, BUILD, lambda m, *items: stack(m, items), self._span(tree))
+        self._after(tree.children, "build", lambda m, *items: stack(m, items), self._span(tree))
 
     def _index(self, tree: Tree) -> None:
         target, *items = tree.children
@@ -163,7 +154,7 @@ class Resolver:
             raise FormulaError(f"a number cannot be indexed; for a product write {target.text}*[…]", span)
         patterns = [item.text if item.kind == "slice" else "x" for item in items]
         operands = [part for item in items for part in (item.children if item.kind == "slice" else [item])]
-        self._after([target, *operands], BUILD, partial(forms.index, patterns), span)
+        self._after([target, *operands], "build", partial(forms.index, patterns), span)
 
     def _call(self, tree: Tree) -> None:
         name, span = tree.text, (self._source, tree.start, tree.start + len(tree.text))
@@ -211,15 +202,15 @@ class Resolver:
             raise self._wrong_count(tree, f"{callee.name}({', '.join(callee.names[:12])})")
         span = self._span(tree)
         self._size += callee.size - len(slots) + sum(default.size for default in defaults if default)
-        self._pending.append((CALL, (callee, given + omitted), len(slots), span))
+        self._pending.append(("call", (callee, given + omitted), len(slots), span))
         self._inherited |= callee.inherited
         for parameter in (callee.parameters[slot] for slot in reversed(omitted)):
             assert parameter.value is not None
             self._inherited |= parameter.value.inherited
             if parameter.sigma:
                 self._inherited[parameter] = f"{callee.name}.{parameter.name}"
-                self._pending.append((NOISE, parameter, 1, span))
-            self._pending.append((CALL, (parameter.value, []), 0, span))
+                self._pending.append(("noise", parameter, 1, span))
+            self._pending.append(("call", (parameter.value, []), 0, span))
         self._pending += [*positional, *keywords.values()][::-1]
 
     def _call_builtin(self, tree: Tree, builtin: Builtin) -> None:
@@ -239,10 +230,10 @@ class Resolver:
             if value.kind == "tuple":
                 value.kind = "literal"
         if builtin.op:
-            self._after(positional, APPLY, builtin.op, self._span(tree))
+            self._after(positional, "apply", builtin.op, self._span(tree))
         else:
             build = partial(forms.call, builtin, list(keywords))
-            self._after([*positional, *keywords.values()], BUILD, build, self._span(tree))
+            self._after([*positional, *keywords.values()], "build", build, self._span(tree))
 
     def _wrong_count(self, tree: Tree, signature: str) -> FormulaError:
         count = len(tree.children)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from revdiff.errors import FormulaError, Source, Span
 from revdiff.syntax.ambiguity import Ambiguities
-from revdiff.syntax.definition import NUMBER, Definition, Parameter
+from revdiff.syntax.definition import Definition, Parameter
 from revdiff.syntax.parser import parse
 from revdiff.syntax.resolver import Resolver, argument_name
 from revdiff.syntax.tree import Tree
@@ -68,7 +68,7 @@ def _check_assignment(source: Source, clause: list[Any]) -> None:
 def _constant(source: Source, tree: Tree, functions: Mapping[str, Definition]) -> Definition:
     span = (source, tree.start, tree.end)
     if tree.kind == "number":
-        return Definition("", (), [(NUMBER, float(tree.text), 0, span)], 1, span, {})
+        return Definition("", (), [("number", float(tree.text), 0, span)], 1, span, {})
     Ambiguities(source).check_value(tree)
     try:
         return Resolver(source, functions).finish(tree, span)

@@ -65,8 +65,8 @@ def adjoints_of(
     is_traced = is_nested(trace, outputs, vectors)
     seeds = [(x, vector) for x, vector in zip(outputs, vectors, strict=True) if isinstance(x, Record)]
 
-    def sweep(careful: bool) -> list[Value]:
-        if careful:
+    def sweep(masked: bool) -> list[Value]:
+        if masked:
             at = RecordedChain(inputs, outputs, trace.start).linearization(is_traced)
             return pullback(at, vector_seeds(at.chain.outputs, vectors))
         wanted = dict.fromkeys(inputs, 0.0)

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from revdiff.chain.lowering import replayed
 from revdiff.chain.nodes import Chain
 from revdiff.chain.op import PARAMETER, Value
 from revdiff.chain.shapes import Shape, shape_of
@@ -26,7 +25,9 @@ from revdiff.tracing.recorder import IDENTITY, TRACED, operand
 from revdiff.tracing.records import Handle, Record, Trace
 from revdiff.tracing.refusals import RefusalsStand
 from revdiff.tracing.traced import Traced, TracedList
+from revdiff.transforms.lower import replayed
 
+UserCode = Callable[..., Any]
 # Which arguments to differentiate in: one position, or several.
 Argnum = int | Sequence[int]
 _OURS = ("revdiff", "numpy")
@@ -69,13 +70,13 @@ def _checked(result: Any) -> Any:
 
 
 def _run(trace: Trace, function: Callable[[], Any]) -> tuple[Any, list[Value]]:
-    """The layout of the function's result, and its leaves as records or constants. It closes the trace."""
+    """The nesting of the function's result, and its leaves as records or constants. It closes the trace."""
     try:
         leaves: list[Any] = []
         with RefusalsStand():
-            layout = flatten(_checked(function()), leaves)
+            nesting = flatten(_checked(function()), leaves)
         operands = [operand(leaf, "the result") for leaf in leaves]
-        return layout, [x.record if isinstance(x, Handle) else x for x in operands]
+        return nesting, [x.record if isinstance(x, Handle) else x for x in operands]
     finally:
         trace.is_open = False
 
@@ -92,24 +93,24 @@ class Call:
     """Runs the function. `inputs` and `outputs` are the leaves of its traced arguments and of its result."""
 
     def __init__(
-        self, function: Callable[..., Any], argnum: Argnum, args: Sequence[Any], keywords: Mapping[str, Any]
+        self, function: UserCode, argnum: Argnum, args: Sequence[Any], keywords: Mapping[str, Any]
     ) -> None:
         positions = positions_of(argnum, len(args))
         is_bare = isinstance(argnum, int)
         leaves: list[Any] = []
-        self.layout = flatten(args[positions[0]] if is_bare else tuple(args[i] for i in positions), leaves)
+        self.nesting = flatten(args[positions[0]] if is_bare else tuple(args[i] for i in positions), leaves)
         self.trace = trace = Trace(Traced)
         handles = [_input(leaf, trace) for leaf in leaves]
         self.inputs = [handle.latest for handle in handles]
-        traced = rebuild(self.layout, iter(handles), TracedList)
+        traced = rebuild(self.nesting, iter(handles), TracedList)
         args = list(args)
         for position, arg in zip(positions, [traced] if is_bare else traced, strict=True):
             args[position] = arg
-        self.result_layout, self.outputs = _run(trace, lambda: function(*args, **keywords))
+        self.result_nesting, self.outputs = _run(trace, lambda: function(*args, **keywords))
 
     def result(self) -> Any:
         """What the function returned, traced only by the traces around this one."""
-        return rebuild(self.result_layout, map(_unwrapped, self.outputs))
+        return rebuild(self.result_nesting, map(_unwrapped, self.outputs))
 
 
 def _unwrapped(output: Value) -> Value:
@@ -145,7 +146,7 @@ def warn_constant(name: str) -> None:
     )
 
 
-class Program(NamedTuple):
+class Transcript(NamedTuple):
     """What a function does to any arguments of some shapes and kinds.
 
     `misfits` counts the whole numbers that float64 does not mimic. If there are any, or if the result has a
@@ -177,12 +178,12 @@ def closed(chain: CompiledChain) -> CompiledChain:
     return chain
 
 
-def program_of(
-    function: Callable[..., Any],
+def transcript_of(
+    function: UserCode,
     shapes: Sequence[Shape],
     kinds: Sequence[Kind] = (),
     scattered: Collection[int] = (),
-) -> Program:
+) -> Transcript:
     """A list or tuple that it returns is stacked. The arguments at `scattered` are not held row by row."""
     trace = Trace(Traced)
 
@@ -197,4 +198,4 @@ def program_of(
 
     chain = closed(traced_chain(run, shapes, trace))
     misfits = replayed(chain, Chain(), slice(1, None)) if trace.misfits else None
-    return Program(chain.finish([chain.root(chain.outputs[0])]), misfits, bool(trace.nans))
+    return Transcript(chain.finish([chain.root(chain.outputs[0])]), misfits, bool(trace.nans))

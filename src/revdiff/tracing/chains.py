@@ -14,10 +14,10 @@ from revdiff.chain.masks import is_nonzero
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import CONSTANT, PARAMETER, Value
 from revdiff.chain.shapes import shape_of
-from revdiff.chain.smooth import MAGNITUDES, smoothed
 from revdiff.tracing.kernels import KERNELS
 from revdiff.tracing.recorder import TRACED
 from revdiff.tracing.records import Length, Record, ancestors, operation
+from revdiff.transforms.smooth import MAGNITUDES, smoothed
 
 
 class RecordedChain(Chain):
@@ -52,7 +52,7 @@ class RecordedChain(Chain):
     def _node(self, arg: Value) -> Node:
         return self.node_of[arg] if isinstance(arg, Record) else self.node_for(arg)
 
-    def linearization(self, is_traced: bool, careful: bool = True) -> Linearization:
+    def linearization(self, is_traced: bool, masked: bool = True) -> Linearization:
         """At the recorded values. If `is_traced`, the derivatives that come of it are traced too."""
         values = [node.setting("value") if node.op is CONSTANT else None for node in self.nodes]
         for record, node in self.node_of.items():
@@ -60,9 +60,9 @@ class RecordedChain(Chain):
             values[node.number] = record.trace.handle(record) if stays_traced else record.value
         if is_traced and self._may_be_at_kink() and (smooth := smoothed(self)) is not self:
             inputs = [values[node.number] for node in self.parameters]
-            return linearize(smooth, TRACED, inputs, range(self._input_count), careful)
+            return linearize(smooth, TRACED, inputs, range(self._input_count), masked)
         m: Algebra = TRACED if is_traced else FLOATS if self.is_scalar else KERNELS
-        return Linearization(self, m, values, self.parameters[: self._input_count], careful)
+        return Linearization(self, m, values, self.parameters[: self._input_count], masked)
 
     def _may_be_at_kink(self) -> bool:
         return any(

@@ -14,14 +14,13 @@ from revdiff.calculus.differences import finite_difference
 from revdiff.chain.op import JointOp, Value
 from revdiff.chain.shapes import describe, shape_of
 from revdiff.errors import ArgumentError, GradientError
-from revdiff.tracing.calls import Argnum, Call, positions_of
-from revdiff.tracing.containers import flatten, leaf_names, leaves_like, rebuild
+from revdiff.tracing.calls import Argnum, Call, UserCode, positions_of
+from revdiff.tracing.containers import flatten, leaf_names, leaves_like, leaves_of, rebuild
 from revdiff.tracing.custom import CustomOp
 from revdiff.tracing.recorder import apply, operand, results_of, value_of
 from revdiff.tracing.records import Handle, Record, ancestors
 from revdiff.tracing.transforms import grad as gradient_of
 
-Function = Callable[..., Any]
 # Each estimate costs dozens of calls. So a few elements of an array are tried, and one direction in all.
 _MOST_ELEMENTS = 6
 
@@ -51,7 +50,7 @@ def _estimate(function: Callable[[float], float], x: float) -> tuple[float, floa
 
 
 def _comparisons(
-    function: Function, point: Sequence[Value], gradients: Sequence[Value], names: Sequence[str]
+    function: UserCode, point: Sequence[Value], gradients: Sequence[Value], names: Sequence[str]
 ) -> Iterator[Comparison]:
     random = np.random.default_rng(0)
     for place, (x, gradient, name) in enumerate(zip(point, gradients, names, strict=True)):
@@ -79,13 +78,11 @@ def _comparisons(
                 )
 
 
-def _as_scalar(function: Function) -> Function:
+def _as_scalar(function: UserCode) -> UserCode:
     """Several outputs are added up with weights, which differ so that errors do not cancel."""
 
     def total(*args: Any) -> Value:
-        leaves: list[Any] = []
-        flatten(function(*args), leaves)
-        parts = [operand(leaf, "the result") for leaf in leaves]
+        parts = [operand(leaf, "the result") for leaf in leaves_of(function(*args))]
         if len(parts) == 1 and np.size(parts[0]) == 1:
             return np.sum(parts[0])
         random = np.random.default_rng(1)
@@ -95,7 +92,7 @@ def _as_scalar(function: Function) -> Function:
 
 
 def _traced_comparisons(
-    function: Function, point: Sequence[Value], names: Sequence[str]
+    function: UserCode, point: Sequence[Value], names: Sequence[str]
 ) -> Iterator[Comparison]:
     return _comparisons(function, point, gradient_of(function, range(len(point)))(*point), names)
 
@@ -115,7 +112,7 @@ def _fault(record: Record, tolerance: float) -> Comparison | None:
     return next((comparison for comparison in comparisons if not comparison.agrees(tolerance)), None)
 
 
-def _blame(function: Function, point: Sequence[Value], tolerance: float) -> tuple[str | None, str]:
+def _blame(function: UserCode, point: Sequence[Value], tolerance: float) -> tuple[str | None, str]:
     """The operation at fault, and the reason. A user's own operations are tried first."""
     call = Call(function, range(len(point)), point, {})
     records = ancestors(call.outputs, call.trace.start)
@@ -131,7 +128,7 @@ def _blame(function: Function, point: Sequence[Value], tolerance: float) -> tupl
     )
 
 
-def _argument_names(function: Function, how_many: int) -> list[str]:
+def _argument_names(function: UserCode, how_many: int) -> list[str]:
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
@@ -146,9 +143,9 @@ def _is_float(x: Any) -> bool:
 
 @np.errstate(all="ignore")
 def check_grad(
-    function: Function,
+    function: UserCode,
     *args: Any,
-    grad: Function | None = None,
+    grad: UserCode | None = None,
     argnum: Argnum | None = None,
     tolerance: float = 1e-6,
 ) -> list[Comparison]:
@@ -168,14 +165,14 @@ def check_grad(
         has_several = isinstance(claimed, tuple | list) and len(claimed) == len(args) > 1
         positions = list(range(len(args) if has_several and not _is_sequence(args[0], claimed) else 1))
     leaves: list[Any] = []
-    layout = flatten([args[i] for i in positions], leaves)
+    nesting = flatten([args[i] for i in positions], leaves)
     point = [value_of(operand(leaf, "the argument")) for leaf in leaves]
     given = _argument_names(function, len(args))
     names = [name for i in positions for name in leaf_names(flatten(args[i], []), given[i])]
 
     @_as_scalar
     def total(*flat: Value) -> Value:
-        moved = dict(zip(positions, rebuild(layout, iter(flat)), strict=True))
+        moved = dict(zip(positions, rebuild(nesting, iter(flat)), strict=True))
         result = function(*(moved.get(position, arg) for position, arg in enumerate(args)))
         if grad is not None and np.size(result) != 1:
             raise ArgumentError("grad= goes with a function that returns a scalar")
@@ -186,7 +183,7 @@ def check_grad(
     else:
         is_bare = len(positions) == 1 and not isinstance(argnum, Sequence)
         gradients = [
-            operand(x, "grad") for x in leaves_like(layout, [claimed] if is_bare else claimed, "grad")
+            operand(x, "grad") for x in leaves_like(nesting, [claimed] if is_bare else claimed, "grad")
         ]
         for x, gradient, name in zip(point, gradients, names, strict=True):
             if shape_of(gradient) != shape_of(x):
@@ -206,16 +203,13 @@ def check_grad(
 
 
 def _holds_floats(arg: Any) -> bool:
-    leaves: list[Any] = []
-    flatten(arg, leaves)
-    return bool(leaves) and all(map(_is_float, leaves))
+    return bool(leaves := leaves_of(arg)) and all(map(_is_float, leaves))
 
 
 def _is_sequence(arg: Any, claimed: Sequence[Any]) -> bool:
     """Whether what `grad` returned could be the gradient of this argument alone."""
     try:
-        leaves: list[Any] = []
-        layout = flatten(arg, leaves)
-        return [np.shape(x) for x in leaves_like(layout, claimed, "grad")] == [np.shape(x) for x in leaves]
+        gradients = leaves_like(flatten(arg, []), claimed, "grad")
+        return list(map(np.shape, gradients)) == list(map(np.shape, leaves_of(arg)))
     except ValueError:
         return False

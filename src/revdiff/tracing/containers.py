@@ -9,13 +9,13 @@ from typing import Any, TypeAlias
 from revdiff.chain.shapes import shape_of
 from revdiff.errors import ArgumentError
 
-# None for a leaf; else the container's type, its keys if it has any, and the layouts of its items.
-Layout: TypeAlias = "tuple[type, tuple[Any, ...] | None, tuple[Layout, ...]] | None"
+# None for a leaf; else the container's type, its keys if it has any, and the nestings of its items.
+Nesting: TypeAlias = "tuple[type, tuple[Any, ...] | None, tuple[Nesting, ...]] | None"
 _CONTAINERS = (list, tuple, dict)
 
 
-def flatten(tree: Any, leaves: list[Any], is_leaf: Callable[[Any], bool] | None = None) -> Layout:
-    """Appends the leaves, and gives the layout. None is an empty container, and so is handed on as it is."""
+def flatten(tree: Any, leaves: list[Any], is_leaf: Callable[[Any], bool] | None = None) -> Nesting:
+    """Appends the leaves, and gives the nesting. None is an empty container, and so is handed on as it is."""
     if not issubclass(type(tree), _CONTAINERS) or (is_leaf and is_leaf(tree)):
         if tree is None:
             return type(None), None, ()
@@ -25,10 +25,15 @@ def flatten(tree: Any, leaves: list[Any], is_leaf: Callable[[Any], bool] | None 
     return type(tree), keys, tuple([flatten(item, leaves, is_leaf) for item in items])
 
 
-def rebuild(layout: Layout, leaves: Iterator[Any], as_list: type = list) -> Any:
-    if layout is None:
+def leaves_of(tree: Any) -> list[Any]:
+    flatten(tree, leaves := list[Any]())
+    return leaves
+
+
+def rebuild(nesting: Nesting, leaves: Iterator[Any], as_list: type = list) -> Any:
+    if nesting is None:
         return next(leaves)
-    kind, keys, parts = layout
+    kind, keys, parts = nesting
     items = (
         [rebuild(part, leaves, as_list) for part in parts] if any(parts) else list(islice(leaves, len(parts)))
     )
@@ -42,11 +47,11 @@ def rebuild(layout: Layout, leaves: Iterator[Any], as_list: type = list) -> Any:
     return as_list(items) if issubclass(kind, list) else tuple(items)
 
 
-def leaves_like(layout: Layout, tree: Any, name: str) -> list[Any]:
-    """The leaves of a tree that must nest as the layout does. Its dicts may be in any order."""
-    if layout is None:
+def leaves_like(nesting: Nesting, tree: Any, name: str) -> list[Any]:
+    """The leaves of a tree that must nest as the nesting does. Its dicts may be in any order."""
+    if nesting is None:
         return [tree]
-    kind, keys, parts = layout
+    kind, keys, parts = nesting
     if kind is type(None):
         return []
     if keys is not None:
@@ -58,11 +63,11 @@ def leaves_like(layout: Layout, tree: Any, name: str) -> list[Any]:
     return [leaf for part, item in zip(parts, tree, strict=True) for leaf in leaves_like(part, item, name)]
 
 
-def leaf_names(layout: Layout, name: str) -> list[str]:
+def leaf_names(nesting: Nesting, name: str) -> list[str]:
     """How each leaf is written in Python, such as `params['w'][0]`."""
-    if layout is None:
+    if nesting is None:
         return [name]
-    _, keys, parts = layout
+    _, keys, parts = nesting
     labels = range(len(parts)) if keys is None else keys
     return [
         x for label, part in zip(labels, parts, strict=True) for x in leaf_names(part, f"{name}[{label!r}]")

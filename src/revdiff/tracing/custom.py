@@ -19,12 +19,10 @@ from revdiff.chain.shapes import Shape, broadcast_shapes, describe, shape_of
 from revdiff.chain.steps import Flow, Site, broadcasting, settled
 from revdiff.errors import ArgumentError, ShapeError
 from revdiff.tracing.backward import adjoints_of
-from revdiff.tracing.calls import Call, closed, traced_chain
+from revdiff.tracing.calls import Call, UserCode, closed, traced_chain
 from revdiff.tracing.recorder import TRACED, holds_traced, is_boolean, is_unknown, operand, results_of
 from revdiff.tracing.records import Handle
 from revdiff.tracing.refusals import refusal
-
-Function = Callable[..., Any]
 
 
 def _lent(x: Value) -> Value:
@@ -176,7 +174,7 @@ def _broadcasts(shape: Shape, result: Shape) -> bool:
 
 
 class Primitive:
-    def __init__(self, forward: Function, backward: Function, name: str | None) -> None:
+    def __init__(self, forward: UserCode, backward: UserCode, name: str | None) -> None:
         self.forward, self.backward = forward, backward
         self.__name__ = name or getattr(forward, "__name__", "primitive")
         if self.__name__ == "<lambda>" and (code := getattr(forward, "__code__", None)):
@@ -198,7 +196,7 @@ class Primitive:
         )
 
 
-def primitive(forward: Function, backward: Function, name: str | None = None) -> Function:
+def primitive(forward: UserCode, backward: UserCode, name: str | None = None) -> UserCode:
     """An operation that computes `forward(*inputs)`, which may be any code at all.
 
     `backward(*inputs, out, g)` is given the result and its gradient, and returns a gradient, or None, for

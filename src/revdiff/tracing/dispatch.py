@@ -27,7 +27,7 @@ from revdiff.tracing.records import Handle
 from revdiff.tracing.refusals import refusal
 from revdiff.tracing.specimens import Trial, as_array, is_ordinary
 
-Function = TypeVar("Function", bound=Rule)
+R = TypeVar("R", bound=Rule)
 
 
 class Meaning(NamedTuple):
@@ -52,8 +52,8 @@ _REPLACEMENTS = {
 }
 
 
-def covers(*functions: Any, arrays: int = 1, is_view: bool = False) -> Callable[[Function], Function]:
-    def enter(function: Function) -> Function:
+def covers(*functions: Any, arrays: int = 1, is_view: bool = False) -> Callable[[R], R]:
+    def enter(function: R) -> R:
         FUNCTIONS.update(dict.fromkeys(functions, Meaning(function, arrays, is_view)))
         return function
 

@@ -21,7 +21,7 @@ _SHORT_ROW = 16
 
 
 def _sigmoid_and_slope(x: Value) -> tuple[Value, Value] | None:
-    """The slope is NaN where the exponential overflows, which sends the sweep the careful way."""
+    """The slope is NaN where the exponential overflows, which calls for the masked sweep."""
     if not shape_of(x):
         return None
     odds = np.negative(x)

@@ -18,14 +18,14 @@ _FLOAT64 = np.dtype(float)
 _PYTHON_TYPES = {"f": float, "i": int, "u": int, "b": bool}
 
 
-class Labels:
+class AxisLabels:
     """One of pandas' indexes, which can be compared and hashed."""
 
     def __init__(self, index: Any) -> None:
         self.index = index
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Labels) and bool(self.index.equals(other.index))
+        return isinstance(other, AxisLabels) and bool(self.index.equals(other.index))
 
     def __hash__(self) -> int:
         return len(self.index)
@@ -36,7 +36,7 @@ class Kind(NamedTuple):
 
     holder: type
     dtype: np.dtype[Any]
-    labels: Sequence[Labels] = ()
+    labels: Sequence[AxisLabels] = ()
     is_given: bool = False  # Whole numbers that stem from an argument, and so may be of any size.
 
     @property
@@ -127,6 +127,6 @@ def kind_of(x: Any) -> Kind:
         holder = np.ndarray
     elif holder is not bool and not is_frame(x):
         holder = np.generic
-    labels = tuple(map(Labels, getattr(x, "axes", ()))) if is_frame(x) else ()
+    labels = tuple(map(AxisLabels, getattr(x, "axes", ()))) if is_frame(x) else ()
     kind = Kind(holder, dtype, labels, dtype.kind in "iu")
     return NUMPY if kind == NUMPY else kind

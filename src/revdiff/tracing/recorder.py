@@ -13,13 +13,13 @@ from revdiff.chain.algebra import FLOATS, Algebra
 from revdiff.chain.op import CONSTANT, OPS, RESULT, Elementwise, JointOp, Op, Rule, Value
 from revdiff.chain.ops.layout import stack
 from revdiff.chain.shapes import Shape, shape_of
-from revdiff.chain.stable import STABLE_FORMS
 from revdiff.interpret.values import as_value
 from revdiff.tracing.kernels import KERNELS, WITH_SLOPES
 from revdiff.tracing.kinds import BOOLEANS, check_not_matrix
 from revdiff.tracing.records import Handle, Length, Record, StandIn, Trace
 from revdiff.tracing.refusals import refusal
 from revdiff.tracing.snapshots import snapshot
+from revdiff.transforms.stable import STABLE_FORMS
 
 IDENTITY = OPS["root"]
 _FLOAT = np.dtype(float)

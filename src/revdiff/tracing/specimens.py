@@ -90,8 +90,8 @@ class Trial:
     def __init__(self, function: Callable[..., Any], args: Sequence[Any], options: Mapping[str, Any]) -> None:
         self._function = function
         self._leaves: list[Any] = []
-        layout = flatten((args, options), self._leaves)
-        args, options = rebuild(layout, map(specimen, self._leaves))
+        nesting = flatten((args, options), self._leaves)
+        args, options = rebuild(nesting, map(specimen, self._leaves))
         try:
             with np.errstate(all="ignore"):
                 self.outcome = function(*args, **options)

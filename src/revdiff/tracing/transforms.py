@@ -15,20 +15,18 @@ from revdiff.chain.op import Value
 from revdiff.chain.shapes import Shape, describe, shape_of
 from revdiff.errors import ArgumentError, ShapeError
 from revdiff.tracing.backward import adjoints_of, is_nested
-from revdiff.tracing.calls import Argnum, Call, positions_of, warn_if_constant
+from revdiff.tracing.calls import Argnum, Call, UserCode, positions_of, warn_if_constant
 from revdiff.tracing.chains import RecordedChain
-from revdiff.tracing.containers import Layout, leaves_like, rebuild
+from revdiff.tracing.containers import Nesting, leaves_like, rebuild
 from revdiff.tracing.custom import CustomOp
 from revdiff.tracing.recorder import TRACED, operand
 from revdiff.tracing.records import Handle, Record
-
-Function = Callable[..., Any]
 
 
 class Derivative:
     """A derivative of a function. It is called as the function is, and pickles as the function does."""
 
-    def __init__(self, compute: Function, function: Function, argnum: Argnum) -> None:
+    def __init__(self, compute: UserCode, function: UserCode, argnum: Argnum) -> None:
         if not callable(function):
             hint = "; for a formula, use revdiff.compile(text)" if isinstance(function, str) else ""
             raise ArgumentError(f"this takes a Python function, not {type(function).__name__}{hint}")
@@ -50,7 +48,7 @@ class Derivative:
         return self._compute(self.__wrapped__, self._argnum, args, keywords)
 
 
-def _call(function: Function, argnum: Argnum, args: Any, keywords: Any) -> Call:
+def _call(function: UserCode, argnum: Argnum, args: Any, keywords: Any) -> Call:
     call = Call(function, argnum, args, keywords)
     if not isinstance(function, Derivative):  # That of a linear function is constant.
         warn_if_constant(call.outputs, call.inputs, getattr(function, "__name__", "the function"))
@@ -66,19 +64,19 @@ def _own(value: Value, shape: Shape) -> Value:
 
 def _adjoints(call: Call, vectors: Sequence[Value]) -> Any:
     adjoints = adjoints_of(call.trace, call.inputs, call.outputs, vectors)
-    return rebuild(call.layout, map(_own, adjoints, map(shape_of, call.inputs)))
+    return rebuild(call.nesting, map(_own, adjoints, map(shape_of, call.inputs)))
 
 
-def _value_and_grad(function: Function, argnum: Argnum, args: Any, keywords: Any) -> tuple[Any, Any]:
+def _value_and_grad(function: UserCode, argnum: Argnum, args: Any, keywords: Any) -> tuple[Any, Any]:
     call = _call(function, argnum, args, keywords)
-    shape = shape_of(call.outputs[0]) if call.result_layout is None else None
+    shape = shape_of(call.outputs[0]) if call.result_nesting is None else None
     if shape is None or prod(shape) != 1:
         found = "several values" if shape is None else describe(shape)
         raise ShapeError(f"grad needs a function that returns a scalar, not {found}; sum it, or use jacobian")
     return call.result(), _adjoints(call, [np.ones(shape) if shape else 1.0])
 
 
-def _grad(function: Function, argnum: Argnum, args: Any, keywords: Any) -> Any:
+def _grad(function: UserCode, argnum: Argnum, args: Any, keywords: Any) -> Any:
     return _value_and_grad(function, argnum, args, keywords)[1]
 
 
@@ -89,7 +87,7 @@ def _swept(
     if is_nested(call.trace, call.outputs, vectors):
         return sweep(chain.linearization(is_traced=True))
     values = [x.value if isinstance(x, Record) else x for x in call.outputs]
-    return derivatives.masked_if_needed(lambda careful: sweep(chain.linearization(False, careful)), values)
+    return derivatives.masked_if_needed(lambda masked: sweep(chain.linearization(False, masked)), values)
 
 
 def _blocks(at: Linearization) -> list[Value]:
@@ -99,19 +97,19 @@ def _blocks(at: Linearization) -> list[Value]:
     ]
 
 
-def _jacobian(function: Function, argnum: Argnum, args: Any, keywords: Any) -> Any:
+def _jacobian(function: UserCode, argnum: Argnum, args: Any, keywords: Any) -> Any:
     call = _call(function, argnum, args, keywords)
     shapes = [shape_of(output) + x.shape for output in call.outputs for x in call.inputs]
     blocks = map(_own, _swept(call, _blocks), shapes)
-    return rebuild(call.result_layout, (rebuild(call.layout, blocks) for _ in call.outputs))
+    return rebuild(call.result_nesting, (rebuild(call.nesting, blocks) for _ in call.outputs))
 
 
-def _hessian(function: Function, argnum: Argnum, args: Any, keywords: Any) -> Any:
+def _hessian(function: UserCode, argnum: Argnum, args: Any, keywords: Any) -> Any:
     return _jacobian(grad(function, argnum), argnum, args, keywords)
 
 
-def _vectors(layout: Layout, tree: Any, like: Sequence[Value]) -> list[Value]:
-    vectors = [operand(leaf, "the vector") for leaf in leaves_like(layout, tree, "the vector")]
+def _vectors(nesting: Nesting, tree: Any, like: Sequence[Value]) -> list[Value]:
+    vectors = [operand(leaf, "the vector") for leaf in leaves_like(nesting, tree, "the vector")]
     for vector, x in zip(vectors, like, strict=True):
         if shape_of(vector) != shape_of(x):
             raise ShapeError(
@@ -120,7 +118,7 @@ def _vectors(layout: Layout, tree: Any, like: Sequence[Value]) -> list[Value]:
     return vectors
 
 
-def _without_vector(function: Function, argnum: Argnum, args: Any, keywords: Any) -> tuple[Call, Any]:
+def _without_vector(function: UserCode, argnum: Argnum, args: Any, keywords: Any) -> tuple[Call, Any]:
     """The vector follows the last argument that is differentiated."""
     if len(args) < 2:
         raise ArgumentError("pass the point and then the vector, as in jvp(f)(x, v) or vjp(f)(x, g)")
@@ -128,21 +126,21 @@ def _without_vector(function: Function, argnum: Argnum, args: Any, keywords: Any
     return _call(function, argnum, (*args[:place], *args[place + 1 :]), keywords), args[place]
 
 
-def _jvp(function: Function, argnum: Argnum, args: Any, keywords: Any) -> tuple[Any, Any]:
+def _jvp(function: UserCode, argnum: Argnum, args: Any, keywords: Any) -> tuple[Any, Any]:
     call, tree = _without_vector(function, argnum, args, keywords)
-    vectors = _vectors(call.layout, tree, call.inputs)
+    vectors = _vectors(call.nesting, tree, call.inputs)
     tangents = _swept(
         call, lambda at: derivatives.pushforward(at, derivatives.vector_seeds(at.wrt, vectors)), vectors
     )
-    return call.result(), rebuild(call.result_layout, map(_own, tangents, map(shape_of, call.outputs)))
+    return call.result(), rebuild(call.result_nesting, map(_own, tangents, map(shape_of, call.outputs)))
 
 
-def _vjp(function: Function, argnum: Argnum, args: Any, keywords: Any) -> tuple[Any, Any]:
+def _vjp(function: UserCode, argnum: Argnum, args: Any, keywords: Any) -> tuple[Any, Any]:
     call, tree = _without_vector(function, argnum, args, keywords)
-    return call.result(), _adjoints(call, _vectors(call.result_layout, tree, call.outputs))
+    return call.result(), _adjoints(call, _vectors(call.result_nesting, tree, call.outputs))
 
 
-def grad(function: Function, argnum: Argnum = 0) -> Function:
+def grad(function: UserCode, argnum: Argnum = 0) -> UserCode:
     """The gradient of a scalar function in one argument, or a tuple of them if `argnum` is a tuple.
 
     An argument may be nested lists, tuples and dicts, and its gradient nests likewise.
@@ -150,26 +148,26 @@ def grad(function: Function, argnum: Argnum = 0) -> Function:
     return Derivative(_grad, function, argnum)
 
 
-def value_and_grad(function: Function, argnum: Argnum = 0) -> Function:
+def value_and_grad(function: UserCode, argnum: Argnum = 0) -> UserCode:
     """Like `grad`, but the function that it gives returns the value too, first."""
     return Derivative(_value_and_grad, function, argnum)
 
 
-def jacobian(function: Function, argnum: Argnum = 0) -> Function:
+def jacobian(function: UserCode, argnum: Argnum = 0) -> UserCode:
     """Every partial of every output. Its shape is the result's, then the argument's."""
     return Derivative(_jacobian, function, argnum)
 
 
-def hessian(function: Function, argnum: Argnum = 0) -> Function:
+def hessian(function: UserCode, argnum: Argnum = 0) -> UserCode:
     """The second partials of a scalar function: the Jacobian of its gradient."""
     return Derivative(_hessian, function, argnum)
 
 
-def jvp(function: Function, argnum: Argnum = 0) -> Function:
+def jvp(function: UserCode, argnum: Argnum = 0) -> UserCode:
     """`jvp(f)(x, v)` is the value and the Jacobian times `v`, by forward mode."""
     return Derivative(_jvp, function, argnum)
 
 
-def vjp(function: Function, argnum: Argnum = 0) -> Function:
+def vjp(function: UserCode, argnum: Argnum = 0) -> UserCode:
     """`vjp(f)(x, g)` is the value and `g` times the Jacobian, by one reverse sweep."""
     return Derivative(_vjp, function, argnum)

@@ -143,23 +143,23 @@ VARIABLES = Trace(lambda record: Variable.__new__(Variable)._start_at(record), i
 def _adjoints(output: Record, seed: Value) -> dict[Record, Value]:
     adjoints: dict[Record, Value] = {}
 
-    def sweep(careful: bool) -> list[Value]:
+    def sweep(masked: bool) -> list[Value]:
         adjoints.clear()
-        adjoints.update(_careful_sweep(output, seed, False) if careful else sweep_records([(output, seed)]))
-        if careful and np.isnan(output.value).any():
+        adjoints.update(_masked_sweep(output, seed, False) if masked else sweep_records([(output, seed)]))
+        if masked and np.isnan(output.value).any():
             adjoints.update(dict.fromkeys(adjoints, nan))
         return list(adjoints.values())
 
     masked_if_needed(sweep, [output.value])
     if any(isinstance(record, StandIn) for record in adjoints):
         # A stable operation goes round the intermediate results of its textbook form, which want theirs too.
-        for record, adjoint in _careful_sweep(output, seed, as_written=True):
+        for record, adjoint in _masked_sweep(output, seed, as_written=True):
             if record.op is not PARAMETER and (record not in adjoints or np.isfinite(adjoint).all()):
                 adjoints[record] = adjoint
     return adjoints
 
 
-def _careful_sweep(output: Record, seed: Value, as_written: bool) -> Iterator[tuple[Record, Value]]:
+def _masked_sweep(output: Record, seed: Value, as_written: bool) -> Iterator[tuple[Record, Value]]:
     records = ancestors([output], as_written=as_written)
     leaves = [record for record in records if record.op is PARAMETER and record.trace is VARIABLES]
     chain = RecordedChain(leaves, [output], as_written=as_written)

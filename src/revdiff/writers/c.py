@@ -8,39 +8,23 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 
-from revdiff.chain.lowering import replayed
 from revdiff.chain.nodes import Chain, Node
-from revdiff.chain.op import CONSTANT, PARAMETER
+from revdiff.chain.op import CONSTANT, PARAMETER, Leaf
 from revdiff.chain.shapes import Shape
+from revdiff.transforms.lower import replayed
 from revdiff.writers import c_names
 from revdiff.writers.names import identifiers, in_ascii
-from revdiff.writers.phrases import (
-    AND,
-    ATOM,
-    CHOICE,
-    COMPARISON,
-    NOT,
-    OR,
-    PRODUCT,
-    SIGN,
-    SUM,
-    Listing,
-    Phrase,
-    bracketed,
-    free_prefix,
-    infix,
-    signed,
-)
+from revdiff.writers.phrases import Binds, Listing, Phrase, bracketed, free_prefix, infix, signed
 from revdiff.writers.routine import LONGEST_EXPRESSION, CodeChain, Routine
 
 _OPERATORS = {
-    "add": ("+", SUM),
-    "sub": ("-", SUM),
-    "mul": ("*", PRODUCT),
-    "div": ("/", PRODUCT),
-    "is_less": ("<", COMPARISON),
-    "is_at_most": ("<=", COMPARISON),
-    "is_equal": ("==", COMPARISON),
+    "add": ("+", Binds.SUM),
+    "sub": ("-", Binds.SUM),
+    "mul": ("*", Binds.PRODUCT),
+    "div": ("/", Binds.PRODUCT),
+    "is_less": ("<", Binds.COMPARISON),
+    "is_at_most": ("<=", Binds.COMPARISON),
+    "is_equal": ("==", Binds.COMPARISON),
 }
 _FUNCTIONS = {"ln": "log", "abs": "fabs", "round": "nearbyint", "gamma": "tgamma", "is_nan": "isnan"}
 _SAME_NAMES = """
@@ -86,17 +70,17 @@ class _Notation:
         name = node.op.name
         if node.op is PARAMETER:
             return Phrase(self._inputs[node])
-        if node.op is CONSTANT:
+        if isinstance(node.op, Leaf):
             return _number(node.setting("value"))
         if name in _OPERATORS:
             return infix(args[0], f" {_OPERATORS[name][0]} ", args[1], _OPERATORS[name][1])
         if name in ("mask_and", "mask_or"):  # Compilers warn about a mix of these without brackets.
-            symbol, binding = (" && ", AND) if name == "mask_and" else (" || ", OR)
-            return Phrase(symbol.join(bracketed(arg, NOT) for arg in args), binding)
+            symbol, binding = (" && ", Binds.AND) if name == "mask_and" else (" || ", Binds.OR)
+            return Phrase(symbol.join(bracketed(arg, Binds.NOT) for arg in args), binding)
         if name in ("neg", "mask_not"):
-            return Phrase(("-" if name == "neg" else "!") + bracketed(args[0], ATOM), SIGN)
+            return Phrase(("-" if name == "neg" else "!") + bracketed(args[0], Binds.ATOM), Binds.SIGN)
         if name == "select":
-            return Phrase("{} ? {} : {}".format(*(bracketed(arg, OR) for arg in args)), CHOICE)
+            return Phrase("{} ? {} : {}".format(*(bracketed(arg, Binds.OR) for arg in args)), Binds.CHOICE)
         function = _FUNCTIONS[name]
         if name in _HELPERS and not (name == "pow" and node.args[1].op is CONSTANT):
             self.helpers.add(name)
@@ -106,7 +90,7 @@ class _Notation:
 
 def _in_basic_scalars(chain: Chain) -> Chain:
     if not chain.is_scalar:
-        from revdiff.chain.unroll import unrolled
+        from revdiff.transforms.unroll import unrolled
 
         chain = unrolled(chain)
     return replayed(chain, CodeChain())

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from revdiff.chain.nodes import Chain
 from revdiff.writers.names import GREEK
-from revdiff.writers.phrases import ATOM, NOT, POWER, PRODUCT, Listing, Phrase, bracketed, infix
+from revdiff.writers.phrases import Binds, Listing, Phrase, bracketed, infix
 from revdiff.writers.ratios import shortest
 from revdiff.writers.text import Text
 
@@ -111,7 +111,7 @@ class Latex(Text):
         mantissa, _, exponent = shortest(x).partition("e")
         if not exponent:
             return Phrase(mantissa)
-        scale = Phrase(f"10^{{{exponent}}}", POWER)
+        scale = Phrase(f"10^{{{exponent}}}", Binds.POWER)
         return scale if mantissa == "1" else self.times(Phrase(mantissa), scale)
 
     def operator(self, symbol: str, left: Phrase, right: Phrase, binding: int) -> Phrase:
@@ -120,15 +120,15 @@ class Latex(Text):
         return super().operator(_OPERATORS.get(symbol, symbol), left, right, binding)
 
     def times(self, left: Phrase, right: Phrase) -> Phrase:
-        is_number = right.binding > PRODUCT and re.match(r"(\\frac\{)?[0-9]", right.text)
-        return infix(left, r" \cdot " if is_number else r" \, ", right, PRODUCT, self.brackets)
+        is_number = right.binding > Binds.PRODUCT and re.match(r"(\\frac\{)?[0-9]", right.text)
+        return infix(left, r" \cdot " if is_number else r" \, ", right, Binds.PRODUCT, self.brackets)
 
     def over(self, top: Phrase, bottom: Phrase) -> Phrase:
-        return Phrase(rf"\frac{{{top.text}}}{{{bottom.text}}}", POWER)
+        return Phrase(rf"\frac{{{top.text}}}{{{bottom.text}}}", Binds.POWER)
 
     def power(self, base: Phrase, exponent: Phrase) -> Phrase:
         slanted = re.sub(r"^\\frac\{(\w+)\}\{(\w+)\}$", r"\1/\2", exponent.text)
-        return Phrase(f"{bracketed(base, ATOM, self.brackets)}^{{{slanted}}}", POWER)
+        return Phrase(f"{bracketed(base, Binds.ATOM, self.brackets)}^{{{slanted}}}", Binds.POWER)
 
     def call(self, name: str, args: Sequence[Phrase]) -> Phrase:
         if name == "where":
@@ -136,7 +136,7 @@ class Latex(Text):
             cases = (
                 rf"\begin{{cases}} {a} & \text{{if }} {condition} \\ {b} & \text{{otherwise}} \end{{cases}}"
             )
-            return Phrase(cases, NOT)
+            return Phrase(cases, Binds.NOT)
         if len(args) == 1 and name == "transpose":
             return self.power(args[0], Phrase(r"\top"))
         if len(args) == 1 and name in _ENCLOSING:
@@ -152,8 +152,8 @@ class Latex(Text):
         return Phrase(rf"\begin{{bmatrix}} {_ROW_BREAK.join(cells)} \end{{bmatrix}}")
 
     def element(self, array: Phrase, index: str) -> Phrase:
-        base = bracketed(array, ATOM, self.brackets)
+        base = bracketed(array, Binds.ATOM, self.brackets)
         return Phrase(self._unlike_names(base, index) or f"{{{base}}}_{{{index}}}")
 
     def negation(self, x: Phrase) -> Phrase:
-        return Phrase(rf"\lnot {bracketed(x, ATOM, self.brackets)}", NOT)
+        return Phrase(rf"\lnot {bracketed(x, Binds.ATOM, self.brackets)}", Binds.NOT)

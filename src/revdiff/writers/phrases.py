@@ -7,16 +7,19 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from revdiff.chain.nodes import Chain, Node
+from revdiff.chain.nodes import Chain, Node, reachable
 from revdiff.chain.op import PARAMETER
 
-# How tightly a phrase holds together, from the loosest to the tightest.
-CHOICE, OR, AND, NOT, COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = range(10)
+
+class Binds:
+    """How tightly a phrase holds together, from the loosest to the tightest."""
+
+    CHOICE, OR, AND, NOT, COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = range(10)
 
 
 class Phrase(NamedTuple):
     text: str
-    binding: int = ATOM
+    binding: int = Binds.ATOM
 
 
 def bracketed(phrase: Phrase, binding: int, brackets: str = "({})") -> str:
@@ -26,13 +29,15 @@ def bracketed(phrase: Phrase, binding: int, brackets: str = "({})") -> str:
 
 def infix(left: Phrase, symbol: str, right: Phrase, binding: int, brackets: str = "({})") -> Phrase:
     """Groups from the left. Comparisons do not group at all, and a minus never follows an operator."""
-    is_signed = right.text[0] == "-" and binding >= SUM
-    first = bracketed(left, binding + (binding == COMPARISON), brackets)
-    return Phrase(first + symbol + bracketed(right, ATOM if is_signed else binding + 1, brackets), binding)
+    is_signed = right.text[0] == "-" and binding >= Binds.SUM
+    first = bracketed(left, binding + (binding == Binds.COMPARISON), brackets)
+    return Phrase(
+        first + symbol + bracketed(right, Binds.ATOM if is_signed else binding + 1, brackets), binding
+    )
 
 
 def signed(text: str) -> Phrase:
-    return Phrase(text, SIGN if text[0] == "-" else ATOM)
+    return Phrase(text, Binds.SIGN if text[0] == "-" else Binds.ATOM)
 
 
 def free_prefix(names: Iterable[str], letter: str = "t") -> str:
@@ -78,11 +83,5 @@ class Listing:
 
     def locals_of(self, output: Node) -> list[Local]:
         """Those that one output needs."""
-        needed, pending = {output}, [output]
-        while pending:
-            for arg in pending.pop().args:
-                if arg not in needed:
-                    needed.add(arg)
-                    pending.append(arg)
-        positions = sorted(self._positions[node] for node in needed if node in self._positions)
+        positions = sorted(self._positions[node] for node in reachable([output]) if node in self._positions)
         return [self.locals[position] for position in positions]

@@ -9,28 +9,23 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from revdiff.chain.lowering import replayed
 from revdiff.chain.nodes import Node
 from revdiff.chain.op import OPS
 from revdiff.chain.shapes import Key, Shape
+from revdiff.transforms.lower import replayed
 from revdiff.writers.names import identifiers, in_ascii
-from revdiff.writers.phrases import (
-    ATOM,
-    PRODUCT,
-    SIGN,
-    SUM,
-    Listing,
-    Phrase,
-    bracketed,
-    free_prefix,
-    infix,
-    signed,
-)
+from revdiff.writers.phrases import Binds, Listing, Phrase, bracketed, free_prefix, infix, signed
 from revdiff.writers.python_helpers import HELPERS, helpers_for
 from revdiff.writers.routine import LONGEST_EXPRESSION, CodeChain, Routine
 from revdiff.writers.text import subscripts
 
-_OPERATORS = {"add": SUM, "sub": SUM, "mul": PRODUCT, "div": PRODUCT, "matmul": PRODUCT}
+_OPERATORS = {
+    "add": Binds.SUM,
+    "sub": Binds.SUM,
+    "mul": Binds.PRODUCT,
+    "div": Binds.PRODUCT,
+    "matmul": Binds.PRODUCT,
+}
 # Each is filled in with the arguments, and then the settings.
 _TEMPLATES = {
     "broadcast": "np.broadcast_to({}, {})",
@@ -45,16 +40,7 @@ _TEMPLATES = {
 # Composed operations that NumPy has as well.
 _KEPT = [name for name, op in OPS.items() if isinstance(op.numpy, str) and "." not in op.numpy]
 # What the module itself names, and the built-in names that it relies on.
-_RESERVED = {
-    "np",
-    "math",
-    "float",
-    "abs",
-    "zip",
-    "ValueError",
-    "OverflowError",
-    *(f"_{name}" for name in HELPERS),
-}
+_RESERVED = {"np", "math", "float", "abs", "zip", "ValueError", "OverflowError", *(f"_{x}" for x in HELPERS)}
 
 
 def _literal(value: Any) -> str:
@@ -87,15 +73,15 @@ class _Notation:
             case "constant":
                 return signed(_literal(node.setting("value")))
             case "neg":
-                return Phrase(f"-{bracketed(args[0], ATOM)}", SIGN)
+                return Phrase(f"-{bracketed(args[0], Binds.ATOM)}", Binds.SIGN)
             case "index":
                 return Phrase(
-                    f"{bracketed(args[0], ATOM)}[{subscripts(node.setting('key'), node.args[0].shape)}]"
+                    f"{bracketed(args[0], Binds.ATOM)}[{subscripts(node.setting('key'), node.args[0].shape)}]"
                 )
             case "join" | "scatter":
                 self.helpers.add("blocks")
                 text = f"_blocks({node.shape}, {_keys(*node.settings)}, [{', '.join(texts)}])"
-                return Phrase(text) if name == "join" else Phrase(f"{text} + 0.0", SUM)
+                return Phrase(text) if name == "join" else Phrase(f"{text} + 0.0", Binds.SUM)
         if name in _TEMPLATES:
             return Phrase(_TEMPLATES[name].format(*texts, *node.settings))
         if name in HELPERS:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from revdiff.chain import ops
-from revdiff.chain.lowering import LoweredChain
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import Op, Value
 from revdiff.chain.shapes import Shape
-from revdiff.chain.simplify import plain
+from revdiff.transforms.lower import LoweredChain
+from revdiff.transforms.simplify import plain
 from revdiff.writers.printable import printable_lines
 
 # Longer expressions are cut into statements, so that lines stay readable and nest only so deep.

@@ -12,27 +12,18 @@ from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import CONSTANT, Elementwise
 from revdiff.chain.shapes import Key, Shape, as_slices
 from revdiff.writers import blocks
-from revdiff.writers.phrases import (
-    AND,
-    ATOM,
-    COMPARISON,
-    NOT,
-    OR,
-    POWER,
-    PRODUCT,
-    SIGN,
-    SUM,
-    Listing,
-    Phrase,
-    bracketed,
-    free_prefix,
-    infix,
-)
+from revdiff.writers.phrases import Binds, Listing, Phrase, bracketed, free_prefix, infix
 from revdiff.writers.ratios import as_ratio, shortest
 from revdiff.writers.vocabulary import OPPOSITES
 
-_BINDINGS = {"logical_or": OR, "logical_and": AND, "add": SUM, "sub": SUM, "matmul": PRODUCT}
-_BINDINGS |= dict.fromkeys(OPPOSITES, COMPARISON)
+_BINDINGS = {
+    "logical_or": Binds.OR,
+    "logical_and": Binds.AND,
+    "add": Binds.SUM,
+    "sub": Binds.SUM,
+    "matmul": Binds.PRODUCT,
+}
+_BINDINGS |= dict.fromkeys(OPPOSITES, Binds.COMPARISON)
 _CONSTANTS = {math.pi: "pi", math.e: "e", math.inf: "inf"}
 # A result of no more nodes than this, with every shared part written out, needs no locals.
 _MOST_WRITTEN_OUT = 70
@@ -102,19 +93,19 @@ class Text:
         """A number that is not negative."""
         if x in _CONSTANTS and _CONSTANTS[x] not in self._hidden:
             return Phrase(_CONSTANTS[x])
-        return Phrase(shortest(x)) if math.isfinite(x) else Phrase("1/0" if x > 0 else "0/0", PRODUCT)
+        return Phrase(shortest(x)) if math.isfinite(x) else Phrase("1/0" if x > 0 else "0/0", Binds.PRODUCT)
 
     def operator(self, symbol: str, left: Phrase, right: Phrase, binding: int) -> Phrase:
         return infix(left, f" {symbol} ", right, binding, self.brackets)
 
     def times(self, left: Phrase, right: Phrase) -> Phrase:
-        return infix(left, "*", right, PRODUCT)
+        return infix(left, "*", right, Binds.PRODUCT)
 
     def over(self, top: Phrase, bottom: Phrase) -> Phrase:
-        return infix(top, "/", bottom, PRODUCT)
+        return infix(top, "/", bottom, Binds.PRODUCT)
 
     def power(self, base: Phrase, exponent: Phrase) -> Phrase:
-        return Phrase(f"{bracketed(base, ATOM)}^{bracketed(exponent, ATOM)}", POWER)
+        return Phrase(f"{bracketed(base, Binds.ATOM)}^{bracketed(exponent, Binds.ATOM)}", Binds.POWER)
 
     def call(self, name: str, args: Sequence[Phrase]) -> Phrase:
         # Built-in functions match in any case, so another spelling reaches one that a parameter hides.
@@ -125,11 +116,11 @@ class Text:
         return Phrase(f"[{', '.join(item.text for item in items)}]")
 
     def element(self, array: Phrase, index: str) -> Phrase:
-        return Phrase(f"{bracketed(array, ATOM)}[{index}]")
+        return Phrase(f"{bracketed(array, Binds.ATOM)}[{index}]")
 
     def negative(self, x: Phrase) -> Phrase:
-        text = bracketed(x, ATOM if x.text[0] == "-" else PRODUCT, self.brackets)
-        return Phrase(f"-{text}", PRODUCT if x.binding == PRODUCT else SIGN)
+        text = bracketed(x, Binds.ATOM if x.text[0] == "-" else Binds.PRODUCT, self.brackets)
+        return Phrase(f"-{text}", Binds.PRODUCT if x.binding == Binds.PRODUCT else Binds.SIGN)
 
     def number(self, value: Any) -> Phrase:
         if getattr(value, "ndim", 0):
@@ -144,14 +135,16 @@ class Text:
     length = number
 
     def negation(self, x: Phrase) -> Phrase:
-        return Phrase(f"not {bracketed(x, NOT)}", NOT)
+        return Phrase(f"not {bracketed(x, Binds.NOT)}", Binds.NOT)
 
     def _terms(self, node: Node, total: Phrase, *terms: Phrase) -> Phrase:
         for term in terms:
-            is_negative = term.text[0] == "-" and term.binding >= SUM
+            is_negative = term.text[0] == "-" and term.binding >= Binds.SUM
             # A very long sum comes as sums of sums, which need no brackets.
-            size = Phrase(term.text[is_negative:], PRODUCT if term.binding == SUM else term.binding)
-            total = self.operator("-" if is_negative else "+", total, size, SUM)
+            size = Phrase(
+                term.text[is_negative:], Binds.PRODUCT if term.binding == Binds.SUM else term.binding
+            )
+            total = self.operator("-" if is_negative else "+", total, size, Binds.SUM)
         return total
 
     def _raised(self, base: Phrase, exponent: float) -> Phrase:
@@ -168,11 +161,11 @@ class Text:
         for base, arg, exponent in zip(bases, node.args, exponents, strict=True):
             # (2*A) @ x is 2*(A @ x), so scalars need no bracket after them.
             if exponent == 1 and arg.op is ops.MATMUL and not any(x.shape for x in node.args if x is not arg):
-                base = Phrase(base.text, SIGN if base.text[0] != "-" else base.binding)
+                base = Phrase(base.text, Binds.SIGN if base.text[0] != "-" else base.binding)
             (top if exponent > 0 else bottom).append(self._raised(base, abs(exponent)))
         size = reduce(self.times, top or [self.digits(1.0)])
-        if top and size.binding == SIGN:
-            size = Phrase(size.text, PRODUCT)
+        if top and size.binding == Binds.SIGN:
+            size = Phrase(size.text, Binds.PRODUCT)
         size = self.over(size, reduce(self.times, bottom)) if bottom else size
         return self.negative(size) if coefficient < 0 else size
 

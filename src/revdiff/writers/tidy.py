@@ -17,7 +17,7 @@ from revdiff.chain.nodes import Node
 from revdiff.chain.op import CONSTANT, Elementwise, Op, Value
 from revdiff.chain.ops.ieee import power
 from revdiff.chain.shapes import broadcast_shapes, shape_of
-from revdiff.chain.simplify import plain
+from revdiff.transforms.simplify import plain
 from revdiff.writers.ratios import as_ratio, rounded_off
 from revdiff.writers.vocabulary import SayableChain, is_zero, parts
 

@@ -14,7 +14,7 @@ from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import CONSTANT, OPS, ArrayOp, Elementwise, Op, Value
 from revdiff.chain.ops.layout import stack
 from revdiff.chain.shapes import Key, Shape, shape_of
-from revdiff.chain.simplify import SimplifiedChain, plain
+from revdiff.transforms.simplify import SimplifiedChain, plain
 from revdiff.writers import blocks
 
 OPPOSITES = {"less": "greater_equal", "greater": "less_equal", "equal": "not_equal"}

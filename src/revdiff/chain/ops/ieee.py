@@ -6,10 +6,10 @@ import math
 from collections.abc import Callable
 from math import copysign, inf, nan
 
-Function = Callable[..., float]
+OnFloats = Callable[..., float]
 
 
-def total(function: Function, on_error: Function = lambda x: nan) -> Callable[[float], float]:
+def total(function: OnFloats, on_error: OnFloats = lambda x: nan) -> Callable[[float], float]:
     """`function`, with `on_error` giving its value at poles, on overflow and outside its domain."""
 
     def evaluate(x: float) -> float:
@@ -21,11 +21,11 @@ def total(function: Function, on_error: Function = lambda x: nan) -> Callable[[f
     return evaluate
 
 
-def logarithm(function: Function, pole: float = 0.0) -> Function:
+def logarithm(function: OnFloats, pole: float = 0.0) -> OnFloats:
     return total(function, lambda x: -inf if x == pole else nan)
 
 
-def rounding(function: Callable[[float], int]) -> Function:
+def rounding(function: Callable[[float], int]) -> OnFloats:
     return total(lambda x: copysign(function(x), x), lambda x: x)
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from revdiff.chain.algebra import Algebra
 from revdiff.chain.masks import as_numbers, filled
-from revdiff.chain.op import ArrayOp, Mask, Reduction, Rule, Value, builtin, register
+from revdiff.chain.op import OPS, ArrayOp, Mask, Reduction, Rule, Value, builtin, register
 from revdiff.chain.ops.arithmetic import is_infinite, scaled_power
 from revdiff.chain.ops.layout import concat, transpose
 from revdiff.chain.shapes import (
@@ -268,14 +268,14 @@ def _extreme(of_several: str, of_one: str) -> Rule:
     def reduce(m: Algebra, x: Value, axes: Axes) -> Value:
         if any(shape_of(x)[axis] == 0 for axis in axes):
             raise ShapeError(f"an empty array, of shape {shape_of(x)}, has no {of_several}")
-        return getattr(m, of_one)(x, axes)
+        return m[OPS[of_one]](x, axes)
 
     def build(m: Algebra, *values: Value, **options: Any) -> Value:
         if len(values) == 1:
             return _along_axes(reduce)(m, *values, **options)
         if options:
             raise ShapeError(f"{', '.join(options)} goes with one array, not with several arguments")
-        return getattr(m, of_several)(*values)
+        return m[OPS[of_several]](*values)
 
     return build
 
@@ -284,7 +284,7 @@ def _normalising(name: str) -> Rule:
     def build(m: Algebra, x: Value, axis: AxisOption = None) -> Value:
         if not shape_of(x):
             raise ShapeError(f"{name} needs an array, not a scalar")
-        return getattr(m, name)(x, tuple(sorted(checked_axes(axis, shape_of(x)))))
+        return m[OPS[name]](x, tuple(sorted(checked_axes(axis, shape_of(x)))))
 
     return build
 

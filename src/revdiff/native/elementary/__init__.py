@@ -19,39 +19,14 @@ from revdiff.native.elementary.powers import constant_power, power
 from revdiff.native.elementary.roots import cbrt, hypot
 from revdiff.native.elementary.rounding import ceil, floor, mod, nearest
 from revdiff.native.elementary.trigonometric import cos, sin, tan
-from revdiff.native.values import Value
+from revdiff.native.ir.registers import Register
 
 __all__ = ["FUNCTIONS", "constant_power", "fused"]
 
-FUNCTIONS: dict[str, Callable[..., Value]] = {
-    "exp": exp,
-    "expm1": expm1,
-    "ln": ln,
-    "log2": log2,
-    "log10": log10,
-    "log1p": log1p,
-    "sin": sin,
-    "cos": cos,
-    "tan": tan,
-    "asin": asin,
-    "acos": acos,
-    "atan": atan,
-    "atan2": atan2,
-    "sinh": sinh,
-    "cosh": cosh,
-    "tanh": tanh,
-    "asinh": asinh,
-    "acosh": acosh,
-    "atanh": atanh,
-    "cbrt": cbrt,
-    "pow": power,
-    "hypot": hypot,
-    "floor": floor,
-    "ceil": ceil,
-    "round": nearest,
-    "mod": mod,
-    "erf": erf,
-    "erfc": erfc,
-    "gamma": gamma,
-    "lgamma": lgamma,
-}
+_NAMED_ALIKE: list[Callable[..., Register]] = [
+    *(exp, expm1, ln, log2, log10, log1p, sinh, cosh, tanh, asinh, acosh, atanh),
+    *(sin, cos, tan, asin, acos, atan, atan2),
+    *(cbrt, hypot, floor, ceil, mod, erf, erfc, gamma, lgamma),
+]
+FUNCTIONS = {function.__name__: function for function in _NAMED_ALIKE}
+FUNCTIONS.update(pow=power, round=nearest)

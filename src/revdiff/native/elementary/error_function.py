@@ -13,14 +13,14 @@ from revdiff.native.elementary.arithmetic import (
 from revdiff.native.elementary.coefficients import ERF, ERFC
 from revdiff.native.elementary.exponential import exp_parts
 from revdiff.native.elementary.scaling import scale
-from revdiff.native.values import Value, select
+from revdiff.native.ir.registers import Register, select
 
 
-def _central_erf(x: Value) -> Value:
+def _central_erf(x: Register) -> Register:
     return fused(x, polynomial(x * x, ERF), x)
 
 
-def _tail(x: Value) -> Value:
+def _tail(x: Register) -> Register:
     """erfc|x|, for |x| ≥ 1/2."""
     size = at_most(abs(x), 28)
     # exp would magnify the rounding of x² up to 745 times, so the square is kept whole.
@@ -34,9 +34,9 @@ def _tail(x: Value) -> Value:
     return scale(fused(shortfall, inverse, quotient), k)
 
 
-def erf(x: Value) -> Value:
+def erf(x: Register) -> Register:
     return select(abs(x) < 1, _central_erf(x), with_sign_of(x, 1 - _tail(x)))
 
 
-def erfc(x: Value) -> Value:
+def erfc(x: Register) -> Register:
     return select(abs(x) < 0.5, 1 - _central_erf(x), select(x < 0, 2 - _tail(x), _tail(x)))

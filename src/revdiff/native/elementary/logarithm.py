@@ -19,13 +19,13 @@ from revdiff.native.elementary.arithmetic import (
 )
 from revdiff.native.elementary.coefficients import LN, LN2, LOG10_2
 from revdiff.native.elementary.scaling import decompose, power_of_two
-from revdiff.native.values import Value, select
+from revdiff.native.ir.registers import Register, select
 
 
 class _Series:
     """The start of ln(1 + f), common to both precisions so that a formula with ln and pow has it once."""
 
-    def __init__(self, f: Value) -> None:
+    def __init__(self, f: Register) -> None:
         self.half_f = f * 0.5
         self.inverse = 1 / fused(f, 0.5, 1)
         self.u = f * self.inverse
@@ -33,39 +33,39 @@ class _Series:
         self.tail = polynomial(self.square, LN[1:])
 
 
-def _ln_near_one(f: Value) -> Value:
+def _ln_near_one(f: Register) -> Register:
     series = _Series(f)
     # u = f - u f/2 leads with the exact f, so that u's rounding only touches smaller terms.
     cubic = fused(series.square, series.tail, 1 / 12)
     return fused(series.u, fused(series.square, cubic, -series.half_f), f)
 
 
-def _plus_multiple(small: Value, exponent: Value, constant: tuple[float, float]) -> Value:
+def _plus_multiple(small: Register, exponent: Register, constant: tuple[float, float]) -> Register:
     return fused(exponent, constant[0], fused(exponent, constant[1], small))
 
 
-def _parts(x: Value) -> tuple[Value, Value]:
+def _parts(x: Register) -> tuple[Register, Register]:
     """e and ln(1 + f). e alone carries the infinite and NaN results."""
     mantissa, exponent = decompose(x)
     return select(x < 0, math.nan, exponent), _ln_near_one(mantissa - 1)
 
 
-def ln(x: Value) -> Value:
+def ln(x: Register) -> Register:
     exponent, small = _parts(x)
     return _plus_multiple(small, exponent, LN2)
 
 
-def log2(x: Value) -> Value:
+def log2(x: Register) -> Register:
     exponent, small = _parts(x)
     return fused(small, math.log2(math.e), exponent)
 
 
-def log10(x: Value) -> Value:
+def log10(x: Register) -> Register:
     exponent, small = _parts(x)
     return _plus_multiple(small * math.log10(math.e), exponent, LOG10_2)
 
 
-def log1p(x: Value) -> Value:
+def log1p(x: Register) -> Register:
     total = x + 1
     mantissa, exponent = decompose(total)
     lost = select(abs(exponent) < 64, (x - (total - 1)) * power_of_two(exponent, -1), 0)
@@ -73,7 +73,7 @@ def log1p(x: Value) -> Value:
     return select(x < -1, math.nan, with_sign_of(x, result))
 
 
-def precise_ln(x: Value) -> Pair:
+def precise_ln(x: Register) -> Pair:
     """ln|x| to 63 bits, for finite x other than 0. exp magnifies its error up to 745 times."""
     mantissa, exponent = decompose(x)
     f = mantissa - 1

@@ -20,10 +20,10 @@ from revdiff.native.elementary.exponential import SATURATED, exp_parts
 from revdiff.native.elementary.logarithm import precise_ln
 from revdiff.native.elementary.rounding import is_odd, is_whole
 from revdiff.native.elementary.scaling import WIDEST_SCALE, decompose, scale
-from revdiff.native.values import Value, select
+from revdiff.native.ir.registers import Register, select
 
 
-def _special_power(x: Value, y: Value, logarithm: Value, magnitude: Value) -> Value:
+def _special_power(x: Register, y: Register, logarithm: Register, magnitude: Register) -> Register:
     """The rules of C99, given |x|^y for wherever its logarithm is in range."""
     limit = select((abs(x) > 1) ^ (y > 0), 0.0, math.inf)
     result = select(abs(x).equals(1), 1, select(abs(logarithm) < SATURATED, magnitude, limit))
@@ -32,7 +32,7 @@ def _special_power(x: Value, y: Value, logarithm: Value, magnitude: Value) -> Va
     return select(x.equals(1) | y.equals(0), 1, select(undefined, math.nan, result))
 
 
-def power(x: Value, y: Value) -> Value:
+def power(x: Register, y: Register) -> Register:
     ln_x = precise_ln(x)
     logarithm, low = exact_product(y, ln_x.high)
     low = fused(y, ln_x.low, low)
@@ -44,16 +44,16 @@ def power(x: Value, y: Value) -> Value:
     return select(y.equals(2), x * x, result)
 
 
-def _square(x: Value) -> Value:
+def _square(x: Register) -> Register:
     return x * x
 
 
-def _cube(x: Value) -> Value:
+def _cube(x: Register) -> Register:
     return x * x * x
 
 
 # Each stays within 4 ULP, and no step leaves the range of doubles unless the result does.
-_PLAIN_POWERS: dict[float, Callable[[Value], Value]] = {
+_PLAIN_POWERS: dict[float, Callable[[Register], Register]] = {
     0: lambda x: x.like(1),
     1: lambda x: x,
     2: _square,
@@ -77,12 +77,12 @@ _PLAIN_POWERS: dict[float, Callable[[Value], Value]] = {
 _LONGEST_CHAIN = 64
 
 
-def _times(a: Pair, b: Value) -> Pair:
+def _times(a: Pair, b: Register) -> Pair:
     high, low = exact_product(a.high, b)
     return Pair(high, fused(a.low, b, low))
 
 
-def _by_squaring(base: Value, count: int) -> Pair:
+def _by_squaring(base: Register, count: int) -> Pair:
     """base^count, for count ≥ 2."""
     if count % 2:
         return _times(_by_squaring(base, count - 1), base)
@@ -93,7 +93,7 @@ def _by_squaring(base: Value, count: int) -> Pair:
     return Pair(high, fused(half.low, half.high + half.high, low))
 
 
-def _compensated_power(x: Value, exponent: float) -> Value:
+def _compensated_power(x: Register, exponent: float) -> Register:
     """Longer chains would pile up roundings and leave the range, so these run on pairs, from the mantissa."""
     count, fraction = divmod(abs(exponent), 1)
     mantissa, doublings = decompose(x)
@@ -104,7 +104,7 @@ def _compensated_power(x: Value, exponent: float) -> Value:
     return select(x.is_nan(), x, with_sign_of(x, result) if exponent % 2 == 1 else result)
 
 
-def constant_power(x: Value, exponent: float) -> Value:
+def constant_power(x: Register, exponent: float) -> Register:
     if not (abs(exponent) <= _LONGEST_CHAIN and exponent % 0.5 == 0):
         return power(x, x.like(exponent))
     if exponent % 1:

@@ -16,13 +16,13 @@ from revdiff.native.elementary.arithmetic import (
 )
 from revdiff.native.elementary.coefficients import INVERSE_CBRT
 from revdiff.native.elementary.scaling import decompose, power_of_two
-from revdiff.native.values import Value, select
+from revdiff.native.ir.registers import Register, select
 
 # The parabola through 2^(-j/3) at j = -1, 0 and 1.
 _INVERSE_CBRT_OF_TWO_TO_THE = (1, -math.sinh(math.log(2) / 3), math.cosh(math.log(2) / 3) - 1)
 
 
-def cbrt(x: Value) -> Value:
+def cbrt(x: Register) -> Register:
     mantissa, exponent = decompose(x)
     third = fused(exponent, 1 / 3, ROUNDER) - ROUNDER
     left_over = fused(third, -3, exponent)
@@ -35,16 +35,16 @@ def cbrt(x: Value) -> Value:
     return select(is_finite_nonzero(x), with_sign_of(x, root * power_of_two(third)), x)
 
 
-def _sum_of_squares(x: Value, y: Value) -> Value:
+def _sum_of_squares(x: Register, y: Register) -> Register:
     return x * x + y * y  # Not fused, which would make hypot(x, y) differ from hypot(y, x).
 
 
-def _rescaled_hypot(x: Value, y: Value) -> Value:
+def _rescaled_hypot(x: Register, y: Register) -> Register:
     factor = select(_sum_of_squares(x, y) > 1, 2.0**-600, 2.0**600)
     result = sqrt(_sum_of_squares(x * factor, y * factor)) / factor
     return select(abs(x).equals(math.inf) | abs(y).equals(math.inf), math.inf, result)
 
 
-def hypot(x: Value, y: Value) -> Value:
+def hypot(x: Register, y: Register) -> Register:
     total = _sum_of_squares(x, y)
     return patched(sqrt(total), ~((total > 2.0**-960) & (total < math.inf)), _rescaled_hypot, x, y)

@@ -16,7 +16,7 @@ from revdiff.native.elementary.arithmetic import (
     fused,
     is_finite_nonzero,
 )
-from revdiff.native.values import INT32, Type, Value, select
+from revdiff.native.ir.registers import INT32, Register, Type, select
 
 WIDEST_SCALE = 2000.0
 
@@ -25,18 +25,18 @@ _CURRENT_ROUNDING = 4
 _POSITIVE_FROM_1_TO_2 = 4
 
 
-def _fills_avx512_registers(x: Value) -> bool:
+def _fills_avx512_registers(x: Register) -> bool:
     return x.function.module.target.has("avx512f") and x.type.lanes >= _REGISTER.lanes
 
 
-def _lanes(first: Value, second: Value, start: int, count: int) -> Value:
+def _lanes(first: Register, second: Register, start: int, count: int) -> Register:
     """`count` lanes of the two vectors laid end to end."""
     picks = ", ".join(f"i32 {lane}" for lane in range(start, start + count))
     instruction = f"shufflevector {first}, {second}, <{count} x i32> <{picks}>"
     return first.function.pure(Type("double", count), instruction)
 
 
-def _avx512(instruction: str, *operands: Value, option: int | None = None) -> Value:
+def _avx512(instruction: str, *operands: Register, option: int | None = None) -> Register:
     """Runs an instruction on each register's worth of the operands."""
     function, lanes = operands[0].function, operands[0].type.lanes
     if lanes > _REGISTER.lanes:
@@ -51,12 +51,12 @@ def _avx512(instruction: str, *operands: Value, option: int | None = None) -> Va
     return function.call(f"llvm.x86.avx512.mask.{instruction}.pd.512", _REGISTER, *arguments, pure=True)
 
 
-def power_of_two(exponent: Value, times: float = 1.0) -> Value:
+def power_of_two(exponent: Register, times: float = 1.0) -> Register:
     """2^round(exponent * times), which must be a normal number."""
     return (fused(exponent, times, ROUNDER + EXPONENT_BIAS).as_bits() << FRACTION_BITS).as_double()
 
 
-def scale(x: Value, exponent: Value) -> Value:
+def scale(x: Register, exponent: Register) -> Register:
     """x * 2^exponent, for |exponent| up to WIDEST_SCALE. A subnormal result rounds only once."""
     if _fills_avx512_registers(x):
         return _avx512("scalef", x, exponent)
@@ -64,7 +64,7 @@ def scale(x: Value, exponent: Value) -> Value:
     return x * power_of_two(exponent, 0.5 - 2.0**-20) * power_of_two(exponent, 0.5 + 2.0**-20)
 
 
-def decompose(x: Value) -> tuple[Value, Value]:
+def decompose(x: Register) -> tuple[Register, Register]:
     """m and e with |x| = m * 2^e and √½ ≤ m < √2. For 0, inf and NaN, e is -inf, inf and NaN."""
     if _fills_avx512_registers(x):
         mantissa, exponent = _avx512("getmant", x, option=_POSITIVE_FROM_1_TO_2), _avx512("getexp", x)

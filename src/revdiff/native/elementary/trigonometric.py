@@ -7,10 +7,10 @@ import math
 from revdiff.native.elementary.arithmetic import ROUNDER, SIGN_BIT, fused, polynomial, residual
 from revdiff.native.elementary.coefficients import COS, HALF_PI, SIN
 from revdiff.native.elementary.huge_angles import HUGE, reduce_huge
-from revdiff.native.values import Value, select
+from revdiff.native.ir.registers import Register, select
 
 
-def _reduce(x: Value) -> list[Value]:
+def _reduce(x: Register) -> list[Register]:
     """An integer that ends in k's bits, r as a double, and how much too large that double is."""
     shifted = fused(x, 2 / math.pi, ROUNDER)
     k = shifted - ROUNDER
@@ -21,7 +21,7 @@ def _reduce(x: Value) -> list[Value]:
     return x.function.either((abs(x) >= HUGE).any(), lambda: reduce_huge(x, parts), lambda: parts, rare=True)
 
 
-def _sine_ahead(x: Value, quarter_turns: int) -> Value:
+def _sine_ahead(x: Register, quarter_turns: int) -> Register:
     """sin(x + quarter_turns * π/2)."""
     quadrant, r, excess = x.function.once(("quadrant", str(x)), lambda: _reduce(x))
     square = r * r
@@ -32,13 +32,13 @@ def _sine_ahead(x: Value, quarter_turns: int) -> Value:
     return (unsigned.as_bits() ^ (((quadrant + quarter_turns) << 62) & SIGN_BIT)).as_double()
 
 
-def sin(x: Value) -> Value:
+def sin(x: Register) -> Register:
     return _sine_ahead(x, 0)
 
 
-def cos(x: Value) -> Value:
+def cos(x: Register) -> Register:
     return _sine_ahead(x, 1)
 
 
-def tan(x: Value) -> Value:
+def tan(x: Register) -> Register:
     return sin(x) / cos(x)

@@ -1,1 +1,0 @@
-"""Work on data: tables, fits, minima and plots."""

@@ -1,0 +1,43 @@
+"""What a compiled function is asked for, and whether that is one chain or a sweep at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from revdiff.calculus.derivatives import Mode, cheaper_mode, size
+from revdiff.calculus.programs import MATRICES, Method, Program, check_size, written_out
+from revdiff.chain.nodes import Chain
+
+# A Jacobian is one chain with every sweep written out while that stays small; else it is a sweep at a time.
+_MOST_ARRAY_SWEEPS = 16
+_SHORT_CHAIN = 300
+_MOST_SWEPT_NODES = 30_000
+
+
+class Request:
+    """One method of a chain with one output, in the parameters at `wrt`."""
+
+    def __init__(
+        self, method: Method, chain: Chain, wrt: Sequence[int], is_bare: bool, mode: Mode | None
+    ) -> None:
+        check_size(chain, wrt, method)
+        self.method, self.written, self.wrt, self.is_bare = method, chain, wrt, is_bare
+        self.varied = [chain.parameters[position] for position in wrt]
+        is_first = method in MATRICES and method != "hessian"
+        self.mode = mode or (cheaper_mode(chain.outputs, self.varied) if is_first else "forward")
+        self.is_short = len(chain.nodes) < _SHORT_CHAIN and chain.is_scalar
+
+    @property
+    def is_piecemeal(self) -> bool:
+        sweeps = size(self.varied if self.mode == "forward" else self.written.outputs) * (
+            self.method in MATRICES
+        )
+        if self.method == "hessian" and self.mode == "reverse":
+            sweeps *= size(self.varied)
+        if self.written.is_scalar:
+            return sweeps > 1 and sweeps * len(self.written.nodes) > _MOST_SWEPT_NODES
+        return sweeps > _MOST_ARRAY_SWEEPS
+
+    def program(self, masked: bool) -> Program:
+        chain, positions = written_out(self.written, self.wrt, self.method, self.mode, masked)
+        return Program(chain, positions.answer(self.method, self.is_bare))

@@ -1,0 +1,1 @@
+"""Data files, and a formula on each of their rows."""

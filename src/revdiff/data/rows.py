@@ -1,0 +1,66 @@
+"""Columns of numbers that remember where each row came from."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from revdiff.data.columns import Wanted
+from revdiff.errors import ArgumentError, DataError
+from revdiff.interpret.values import as_value
+
+Array: TypeAlias = NDArray[np.float64]
+
+
+class Rows(NamedTuple):
+    """`numbers` are the rows' places in their source. An empty cell is NaN."""
+
+    source: str
+    numbers: NDArray[np.int64]
+    columns: dict[str, Array]
+
+    @property
+    def size(self) -> int:
+        return len(self.numbers)
+
+    def place(self, index: int) -> str:
+        return f"{self.source}, row {self.numbers[index]}"
+
+    def cells(self, index: int) -> dict[str, float]:
+        return {name: float(column[index]) for name, column in self.columns.items()}
+
+    def has_gap(self) -> NDArray[np.bool_]:
+        gaps = np.zeros(self.size, dtype=bool)
+        for column in self.columns.values():
+            gaps |= np.isnan(column)
+        return gaps
+
+    def where(self, keep: NDArray[np.bool_]) -> Rows:
+        if keep.all():
+            return self
+        return Rows(self.source, self.numbers[keep], {name: x[keep] for name, x in self.columns.items()})
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def rows_in_memory(data: Any, wanted: Wanted) -> tuple[list[str], Rows]:
+    """The titles and wanted columns of a mapping, a data frame or a record array. Rows count from 0."""
+    keys = data.keys() if hasattr(data, "keys") else getattr(data, "columns", None)
+    keys = getattr(getattr(data, "dtype", None), "names", None) if keys is None else keys
+    if keys is None or hasattr(data, "collect"):
+        raise ArgumentError(
+            f"data is a mapping of columns, a data frame or a file's path, not {type(data).__name__}"
+        )
+    keys, source = list(keys), "the data"
+    titles = [str(key).strip() for key in keys]
+    positions = wanted.positions(titles, source)
+    columns = {name: as_value(data[keys[position]], titles[position]) for name, position in positions.items()}
+    shapes = {name: np.shape(column) for name, column in columns.items()}
+    if len(set(shapes.values())) != 1 or len(shape := next(iter(shapes.values()))) != 1:
+        found = ", ".join(f"{name} has shape {shape}" for name, shape in shapes.items())
+        raise DataError(f"the columns must be one-dimensional and equally long, but {found}")
+    return titles, Rows(source, np.arange(shape[0]), columns)

@@ -1,0 +1,135 @@
+"""A formula as a function of one row of data, run on all the rows at once."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from copy import copy
+
+import numpy as np
+
+from revdiff.api.compiled import CompiledFunction
+from revdiff.api.evaluation import evaluate_formula
+from revdiff.api.models import Model
+from revdiff.api.notes import Note
+from revdiff.calculus.derivatives import Mode, element_keys
+from revdiff.chain import ops
+from revdiff.chain.nodes import Chain
+from revdiff.chain.op import Value
+from revdiff.chain.shapes import shape_of
+from revdiff.data.rows import Array
+from revdiff.errors import DomainError, FormulaError
+from revdiff.formula import Formula, Wrt, wrt_positions
+from revdiff.syntax.builder import build
+from revdiff.transforms.lower import replayed
+from revdiff.transforms.simplify import SimplifiedChain
+from revdiff.transforms.unroll import unrolled
+
+# With fewer nodes than this to evaluate, the interpreter is done before LLVM has loaded.
+_NATIVE_WORK = 10_000_000
+
+
+def element_names(name: str, shape: Sequence[int]) -> list[str]:
+    return [name + "".join(f"[{i}]" for i in key) for key in element_keys(tuple(shape))]
+
+
+def wrt_names(formula: Formula, wrt: Wrt) -> list[str]:
+    return [formula.parameters[i] for i in wrt_positions(wrt, formula.parameters, formula.name)]
+
+
+def at_point(formula: Formula, point: Mapping[str, Value]) -> Formula:
+    moved = copy(formula)
+    moved.point, moved.sigmas = {**formula.point, **point}, {}
+    return moved
+
+
+def blame(formula: Formula, point: Mapping[str, Value], wrt: Sequence[str]) -> Note:
+    """Why the value or a partial is not finite at this point."""
+    try:
+        notes = evaluate_formula(at_point(formula, point), wrt=wrt).located_notes
+    except DomainError as error:
+        return Note(error.message, error.span)
+    return next((note for note in notes if " because " in note.message), Note("the result overflows"))
+
+
+def has_kinks(chain: Chain) -> bool:
+    return any(node.op.kink for node in chain.nodes)
+
+
+class Rowwise:
+    """The parameters in `columns` change from row to row, and the others keep their written values.
+
+    Arrays are written out, so `outputs` and `varied` name single elements, as in `c[0]`. `work` is
+    about how many rows will be evaluated in all.
+    """
+
+    def __init__(
+        self,
+        formula: Formula,
+        columns: Collection[str],
+        wrt: Sequence[str],
+        work: int,
+        mode: Mode | None = None,
+    ) -> None:
+        shapes = {
+            name: () if name in columns else shape_of(formula.point[name]) for name in formula.parameters
+        }
+        written = build(formula.definition, list(shapes.values()))
+        for node in written.nodes:
+            if node.op is ops.REDUCED_SCALAR:  # On one row mean(x) is just x, which nobody means.
+                raise FormulaError(
+                    "this needs a whole column, but the formula sees one row at a time", node.span
+                )
+        self.elements = {name: element_names(name, shape) for name, shape in shapes.items()}
+        self.outputs = element_names(formula.name, written.outputs[0].shape)
+        if not self.outputs:
+            raise FormulaError("the result is an empty array", formula.definition.span)
+        self.varied = [element for name in wrt for element in self.elements[name]]
+        self.has_kinks = has_kinks(written)
+        self._point = formula.point
+        self.chain = scalars = unrolled(written)
+        names = [element for elements in self.elements.values() for element in elements]
+        positions = {name: position for position, name in enumerate(names)}
+        self.varied_positions = [positions[name] for name in self.varied]
+        self.varied_nodes = [scalars.parameters[position] for position in self.varied_positions]
+        self.is_native = work * len(scalars.nodes) * len(self.outputs) > _NATIVE_WORK
+        self._functions = [
+            CompiledFunction(_one_output(scalars, position, output, names), self.varied, mode, self.is_native)
+            for position, output in enumerate(self.outputs)
+        ]
+
+    def _arguments(self, columns: Mapping[str, Value], values: Mapping[str, Value]) -> list[Value]:
+        return [
+            argument
+            for name in self.elements
+            for argument in ([columns[name]] if name in columns else np.ravel(values[name]).tolist())
+        ]
+
+    def inputs(self, columns: Mapping[str, Value], varied: Sequence[Value]) -> list[Value]:
+        """For the parameters of `chain`, given a value for each varied element."""
+        inputs = self._arguments(columns, self._point)
+        for position, value in zip(self.varied_positions, varied, strict=True):
+            inputs[position] = value
+        return inputs
+
+    def __call__(
+        self, columns: Mapping[str, Array], point: Mapping[str, Value] | None = None, out: Array | None = None
+    ) -> Array:
+        """For each output, a row of values and one for each partial. `point` replaces written values."""
+        arguments = self._arguments(columns, {**self._point, **(point or {})})
+        if out is None:
+            out = np.empty((len(self.outputs), 1 + len(self.varied), len(next(iter(columns.values())))))
+        for function, rows in zip(self._functions, out, strict=True):
+            if columns.keys().isdisjoint(self.elements):  # Every row is the same.
+                rows[:] = np.hstack(function.value_and_grad(*arguments))[:, None]
+            else:
+                function.map(*arguments, out=rows)
+        return out
+
+
+def _one_output(scalars: Chain, position: int, name: str, parameters: Sequence[str]) -> Model:
+    chain = (
+        replayed(scalars, SimplifiedChain(), slice(position, position + 1))
+        if scalars.outputs[1:]
+        else scalars
+    )
+    return Model(name, parameters, {}, lambda shapes: chain)

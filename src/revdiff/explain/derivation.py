@@ -1,0 +1,138 @@
+"""Each partial of a formula as a formula: the usual sweeps, run on a chain that tidies what they write."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from revdiff.calculus.derivatives import element_keys, jacobian, linearize, results, size
+from revdiff.chain import ops
+from revdiff.chain.nodes import Chain, Node, outputs_of
+from revdiff.chain.op import Elementwise, Leaf, Value, View
+from revdiff.chain.shapes import shape_of
+from revdiff.errors import LimitError, ShapeError
+from revdiff.formula import Formula, Wrt, wrt_positions
+from revdiff.interpret.run import all_finite, interpreter
+from revdiff.syntax.definition import MAX_NODES
+from revdiff.writers.tidy import TidyChain
+from revdiff.writers.vocabulary import SayableChain
+
+# Array operations that are still plain algebra when written out element by element.
+_PLAIN = {"join", "sum", "cumsum", "matmul"}
+_MOST_ELEMENTS_SPELT = 400
+
+
+class Derivation(NamedTuple):
+    parameters: list[str]
+    chain: Chain  # With an output for each of the parameters.
+    notes: list[str]
+
+
+def written_chain(formula: Formula) -> Chain:
+    """For the shapes in the header. A parameter without a value is a scalar."""
+    try:
+        return formula.chain([formula.point.get(name, 0.0) for name in formula.parameters])
+    except ShapeError as error:
+        if formula.only_defines:
+            error.message += "; a parameter is a scalar unless its value is an array, as in x=[1, 2]"
+        raise
+
+
+def check_sweeps(chain: Chain, sweeps: int) -> None:
+    if sweeps > 1 and sweeps * len(chain.nodes) > MAX_NODES:
+        raise LimitError(f"{sweeps:,} sweeps of this formula are over the limit of {MAX_NODES:,} nodes")
+
+
+def derive(formula: Formula, wrt: Wrt = None, guarded: bool = False) -> Derivation:
+    """Tidy formulas, unless tidying changes a number at the formula's own point. Guarded ones are the
+    sweep as an engine runs it, with its masks as `where`.
+    """
+    positions = wrt_positions(wrt, formula.parameters, formula.name)
+    names, written = [formula.parameters[position] for position in positions], written_chain(formula)
+    expected = None if formula.only_defines else _numbers(written, formula.inputs(), positions)
+    notes: list[str] = []
+    for form in [SayableChain] if guarded else [TidyChain, SayableChain]:
+        chain = partials(written, positions, form())
+        if expected is None or _reproduces(chain, formula.inputs(), expected):
+            return Derivation(names, chain, notes)
+        notes = ["the tidy formulas fail at this point, so these are the guarded ones"]
+    return Derivation(
+        names, chain, ["these formulas are not exact at this point; export writes code that is"]
+    )
+
+
+def _numbers(written: Chain, inputs: Sequence[Value], wrt: Sequence[int]) -> list[Value] | None:
+    """The partials at a point, if the value is finite there."""
+    with interpreter(written) as m:
+        at = linearize(written, m, inputs, wrt, masked=True)
+        return jacobian(at)[0] if all_finite(results(at)) else None
+
+
+def partials(written: Chain, wrt: Sequence[int], m: SayableChain) -> Chain:
+    """Written into `m`. A chain that does not tidy gets every mask."""
+    inputs = m.parameters_like(written)
+    masked = not isinstance(m, TidyChain)
+    by_elements = not masked and _reads_better_by_elements(written)
+    if not written.outputs[0].shape and not by_elements:
+        at = linearize(written, m, inputs, wrt, masked)
+        if isinstance(m, TidyChain):
+            m.is_sweeping_back = True
+        return m.finish(jacobian(at, "reverse")[0])
+    outputs = []
+    for position in wrt:
+        varied = [written.parameters[position]]
+        check_sweeps(written, min(size(varied), size(written.outputs)))
+        if varied[0].shape and by_elements:
+            outputs.append(_by_elements(written, position, m, inputs))
+        else:
+            at = linearize(written, m, inputs, [position], masked)
+            outputs.append(jacobian(at, None if varied[0].shape else "forward")[0][0])
+    return m.finish(outputs)
+
+
+def _is_scattered(node: Node) -> bool:
+    """Whether it picks elements here and there, as an index list, a stride and `prod` do."""
+    if node.op is ops.TAKE:
+        return node.args[1].op is ops.JOIN
+    return node.op is ops.INDEX and any(isinstance(x, range) and abs(x.step) > 1 for x in node.setting("key"))
+
+
+def _reads_better_by_elements(chain: Chain) -> bool:
+    nodes = chain.nodes
+    return (
+        size(nodes) <= _MOST_ELEMENTS_SPELT
+        and (bool(chain.outputs[0].shape) or any(map(_is_scattered, nodes)))
+        and all(
+            isinstance(node.op, Elementwise | Leaf | View) or node.op.name in _PLAIN or _is_scattered(node)
+            for node in nodes
+        )
+        and not any(0 in node.shape for node in nodes)
+    )
+
+
+def _by_elements(written: Chain, position: int, m: Chain, inputs: Sequence[Value]) -> Value:
+    """A small gradient or Jacobian as people write one: an array of scalar formulas."""
+    from revdiff.transforms.unroll import unrolled
+
+    elements = [m.index(x, key) if key else x for x in inputs for key in element_keys(x.shape)]
+    first, varied = size(written.parameters[:position]), written.parameters[position]
+    at = linearize(unrolled(written), m, elements, range(first, first + size([varied])), masked=False)
+    shape = written.outputs[0].shape + varied.shape
+    return m.join(
+        *(entry for row in jacobian(at, "forward") for entry in row), tuple(element_keys(shape)), shape
+    )
+
+
+def _reproduces(chain: Chain, inputs: Sequence[Value], expected: Sequence[Value]) -> bool:
+    with interpreter(chain) as m:
+        found = outputs_of(chain, m, inputs)
+    for output, ours, theirs in zip(chain.outputs, found, expected, strict=True):
+        # Terms that cancel exactly as formulas may leave a rounding error as numbers.
+        is_exact = not output.args and not output.name and not output.shape
+        for a, b in zip(*(x.flat if shape_of(x) else [x] for x in (ours, theirs)), strict=True):
+            if math.isfinite(a) != math.isfinite(b):
+                return False
+            if math.isfinite(a) and not math.isclose(a, b, rel_tol=1e-12, abs_tol=1e-14 * is_exact):
+                return False
+    return True

@@ -1,0 +1,130 @@
+"""`minimize`: descends, tests that the end is a minimum, and descends again if it is not."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from revdiff.api.evaluation import evaluate_formula
+from revdiff.chain.op import Value
+from revdiff.data.rows import Array
+from revdiff.data.rowwise import at_point
+from revdiff.fitting.descent import descend, newton_step
+from revdiff.fitting.landscape import FEW_UNKNOWNS, Landscape, finite
+from revdiff.fitting.unknowns import Bounds, Unknowns
+from revdiff.formula import Formula, Workspace, Wrt
+
+_MOST_ROUNDS = 8
+_PROBE_LENGTHS = 10.0 ** np.arange(-6, 1)
+
+
+@dataclass(frozen=True)
+class Minimum:
+    """Unless it has `converged`, `point` is only where the search stopped, and `notes` say why."""
+
+    point: dict[str, Value]
+    value: float
+    converged: bool
+    notes: list[str]
+
+
+def _is_strict_minimum(land: Landscape, x: Array) -> bool:
+    """It curves up in every free direction, and Newton's step changes neither x nor that curvature."""
+    free, (moved, promise) = land.free(x), newton_step(land, x)
+    if not math.isfinite(promise) or (abs(moved - x) > 1e-8 * land.units(x)).any():
+        return False
+    if not free.any():
+        return True
+    here, there = (land.hessian(point)[np.ix_(free, free)] for point in (x, moved))
+    if not np.isfinite(there).all():
+        return False
+    scales = np.sqrt(np.diag(here))
+    is_firm = np.linalg.eigvalsh(here / np.outer(scales, scales))[0] > 1e-10
+    return bool(is_firm and abs(linalg.eigvalsh(there, here) - 1).max() < 0.01)
+
+
+def _directions(land: Landscape, x: Array) -> Array:
+    """The axes of curvature, softest first, then those of the unknowns, then blends of the softest."""
+    units = land.units(x)
+    curvatures, axes = np.linalg.eigh(finite(land.hessian(x) * np.outer(units, units)))
+    soft = axes[:, curvatures <= max(curvatures[0], 1e-8 * curvatures[-1])]
+    blends = np.random.default_rng(0).standard_normal((16, soft.shape[1])) @ soft.T
+    blends /= np.linalg.norm(blends, axis=1, keepdims=True)
+    return np.asarray(
+        np.vstack([axes.T[:FEW_UNKNOWNS], np.eye(len(x)), blends[: 16 * (soft.shape[1] > 1)]]) * units
+    )
+
+
+def _walk(land: Landscape, x: Array, direction: Array, noise: float) -> tuple[int, Array]:
+    """Goes ever further until the value differs: -1 if it falls, 1 if it rises or meets a bound, else 0."""
+    here = land.value(x)
+    for length in _PROBE_LENGTHS:
+        moved = land.unknowns.clipped(aim := x + length * direction)
+        if abs(change := land.value(moved) - here) > noise:
+            return (1 if change > 0 else -1), moved
+    return int((moved != aim).any()), x
+
+
+def _lower_points(
+    land: Landscape, x: Array, walks: list[tuple[int, Array]], softest: Array
+) -> Iterator[Array]:
+    yield from sorted((moved for trend, moved in walks if trend < 0), key=land.value)
+    # A saddle can rise along every straight line and fall along a curve. A fresh descent finds the curve.
+    here, noise = land.value(x), land.noise(x)
+    for kick in (0.01 * softest, -0.01 * softest):
+        kicked = land.unknowns.clipped(x + kick)
+        margin = noise + 1e-6 * abs(land.value(kicked) - here)
+        if math.isfinite(margin) and land.value(moved := descend(land, kicked)) < here - margin:
+            yield moved
+
+
+def _search(land: Landscape) -> tuple[Array, bool, list[str]]:
+    """Where it ends, whether that is a minimum, and what else to say."""
+    x = land.unknowns.start
+    for _ in range(_MOST_ROUNDS):
+        x = descend(land, x)
+        if land.value(x) == -math.inf:
+            return x, False, ["the value falls without limit towards this point; --bounds may help"]
+        if land.has_run_away(x):
+            return x, False, ["the value keeps falling as the point runs away; --bounds may help"]
+        if not land.has_kinks and _is_strict_minimum(land, x):
+            return x, True, []
+        if land.is_out_of_work:
+            break
+        directions, noise = _directions(land, x), land.noise(x)
+        walks = [_walk(land, x, side * direction, noise) for direction in directions for side in (1, -1)]
+        if (lower := next(_lower_points(land, x, walks, directions[0]), None)) is not None:
+            x = lower
+            continue
+        rises = np.reshape([trend for trend, _ in walks], (-1, 2)).sum(axis=1)
+        if not rises.any() or (1 in rises and not land.has_kinks):
+            return x, False, ["the function levels off here, and no minimum is in sight; start elsewhere"]
+        if land.has_kinks and len(x) > FEW_UNKNOWNS and not _is_strict_minimum(land, x):
+            return x, False, ["with this many unknowns, a minimum at a kink cannot be confirmed"]
+        return x, True, ["other points near this one are just as low"] * bool((rises < 2).any())
+    return x, False, ["the value was still falling; start elsewhere, or give --bounds"]
+
+
+def minimize_formula(formula: Formula, wrt: Wrt = None, bounds: Bounds | None = None) -> Minimum:
+    formula.inputs()
+    land = Landscape(formula, unknowns := Unknowns(formula, wrt, bounds))
+    evaluate_formula(formula, wrt=[])  # A start with no value is an error that names the operation.
+    with np.errstate(all="ignore"):
+        x, converged, notes = _search(land)
+        point, value = formula.point | unknowns.point(x), land.value(x)
+    if converged:
+        notes += unknowns.at_bounds(x) + evaluate_formula(at_point(formula, point), wrt=unknowns.names).notes
+    return Minimum(point, value, converged, notes)
+
+
+def minimize(formula: str, *, wrt: Wrt = None, bounds: Bounds | None = None) -> Minimum:
+    """The local minimum, searching from the point in the formula's header.
+
+    >>> minimize("f(x=0): (x - 3)^2 + 1").point
+    {'x': 3.0}
+    """
+    return minimize_formula(Workspace().read_all(formula, last_definition=True), wrt, bounds)

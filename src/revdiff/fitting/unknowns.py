@@ -1,0 +1,96 @@
+"""The parameters that a solver may move, as one vector with bounds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from revdiff.chain.op import Value
+from revdiff.data.rows import Array
+from revdiff.data.rowwise import element_names, wrt_names
+from revdiff.errors import ArgumentError, LimitError, suggestion
+from revdiff.formula import Formula, Wrt
+
+# For a parameter's name, its lowest and highest value. None is no limit.
+Bounds: TypeAlias = Mapping[str, tuple[float | None, float | None]]
+
+MOST_UNKNOWNS = 2000  # The solvers hold a dense square matrix of this size.
+
+
+class Unknowns:
+    def __init__(self, formula: Formula, wrt: Wrt, bounds: Bounds | None) -> None:
+        """Without `wrt`, they are all the parameters that have a value."""
+        self.names = names = list(formula.point) if wrt is None else wrt_names(formula, wrt)
+        for name in names:
+            if name not in formula.point:
+                raise ArgumentError(f"to vary '{name}', give it a starting value, as in {name}=1")
+        self._shapes = {name: np.shape(formula.point[name]) for name in names}
+        self.sizes = [math.prod(shape) for shape in self._shapes.values()]
+        if not sum(self.sizes):
+            raise ArgumentError(
+                "there is nothing to vary; give a parameter a starting value, as in f(…, a=1): …"
+            )
+        if sum(self.sizes) > MOST_UNKNOWNS:
+            raise LimitError(
+                f"there are {sum(self.sizes):,} unknowns, and the limit is {MOST_UNKNOWNS:,}; "
+                "for more, pass revdiff.compile's value_and_grad to scipy.optimize.minimize"
+            )
+        self.labels = [label for name, shape in self._shapes.items() for label in element_names(name, shape)]
+        self.start = self.vector([formula.point[name] for name in names])
+        if not np.isfinite(self.start).all():
+            raise ArgumentError(
+                f"the start of '{self.labels[np.isfinite(self.start).argmin()]}' is not finite"
+            )
+        limits = self._limits({} if bounds is None else bounds)
+        self.lower, self.upper = np.repeat(limits, self.sizes, axis=0).T
+        for label, x, low, high in zip(self.labels, self.start, self.lower, self.upper, strict=True):
+            if not low <= x <= high:
+                raise ArgumentError(f"{label} starts at {x:g}, outside its bounds {low:g}:{high:g}")
+
+    def _limits(self, bounds: Bounds) -> list[tuple[float, float]]:
+        if not isinstance(bounds, Mapping):
+            raise ArgumentError("bounds maps names to (low, high), as in {'a': (0, None)}")
+        limits = dict.fromkeys(self.names, (-math.inf, math.inf))
+        for name, pair in bounds.items():
+            if name not in limits:
+                hint = suggestion(str(name), self.names)
+                raise ArgumentError(f"there are bounds for '{name}', which is not being varied{hint}")
+            try:
+                low, high = pair
+                low, high = (
+                    -math.inf if low is None else float(low),
+                    math.inf if high is None else float(high),
+                )
+            except (TypeError, ValueError):
+                raise ArgumentError(f"the bounds of '{name}' must be (low, high), not {pair!r}") from None
+            if not low < high:
+                raise ArgumentError(f"the bounds of '{name}' must rise, and {low:g}:{high:g} do not")
+            limits[name] = low, high
+        return list(limits.values())
+
+    @staticmethod
+    def vector(values: Sequence[Value]) -> Array:
+        return np.concatenate([np.ravel(value) for value in values])
+
+    def point(self, vector: Array) -> dict[str, Value]:
+        parts = np.split(vector, np.cumsum(self.sizes)[:-1])
+        return {
+            name: part.reshape(shape).copy() if shape else float(part[0])
+            for (name, shape), part in zip(self._shapes.items(), parts, strict=True)
+        }
+
+    def clipped(self, vector: Array) -> Array:
+        return np.clip(vector, self.lower, self.upper)
+
+    def is_at_bound(self, vector: Array) -> np.ndarray:
+        return np.asarray((vector == self.lower) | (vector == self.upper))
+
+    def at_bounds(self, vector: Array) -> list[str]:
+        return [
+            f"{label} is at its {'lower' if x == low else 'upper'} bound"
+            for label, x, low, high in zip(self.labels, vector, self.lower, self.upper, strict=True)
+            if x in (low, high)
+        ]

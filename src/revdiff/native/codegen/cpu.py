@@ -1,0 +1,104 @@
+"""Kernels for the CPU: vectors as wide as it has, and a tile at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from math import prod
+from operator import or_
+
+from revdiff.native.codegen.python_api import as_pointer, call_python
+from revdiff.native.codegen.tile import TileWriter
+from revdiff.native.codegen.transfers import Cursor
+from revdiff.native.ir.builder import Module
+from revdiff.native.ir.registers import INT, POINTER, VOID, Register, Type
+from revdiff.native.plan.costs import elementary_count
+from revdiff.native.plan.loops import Access, Loop
+from revdiff.native.plan.tiling import Grain, Tiled
+
+GRAIN = Grain(elements=2048, reduced_elements=2048, most_partials=256, rows_down=32, partials_combined=2048)
+
+# A loop that moves more bytes than a cache holds is faster if its results bypass the cache.
+_STREAMED_BYTES = 44 * 2**20
+# A kernel gives 0; or 1 if a checked value was not finite; or this.
+OUT_OF_MEMORY = 2
+
+
+def _is_large(loop: Loop) -> bool:
+    return 8 * prod(loop.extents) * sum(any(access.strides) for access in loop.accesses) > _STREAMED_BYTES
+
+
+def _registers(loop: Loop) -> int:
+    """How many a vector takes. A polynomial or a reduction is a chain of steps that each wait for the
+    last, and working on several at once keeps the processor busy meanwhile.
+    """
+    if (
+        len(loop.extents) == 1
+        and len(loop.body.nodes) < 4
+        and (reducer := loop.writes[0].reducer)
+        and reducer.identity
+    ):
+        return 4
+    return 2 if 0 < elementary_count(loop.body) <= 8 else 1
+
+
+class CpuKernel(TileWriter):
+    """`i64 name(table, bases, tile)`, where `bases` holds the address of each buffer."""
+
+    def __init__(self, module: Module, name: str, loop: Loop) -> None:
+        function = module.function(name, INT, [POINTER, POINTER, INT])
+        self._table, self._bases, tile = function.parameters
+        lanes = module.target.register_lanes * _registers(loop)
+        super().__init__(function, loop, lanes, lanes)
+        self.masks_are_free = loop.is_short and module.target.has("avx512f")
+        self._streaming: Register | None = None
+        memory = None
+        if self.body.slots:
+            memory = call_python(
+                function, "PyMem_RawMalloc", INT, 8 * self.type.lanes * len(self.body.slots) + 64
+            )
+            with function.when(memory.equals(0), rare=True):
+                function.give(function.constant(INT, OUT_OF_MEMORY))
+            self.scratch = as_pointer((memory + 63) & -64)
+        self.write_tile(tile)
+        if memory is not None:
+            call_python(function, "PyMem_RawFree", VOID, memory)
+        if self._streaming is not None:
+            with function.when(self._streaming):
+                function.call("llvm.x86.sse.sfence", VOID)
+        function.give(self.non_finite.get().is_nan().any().convert("zext", "i64"))
+
+    def load_word(self, slot: int) -> Register:
+        return self._table.at(slot).load()
+
+    def buffer_start(self, access: Callable[[Tiled], Access], element: str) -> Register:
+        return self._bases.at(self.word(lambda t: access(t).buffer or 0)).load(POINTER)
+
+    def finish_row(
+        self, target: Cursor, lanes: Register, combine: Callable[[Register, Register], Register]
+    ) -> Register:
+        while lanes.type.lanes > 1:
+            lanes = combine(*_halves(lanes))
+        target.store(None, lanes)
+        return lanes
+
+    def lead(self, targets: Sequence[Cursor | None]) -> Register | None:
+        # An address must never decide the order of a sum.
+        if self.loop.is_short or any(write.reducer for write in self.loop.writes):
+            return None
+        return next((-target.misalignment(0) >> 3 & 7 for target in targets if target), None)
+
+    def is_streaming(self, targets: Sequence[Cursor], start: Register) -> Register | None:
+        if targets and self.rank == 1 and not self.loop.is_short and self.function.module.target.is_x86:
+            is_aligned = reduce(or_, [target.misalignment(start) for target in targets]).equals(0)
+            self._streaming = is_aligned & self.word(lambda t: _is_large(t.loop)).differs(0)
+        return self._streaming
+
+
+def _halves(vector: Register) -> list[Register]:
+    half = Type("double", vector.type.lanes // 2)
+    if half.lanes == 1:
+        return [vector.lane(0), vector.lane(1)]
+    picks = (", ".join(f"i32 {first + lane}" for lane in range(half.lanes)) for first in (0, half.lanes))
+    shuffle = f"shufflevector {vector}, {vector.type} poison, {half.of('i32')}"
+    return [vector.function.pure(half, f"{shuffle} <{pick}>") for pick in picks]

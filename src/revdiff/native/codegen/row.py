@@ -1,0 +1,132 @@
+"""The innermost loop: loads vectors, runs the body on them, and stores or accumulates the results.
+
+The body is written once. Only the loads and stores have a second, masked form, for a vector that hangs
+over the end of the row or of a window.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from revdiff.native.codegen.kernel import KernelWriter
+from revdiff.native.codegen.reducers import COMBINE, STRIP, Accumulator
+from revdiff.native.codegen.signature import is_across
+from revdiff.native.codegen.transfers import Cursor, lane_numbers
+from revdiff.native.ir.registers import BOOL, Register, select
+
+
+class RowWriter:
+    """`cursors` has one for each of the loop's accesses that has a buffer: the reads, then the writes."""
+
+    def __init__(
+        self,
+        kernel: KernelWriter,
+        cursors: Sequence[Cursor | None],
+        stretches: Mapping[int, tuple[Register, Register]],
+        start: Register,
+        end: Register,
+        is_first_row: Register | None,
+    ) -> None:
+        self._kernel, self._function, self._lanes = kernel, kernel.function, kernel.type.lanes
+        self._cursors, self._reads = cursors, len(kernel.loop.reads)
+        self._stretches = [None if owner is None else stretches[owner] for owner in kernel.owners]
+        self._start, self._end, self._is_first_row = start, end, is_first_row
+        self._writes = dict(enumerate(kernel.loop.writes, start=self._reads))
+        self._fixed = {
+            position: cursor.load(None, stretch[0] < stretch[1] if stretch else None).spread(self._lanes)
+            for position, (cursor, stretch) in enumerate(
+                zip(cursors[: self._reads], self._stretches, strict=False)
+            )
+            if cursor and cursor.pace == "fixed"
+        }
+        self._accumulators = {
+            position: Accumulator(self._function, kernel.type, write.reducer, kernel.is_compensated)
+            for position, write in self._writes.items()
+            if write.reducer and is_across(write, kernel.rank)
+        }
+        self._is_streaming = kernel.is_streaming(
+            [x for x in cursors[self._reads :] if x and x.pace == "dense"], start
+        )
+        # The vectors that start from `low` up to `high` lie wholly in every window.
+        self._has_windows, self._low, high = bool(stretches), start, end
+        for first, stop in stretches.values():
+            self._low, high = self._low.intrinsic("smax", first), high.intrinsic("smin", stop)
+        self._high = high - self._lanes
+
+    def write(self) -> None:
+        kernel, function = self._kernel, self._function
+        first, step = kernel.first_index(self._start), kernel.step
+        if self._accumulators and kernel.is_compensated:
+            with function.count(first, self._end, STRIP * step) as strip:
+                with function.count(
+                    strip, (strip + STRIP * step).intrinsic("smin", self._end), step
+                ) as index:
+                    self._vector(index)
+                for accumulator in self._accumulators.values():
+                    accumulator.end_strip()
+        else:
+            with function.count(first, self._end, step) as index:
+                self._vector(index)
+        for position, accumulator in self._accumulators.items():
+            target = self._cursors[position]
+            assert target is not None
+            result = kernel.finish_row(target, accumulator.lanes(), accumulator.combine)
+            if self._writes[position].is_checked:
+                kernel.check(result)
+
+    def _is_edge(self, index: Register) -> Register:
+        if self._has_windows:
+            return (index > self._high) | (index < self._low)
+        if self._lanes == 1 or self._kernel.masks_are_free:
+            return self._function.constant(BOOL, self._lanes > 1)
+        return index > self._high
+
+    def _vector(self, index: Register) -> None:
+        kernel, either, is_edge = self._kernel, self._function.either, self._is_edge(index)
+        loaded = iter(
+            either(is_edge, partial(self._load, index, True), partial(self._load, index, False), rare=True)
+        )
+        inputs = [self._fixed[i] if i in self._fixed else next(loaded) for i in range(self._reads)]
+        outputs = list(kernel.body.emit(self._function, kernel.type, inputs, kernel.scratch))
+        store = partial(self._store, index, outputs)
+
+        def whole() -> list[Register]:
+            if self._is_streaming is None:
+                return store(is_masked=False)
+            return either(self._is_streaming, partial(store, False, streams=True), partial(store, False))
+
+        either(is_edge, partial(store, is_masked=True), whole, rare=True)
+
+    def _mask(self, position: int, index: Register) -> Register:
+        each, stretch = index + lane_numbers(index, self._lanes), self._stretches[position]
+        return each < self._end if stretch is None else (each >= stretch[0]) & (each < stretch[1])
+
+    def _load(self, index: Register, is_masked: bool) -> list[Register]:
+        values = []
+        for position, cursor in enumerate(self._cursors[: self._reads]):
+            if position not in self._fixed:
+                mask = self._mask(position, index) if is_masked else None
+                everywhere = self._function.constant(self._kernel.type.of("i1"), 1)
+                values.append(cursor.load(index, mask) if cursor else everywhere if mask is None else mask)
+        return values
+
+    def _store(
+        self, index: Register, outputs: Sequence[Register], is_masked: bool, streams: bool = False
+    ) -> list[Register]:
+        for (position, write), value in zip(self._writes.items(), outputs, strict=True):
+            target, mask = self._cursors[position], self._mask(position, index) if is_masked else None
+            if position in self._accumulators:
+                self._accumulators[position].add(value, mask)
+                continue
+            if target and write.reducer and self._is_first_row is not None:
+                value = select(
+                    self._is_first_row, value, COMBINE[write.reducer.combine](target.load(index, mask), value)
+                )
+            if write.is_checked:
+                self._kernel.check(value, mask)
+            if target and streams and target.pace == "dense":
+                target.stream(index, value)
+            elif target:
+                target.store(index, value, mask)
+        return []

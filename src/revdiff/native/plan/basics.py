@@ -1,0 +1,115 @@
+"""Rewrites a chain in the operations that loops are made of, and those that a library must do."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import pairwise, product
+from math import prod
+from typing import Any
+
+from revdiff.chain import ops
+from revdiff.chain.masks import filled
+from revdiff.chain.nodes import Node
+from revdiff.chain.op import ArrayOp, Op, Reduction, Value
+from revdiff.chain.ops.layout import stack
+from revdiff.chain.ops.linear_algebra import as_matrices
+from revdiff.chain.shapes import Axes, Key, Shape, key_shape, shape_of, without_axes
+from revdiff.chain.steps import reshaped
+from revdiff.native.elementary import FUNCTIONS
+from revdiff.transforms.lower import LoweredChain
+
+# Up to this many terms, a loop beats the cost of a call to BLAS or NumPy.
+_SMALL = 20_000
+_THIN = 4
+
+
+def is_library_call(node: Node) -> bool:
+    """Whether a lowered chain leaves it to NumPy or CuPy, since no loop is made of it."""
+    return type(node.op) is ArrayOp or node.op is ops.POSITION
+
+
+class NativeChain(LoweredChain):
+    """A loop cannot raise, so a bad index gives NaN; if `strict`, indices are left to NumPy, which can."""
+
+    def __init__(self, strict: bool) -> None:
+        super().__init__(kept=FUNCTIONS, expanded=() if strict else ["position"])
+        self._strict = strict
+        self.positions: list[Value] = []  # Each is NaN for a bad index.
+
+    def apply(self, op: Op, arguments: Sequence[Value], settings: tuple[Any, ...]) -> Value:
+        rewrite: Any = NativeChain._reduction if isinstance(op, Reduction) else _REWRITES.get(op.name)
+        lowered = rewrite and rewrite(self, op, *arguments, *settings)
+        result = super().apply(op, arguments, settings) if lowered is None else lowered
+        if op is ops.POSITION:
+            self.positions.append(result)
+        return result
+
+    def _reduction(self, op: Reduction, x: Value, axes: Axes) -> Value | None:
+        """One axis at a time, and only those longer than 1."""
+        shape = shape_of(x)
+        if 0 in shape:
+            return filled(self, op.identity, without_axes(shape, axes))
+        if len(axes) == 1:
+            return reshaped(self, x, without_axes(shape, axes)) if shape[axes[0]] == 1 else None
+        for axis in sorted(axes, reverse=True):
+            x = self[op](x, (axis,))
+        return x
+
+    def _product(self, op: Any, left: Value, right: Value, *uses: Value) -> Value | None:
+        """A product with a vector reads each element once, so it too is best as a loop."""
+        a, b = as_matrices(shape_of(left), shape_of(right))
+        if not uses and len(shape_of(left)) == len(shape_of(right)) == 2 and 1 < min(*a, b[1]) <= _THIN:
+            return self._thin_product(left, right)
+        is_large = min(a[-2], a[-1], b[-1]) > 1 and prod(a) * b[-1] > _SMALL
+        return None if is_large else op.expansion(self, left, right, *uses)
+
+    def _thin_product(self, left: Value, right: Value) -> Value:
+        """With one short side, a product is a few products with vectors, which share one loop."""
+        (rows, inner), columns = shape_of(left), shape_of(right)[1]
+        if inner <= _THIN:
+            terms = (
+                self.index(left, (range(rows), range(k, k + 1))) * self.index(right, (k, range(columns)))
+                for k in range(inner)
+            )
+            return reduce(self.add, terms)
+        if rows <= columns:
+            return stack(self, [self.matmul(self.index(left, (i, range(inner))), right) for i in range(rows)])
+        vectors = [self.index(right, (range(inner), j)) for j in range(columns)]
+        is_transposed = left.op is ops.TRANSPOSE  # Then the loop runs as the array itself does.
+        return stack(
+            self,
+            [self.matmul(v, left.args[0]) if is_transposed else self.matmul(left, v) for v in vectors],
+            1,
+        )
+
+    def _scatter(self, op: Op, *operands: Any) -> Value | None:
+        """Blocks that cover an array, or can be made to, need no zeros under them."""
+        *parts, keys, shape = operands
+        if prod(shape) <= 4 * len(parts) + 16 and not any(map(key_shape, keys)):
+            cells: dict[Key, list[Value]] = {key: [] for key in product(*map(range, shape))}
+            for key, part in zip(keys, parts, strict=True):
+                cells[key].append(part)
+            sums = [reduce(self.add, terms) if terms else 0.0 for terms in cells.values()]
+            return self.join(*sums, tuple(cells), shape)
+        if all(key[1:] == tuple(map(range, shape[1:])) for key in keys):
+            rows = [key[0] if isinstance(key[0], range) else range(key[0], key[0] + 1) for key in keys]
+            edges = [range(0), *sorted(rows, key=lambda run: run.start), range(shape[0], shape[0])]
+            if all(run.step == 1 and run.stop == following.start for run, following in pairwise(edges)):
+                return self.join(*parts, keys, shape)
+        return None
+
+    def _indexed(self, op: Any, x: Value, indices: Value, *shape: Shape) -> Value | None:
+        """`take` or `put`. With a small table, every row is looked at."""
+        (table,) = shape or [shape_of(x)]
+        is_small = table[0] and prod(shape_of(indices)) * prod(table) <= _SMALL
+        return op.expansion(self, x, indices, *shape) if is_small and not self._strict else None
+
+
+_REWRITES = {
+    "matmul": NativeChain._product,
+    "masked_matmul": NativeChain._product,
+    "scatter": NativeChain._scatter,
+    "take": NativeChain._indexed,
+    "put": NativeChain._indexed,
+}

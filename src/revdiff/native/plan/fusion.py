@@ -1,0 +1,236 @@
+"""Turns a lowered chain into a plan, with as few passes over memory as it can."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from revdiff.chain import ops
+from revdiff.chain.nodes import Chain, Node
+from revdiff.chain.op import CONSTANT, Assembly, Reduction, Value
+from revdiff.chain.shapes import Shape
+from revdiff.native.plan.indexing import (
+    Coordinate,
+    Index,
+    access_at,
+    argument_index,
+    block_index,
+    broadcast_index,
+    inside_block,
+    own_index,
+)
+from revdiff.native.plan.loops import Access, Layout, Loop, Plan, Role, Window, Write, dense_strides
+from revdiff.native.plan.storage import Storage, is_overlay, is_view, squeezed
+from revdiff.native.plan.tiling import SHORTEST_VECTOR
+from revdiff.transforms.simplify import SimplifiedChain
+
+# Vectors whose lengths differ by no more than this, as x and x[1:] do, share a loop.
+_SLACK = 16
+
+
+class Store(NamedTuple):
+    """In one pass: each element of `source` goes to `write`, which runs along the source's long axes."""
+
+    stage: int
+    source: Node | None  # None stands for zeros.
+    shape: Shape
+    write: Write
+    adds: bool = False  # Whether it adds to what is there.
+    computes: bool = False  # Whether the source is the very node being stored.
+
+
+def fuse(chain: Chain, layouts: Sequence[Layout], returned: Collection[int], is_checked: bool) -> Plan:
+    """The outputs at the `returned` positions get buffers. With `is_checked`, all are watched for NaN."""
+    return _Planner(chain, layouts, returned, is_checked).plan
+
+
+class _Planner:
+    def __init__(
+        self, chain: Chain, layouts: Sequence[Layout], returned: Collection[int], is_checked: bool
+    ) -> None:
+        self.plan = Plan()
+        self.memory = {
+            node: self.plan.add_argument(layout)
+            for node, layout in zip(chain.parameters, layouts, strict=True)
+        }
+        self.storage = Storage(chain, [chain.outputs[position] for position in returned])
+        self._stores: list[Store] = []
+        self._checked = set(chain.outputs) if is_checked else set()
+        homes: dict[Node, Access] = {}
+        for position, output in enumerate(chain.outputs):
+            home = None
+            if position in returned:
+                home = self.plan.add_buffer(Role.RESULT, output.shape)
+                self.plan.outputs[position] = len(self.plan.buffers) - 1
+            if output in self.storage.stages and output not in homes:
+                homes[output] = home or self.plan.add_buffer(Role.SCRATCH, output.shape)
+            elif home or is_checked:
+                nowhere = Access(None, 0, (0,) * len(output.shape))
+                self._add(self.storage.earliest(output), output, output.shape, home or nowhere, is_checked)
+        for node in chain.nodes:
+            self._place(node, homes.get(self.storage.lodgings.get(node, node)))
+        self.plan.loops = [_LoopBuilder(self, *group).loop() for group in self._groups()]
+
+    def _place(self, node: Node, home: Access | None) -> None:
+        """Gives the node its memory, if it has any, and the stores that fill it."""
+        if node.op is ops.LENGTH or (node.op is CONSTANT and node.shape):
+            contents = np.array(node.setting("value"), dtype=np.float64, order="C")
+            self.memory[node] = self.plan.add_buffer(Role.CONSTANT, node.shape, contents)
+        elif node in self.storage.stages:
+            source = self.memory.get(node.args[0])
+            if (
+                node.op is ops.RESHAPE
+                and not (home or is_view(node))
+                and source
+                and _is_dense(source, node.args[0].shape)
+            ):
+                self.memory[node] = source._replace(strides=dense_strides(node.shape))
+            else:
+                self.memory[node] = home or self._scratch(node)
+                self._fill(node, self.memory[node], self.storage.stages[node])
+        elif is_view(node) and node.args[0] in self.memory:
+            every_axis = tuple(Coordinate(0, 1, axis) for axis in range(len(node.shape)))
+            index = argument_index(node, every_axis)
+            self.memory[node] = access_at(self.memory[node.args[0]], index, len(node.shape))
+
+    def _scratch(self, node: Node) -> Access:
+        """Loops over many short rows run down the columns, so such an array is kept column by column."""
+        shape = node.shape
+        if len(shape) == 2 and shape[1] < SHORTEST_VECTOR <= shape[0] and node.op is not ops.RESHAPE:
+            return self.plan.add_buffer(Role.SCRATCH, shape[::-1])._replace(strides=(1, shape[0]))
+        return self.plan.add_buffer(Role.SCRATCH, shape)
+
+    def _add(
+        self, stage: int, source: Node | None, shape: Shape, to: Access, is_checked: bool, **how: Any
+    ) -> None:
+        write = Write(access_at(to, own_index(shape), len(squeezed(shape))), is_checked)
+        self._stores.append(Store(stage, source, shape, write, **how))
+
+    def _fill(self, node: Node, home: Access, stage: int) -> None:
+        op, first, is_checked = node.op, node.args[0], node in self._checked
+        if isinstance(op, Reduction):
+            ((axis,),), index = node.settings, own_index(first.shape)
+            access = access_at(home, index[:axis] + index[axis + 1 :], len(squeezed(first.shape)))
+            self._stores.append(
+                Store(stage, first, first.shape, Write(access, is_checked, op, index[axis].axis))
+            )
+        elif op is ops.RESHAPE and not is_view(node):
+            self._add(
+                stage, first, first.shape, home._replace(strides=dense_strides(first.shape)), is_checked
+            )
+        elif isinstance(op, Assembly) and not is_overlay(node):
+            if adds := op is ops.SCATTER:
+                self._add(stage, None, node.shape, home, False)
+            for count, (part, key) in enumerate(zip(node.args, node.setting("keys"), strict=True), start=1):
+                every_axis = tuple(Coordinate(0, 1, axis) for axis in range(len(part.shape)))
+                block = access_at(home, block_index(every_axis, key), len(part.shape))
+                turn = stage + 2 * count if adds else self.storage.earliest(part)
+                self._add(turn, part, part.shape, block, is_checked, adds=adds)
+        else:
+            self._add(stage, node, node.shape, home, is_checked, computes=True)
+
+    def _groups(self) -> Iterator[tuple[int, Shape, list[Store]]]:
+        groups: dict[Hashable, tuple[int, Shape, list[Store]]] = {}
+        longest = 0
+        for store in sorted(self._stores, key=lambda one: (one.stage, [-n for n in squeezed(one.shape)])):
+            stage, extents, write = store.stage, squeezed(store.shape), store.write
+            if 0 in extents:
+                continue
+            if len(extents) == 1:
+                is_near = (stage, (longest,), None) in groups and 0 <= longest - extents[0] <= min(
+                    _SLACK, longest // 4
+                )
+                longest = longest if is_near else extents[0]
+                extents = (longest,)
+            # A loop can reduce along two of its axes, so with more it takes one kind of reduction.
+            key = (stage, extents, write.axis if write.reducer and len(extents) > 2 else None)
+            groups.setdefault(key, (stage, extents, []))[2].append(store)
+        return iter(groups.values())
+
+
+def _is_dense(memory: Access, shape: Shape) -> bool:
+    pairs = zip(memory.strides, dense_strides(shape), shape, strict=True)
+    return all(stride == dense or length == 1 for stride, dense, length in pairs)
+
+
+# An element of a node, wanted within a window.
+_Need = tuple[Node, Index, Window]
+
+
+class _LoopBuilder:
+    """Writes the body of one loop, by following each store back to memory that is already filled."""
+
+    def __init__(self, planner: _Planner, stage: int, extents: Shape, stores: list[Store]) -> None:
+        self._planner = planner
+        self._stage = stage
+        self._extents = extents
+        self._stores = stores
+        self._whole: Window = tuple(map(range, extents))
+        self._computed = {store.source for store in stores if store.computes}
+        self._body = SimplifiedChain()
+        self._reads: dict[Access, Node] = {}
+        self._values: dict[_Need, Value] = {}
+
+    def loop(self) -> Loop:
+        outputs, writes = [], []
+        for _, source, shape, write, adds, _ in self._stores:
+            window = tuple(map(range, squeezed(shape)))
+            access = write.access._replace(window=self._partial(window))
+            value = 0.0 if source is None else self._value((source, own_index(shape), window))
+            outputs.append(self._body.add(self._read(access), value) if adds else value)
+            writes.append(write._replace(access=access))
+        return Loop(self._extents, self._body.finish(outputs), list(self._reads), writes)
+
+    def _partial(self, window: Window) -> Window | None:
+        return None if window == self._whole else window
+
+    def _read(self, access: Access) -> Node:
+        if access not in self._reads:
+            self._reads[access] = self._body.add_parameter()
+        return self._reads[access]
+
+    def _is_filled(self, node: Node) -> bool:
+        is_pending = node in self._computed or self._planner.storage.ready[node] > self._stage
+        return node in self._planner.memory and not is_pending
+
+    def _needs(self, node: Node, index: Index, window: Window) -> list[_Need]:
+        if not node.args or self._is_filled(node):
+            return []
+        if is_view(node):
+            return [(node.args[0], argument_index(node, index), window)]
+        if node.op is ops.SCATTER:
+            blocks = [inside_block(index, key, window) for key in node.setting("keys")]
+            return [(part, *block) for part, block in zip(node.args, blocks, strict=True) if block]
+        return [(arg, broadcast_index(index, arg.shape) if arg.shape else (), window) for arg in node.args]
+
+    def _value(self, wanted: _Need) -> Value:
+        values, pending = self._values, [(wanted, self._needs(*wanted))]
+        while pending:
+            need, needs = pending[-1]
+            missing = next((other for other in needs if other not in values), None)
+            if missing:
+                pending.append((missing, self._needs(*missing)))
+            else:
+                values[need] = self._compute(*need, needs)
+                pending.pop()
+        return values[wanted]
+
+    def _compute(self, node: Node, index: Index, window: Window, needs: list[_Need]) -> Value:
+        m, rank, operands = self._body, len(self._extents), [self._values[need] for need in needs]
+        if self._is_filled(node):
+            access = access_at(self._planner.memory[node], index, rank, self._partial(window))
+            return self._read(access if node.shape else access._replace(window=None))
+        if is_view(node):
+            return operands[0]
+        if node.op is not ops.SCATTER:
+            return m[node.op](*operands, *node.settings)
+        terms = [
+            value
+            if inner == window
+            else m.select(self._read(Access(None, 0, (0,) * rank, inner)), value, 0.0)
+            for value, (_, _, inner) in zip(operands, needs, strict=True)
+        ]
+        return reduce(m.add, terms) if terms else 0.0

@@ -1,0 +1,30 @@
+"""A plan as text."""
+
+from collections.abc import Iterator
+
+from revdiff.chain.op import CONSTANT
+from revdiff.native.plan.loops import Access, Plan
+
+
+def _place(access: Access) -> str:
+    terms = [f"{stride}*i{axis}".removeprefix("1*") for axis, stride in enumerate(access.strides) if stride]
+    element = " + ".join([str(access.offset)] * bool(access.offset or not terms) + terms)
+    window = ", ".join(f"{run.start} <= i{axis} < {run.stop}" for axis, run in enumerate(access.window or ()))
+    return ("_" if access.buffer is None else f"b{access.buffer}[{element}]") + f" if {window}" * bool(window)
+
+
+def listing(plan: Plan) -> Iterator[str]:
+    """A buffer is `b`, an index `i` and a value `v`. `_` is no buffer: a window's mask, or a mere check."""
+    for number, (role, layout, _) in enumerate(plan.buffers):
+        yield f"b{number}: {role.name.lower()} {layout.shape}"
+    for loop in plan.loops:
+        yield ", ".join(f"for i{axis} < {length}" for axis, length in enumerate(loop.extents)) or "once"
+        reads = dict(zip(loop.body.parameters, map(_place, loop.reads), strict=True))
+        for node in loop.body.nodes:
+            words = (
+                node.settings if node.op is CONSTANT else [node.op.name, *(f"v{x.number}" for x in node.args)]
+            )
+            yield f"  v{node.number} = {reads.get(node) or ' '.join(map(str, words))}"
+        for (access, is_checked, reducer, axis), node in zip(loop.writes, loop.body.outputs, strict=True):
+            over = f"{reducer.symbol} over i{axis} of " if reducer else ""
+            yield f"  {_place(access)} = {over}v{node.number}" + ", checked" * is_checked

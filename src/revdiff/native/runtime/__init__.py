@@ -1,0 +1,1 @@
+"""IR to a function that Python calls."""

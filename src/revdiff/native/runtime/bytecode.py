@@ -1,0 +1,144 @@
+"""Writes the bytecode with which the native entry runs a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from revdiff.chain.shapes import Shape
+from revdiff.chain.structure import Runner, Structure
+from revdiff.native.codegen.kernel import Word
+from revdiff.native.codegen.python_api import ALIGNED, WRITEABLE
+from revdiff.native.plan.loops import NUMBER, Buffer, Plan, Role
+from revdiff.native.plan.tiling import Tiled
+from revdiff.native.runtime import recycling
+from revdiff.native.runtime.cores import thread_limit
+from revdiff.native.runtime.entry import ANY_STRIDE, Do, native_function
+from revdiff.native.runtime.threads import run_loop_address
+
+# Rough costs in nanoseconds. They decide only who does the work, and never the result.
+_PER_INSTRUCTION, _PER_ACCESS, _PER_ROW = 0.015, 0.07, 5.0
+_WORTH_A_THREAD = 3_000
+_BETWEEN_SIGNALS = 30_000_000
+
+_MOST_CARVED = 65_536  # Elements.
+
+
+class Kernel(NamedTuple):
+    address: int
+    words: Sequence[Word]
+    weight: int
+    code: Any  # What keeps the address valid.
+
+
+def _run(tiled: Tiled, kernel: Kernel, most_threads: int) -> list[int]:
+    loop, tiles = tiled.loop, tiled.tiles
+    each = kernel.weight * _PER_INSTRUCTION + (len(loop.reads) + len(loop.writes)) * _PER_ACCESS
+    cost = prod(loop.extents) * each + prod(loop.extents[:-1]) * _PER_ROW
+    threads = max(1, min(most_threads, tiles, int(cost / _WORTH_A_THREAD)))
+    batch = max(threads, int(tiles * threads * _BETWEEN_SIGNALS / max(cost, 1)))
+    pool = run_loop_address() if cost > 2 * _WORTH_A_THREAD else 0
+    table = [word(tiled) for word in kernel.words]
+    return [Do.RUN, kernel.address, tiles, pool, threads, batch, len(table), *table]
+
+
+class _Assembler:
+    def __init__(self, plan: Plan, structure: Structure, written: set[int | None]) -> None:
+        self.words: list[int] = []
+        self.allocators: list[Any] = []
+        self._plan = plan
+        self._places: dict[int, int] = {}  # Of each buffer's array, or of its slot if it has no array.
+        self.first_object = self.next_object = len(plan.buffers)
+        self.frame_size = 2 * len(plan.buffers) + 1 + _tuples_in(structure)
+        small = {
+            base: buffer.layout.shape
+            for base, buffer in enumerate(plan.buffers)
+            if buffer.role is Role.RESULT
+            and buffer.layout.shape
+            and prod(buffer.layout.shape) <= _MOST_CARVED
+        }
+        if len(small) > 1:
+            self._carve(small)
+        for base, buffer in enumerate(plan.buffers):
+            if base not in self._places:
+                self._provide(base, buffer, base in written)
+
+    def _allocate(self, base: int, shape: Shape) -> int:
+        allocator, place = recycling.allocator(shape), self._object()
+        self.allocators.append((allocator, shape))
+        self.words += [Do.ALLOCATE, base, place, id(allocator), id(shape)]
+        return place
+
+    def _carve(self, shapes: dict[int, Shape]) -> None:
+        """Small results share one block, since an allocation for each would cost more than filling it."""
+        offsets = list(accumulate((-(-prod(shape) // 8) * 8 for shape in shapes.values()), initial=0))
+        block = self._allocate(min(shapes), (offsets[-1] + 8,))
+        for (base, shape), offset in zip(shapes.items(), offsets, strict=False):
+            self._places[base] = self._object()
+            self.words += [Do.CARVE, base, self._places[base], block, offset, len(shape), *shape]
+
+    def _slot(self, base: int, size: int) -> int:
+        start = self.frame_size if size < 8 else -(-self.frame_size // 8) * 8
+        self._places[base], self.frame_size = start, start + size
+        return start
+
+    def _object(self) -> int:
+        self.next_object += 1
+        return self.next_object - 1
+
+    def _provide(self, base: int, buffer: Buffer, is_written: bool) -> None:
+        role, (shape, strides, element), contents = buffer
+        size = prod(shape)
+        if element == NUMBER:
+            self.words += [Do.TAKE_NUMBER, base, self._slot(base, 1)]
+        elif role is Role.ARGUMENT:
+            dtype = np.dtype(element)
+            self.words += [Do.TAKE_ARRAY, base, id(dtype), ALIGNED | WRITEABLE * is_written, len(shape)]
+            for length, stride in zip(shape, strides, strict=True):
+                self.words += [length, stride * dtype.itemsize if length > 1 and size else ANY_STRIDE]
+        elif role is Role.CONSTANT:
+            self.words += [Do.POINT_AT, base, contents.ctypes.data]
+        elif not shape or (role is Role.SCRATCH and size < recycling.SMALLEST):
+            self.words += [Do.POINT_AT_SLOT, base, self._slot(base, size)]
+        else:
+            self._places[base] = self._allocate(base, shape)
+
+    def result(self, structure: Structure) -> int:
+        """Adds the commands that make the result, and gives its place."""
+        if isinstance(structure, tuple):
+            items = [self.result(part) for part in structure]
+            self.words += [Do.MAKE_TUPLE, place := self._object(), len(items), *items]
+            return place
+        base = self._plan.outputs[structure]
+        if self._plan.buffers[base].layout.shape:
+            return self._places[base]
+        self.words += [Do.MAKE_FLOAT, place := self._object(), self._places[base]]
+        return place
+
+
+def _tuples_in(structure: Structure) -> int:
+    return 0 if isinstance(structure, int) else 1 + sum(map(_tuples_in, structure))
+
+
+def assembled(
+    plan: Plan, steps: Sequence[tuple[Tiled, Kernel]], structure: Structure, redo: Runner | None
+) -> Runner:
+    """The native function for a plan. It calls `redo` instead if a checked value is not finite."""
+    assembler = _Assembler(
+        plan, structure, {write.access.buffer for loop in plan.loops for write in loop.writes}
+    )
+    most_threads = thread_limit()
+    for tiled, kernel in steps:
+        assembler.words += _run(tiled, kernel, most_threads)
+    if redo:
+        assembler.words += [Do.REDO_IF_NON_FINITE, id(redo)]
+    place = assembler.result(structure)
+    arguments = sum(buffer.role is Role.ARGUMENT for buffer in plan.buffers)
+    head = [arguments, assembler.first_object, assembler.next_object, assembler.frame_size]
+    # The bytecode holds bare addresses, of code and of objects.
+    keep_alive = (plan.buffers, assembler.allocators, [kernel.code for _, kernel in steps], redo)
+    return native_function([*head, *assembler.words, Do.RETURN, place], keep_alive)

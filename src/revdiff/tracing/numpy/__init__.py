@@ -1,0 +1,1 @@
+"""What the functions of NumPy and SciPy mean for traced values."""

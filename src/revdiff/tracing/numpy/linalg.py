@@ -1,0 +1,189 @@
+"""What NumPy's products and linear algebra mean for traced values. All come down to `matmul` and `solve`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from revdiff.chain.op import BUILTINS, Value
+from revdiff.chain.shapes import broadcast_shapes, checked_axes, describe, shape_of
+from revdiff.errors import DomainError, ShapeError
+from revdiff.tracing.dispatch import covers
+from revdiff.tracing.numpy.einsum import contract, einsum
+from revdiff.tracing.numpy.shapes import broadcast_to, concatenate, ravel, reshape, stack
+from revdiff.tracing.recorder import TRACED, is_unknown, operand, value_of
+from revdiff.tracing.refusals import refusal
+from revdiff.tracing.specimens import doubt_if_nan
+
+m = TRACED
+
+
+@covers(np.dot, arrays=2)
+def dot(a: Value, b: Value) -> Value:
+    are_matrices = 0 < len(shape_of(a)) < 3 and 0 < len(shape_of(b)) < 3
+    return m.matmul(a, b) if are_matrices else BUILTINS["dot"].build(m, a, b)
+
+
+covers(np.vdot, arrays=2)(lambda a, b: dot(ravel(a), ravel(b)))
+covers(np.outer, arrays=2)(lambda a, b: BUILTINS["outer"].build(m, a, b))
+covers(np.linalg.multi_dot, arrays=0)(lambda arrays: reduce(dot, map(operand, arrays)))
+covers(np.trace)(lambda a, offset=0, axis1=0, axis2=1: np.sum(np.diagonal(a, offset, axis1, axis2), -1))
+covers(np.einsum, arrays=0)(einsum)
+
+
+@covers(np.tensordot, arrays=2)
+def tensordot(a: Value, b: Value, axes: Any = 2) -> Value:
+    pairs: Any = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
+    mine, theirs = checked_axes(pairs[0], shape_of(a)), checked_axes(pairs[1], shape_of(b))
+    if [shape_of(a)[axis] for axis in mine] != [shape_of(b)[axis] for axis in theirs]:
+        raise ShapeError(
+            f"axes {mine} of {describe(shape_of(a))} do not match {theirs} of {describe(shape_of(b))}"
+        )
+    left = list(range(np.ndim(a)))
+    right = [mine[theirs.index(axis)] if axis in theirs else len(left) + axis for axis in range(np.ndim(b))]
+    return contract([a, b], [left, right], [label for label in left + right if label not in mine])
+
+
+@covers(np.inner, arrays=2)
+def inner(a: Value, b: Value) -> Value:
+    return tensordot(a, b, (-1, -1)) if shape_of(a) and shape_of(b) else a * b
+
+
+@covers(np.kron, arrays=2)
+def kron(a: Value, b: Value) -> Value:
+    rank = max(np.ndim(a), np.ndim(b))
+    left, right = ((1,) * (rank - np.ndim(x)) + shape_of(x) for x in (a, b))
+    blocks = reshape(a, [n for i in left for n in (i, 1)]) * reshape(b, [n for j in right for n in (1, j)])
+    return reshape(blocks, [i * j for i, j in zip(left, right, strict=True)])
+
+
+@covers(np.cross, np.linalg.cross, arrays=2)
+def cross(a: Value, b: Value) -> Value:
+    if shape_of(a)[-1:] != (3,) or shape_of(b)[-1:] != (3,):
+        raise ShapeError(
+            f"cross needs vectors of length 3, not {describe(shape_of(a))} and {describe(shape_of(b))}"
+        )
+    return stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))], -1)
+
+
+@covers(np.linalg.norm)
+def norm(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Value:
+    axes = checked_axes(axis, shape_of(x))
+    if ord in (None, "fro") or (ord == 2 and len(axes) == 1):
+        return BUILTINS["norm"].build(m, x, axis, keepdims)
+    if len(axes) == 2 and ord in (1, math.inf):
+        return np.max(np.sum(abs(x), axes[ord != 1], keepdims=True), axes, keepdims=keepdims)
+    if len(axes) != 1 or isinstance(ord, str):
+        raise refusal(f"the matrix norm ord={ord!r} cannot be differentiated; use 'fro', 1 or np.inf")
+    if math.isinf(ord):
+        return (np.max if ord > 0 else np.min)(abs(x), axes, keepdims=keepdims)
+    if ord in (0, 1):
+        return np.sum(abs(x) if ord else x != 0, axes, keepdims=keepdims)
+    return np.sum(abs(x) ** ord, axes, keepdims=keepdims) ** (1 / ord)
+
+
+def _side(a: Value) -> int:
+    shape = shape_of(a)
+    if len(shape) < 2 or shape[-1] != shape[-2]:
+        raise ShapeError(f"this needs a square matrix, not {describe(shape)}")
+    return shape[-1]
+
+
+class MatrixError(DomainError, np.linalg.LinAlgError):
+    """The matrix is singular, or not positive definite."""
+
+
+def _unless_singular(result: Value, factorise: Callable[[Any], Any], matrix: Value) -> Value:
+    """Raises where NumPy does. Under `compile`, only the call can tell."""
+    if is_unknown(matrix):
+        doubt_if_nan(result)
+    elif is_unknown(result) or np.isnan(value_of(result)).any():
+        try:
+            factorise(value_of(matrix))
+        except np.linalg.LinAlgError as error:
+            raise MatrixError(str(error)) from None
+    return result
+
+
+@covers(np.linalg.solve, arrays=2)
+def solve(a: Value, b: Value) -> Value:
+    if np.ndim(a) <= 2 and np.ndim(b) <= 2:
+        return _unless_singular(m.solve(a, b), np.linalg.inv, a)
+    batch = broadcast_shapes([shape_of(a)[:-2], shape_of(b)[:-2]])
+    a, b = (broadcast_to(x, batch + shape_of(x)[-2:]) for x in (a, b))
+    return reshape(stack([solve(a[key], b[key]) for key in np.ndindex(batch)]), b.shape)
+
+
+@covers(np.linalg.inv)
+def inv(a: Value) -> Value:
+    return solve(a, np.eye(_side(a)))
+
+
+@covers(np.linalg.matrix_power)
+def matrix_power(a: Value, n: int) -> Value:
+    if n == 0:
+        return broadcast_to(np.eye(_side(a)), shape_of(a)).copy()
+    if abs(n) == 1:
+        return a if n > 0 else inv(a)
+    half = matrix_power(a if n > 0 else inv(a), abs(n) // 2)
+    return half @ half @ matrix_power(a, 1 if n > 0 else -1) if n % 2 else half @ half
+
+
+def _one_matrix(a: Value) -> int:
+    if np.ndim(a) > 2:
+        raise refusal("this takes one traced matrix at a time; loop over the stack and use np.stack")
+    return _side(a)
+
+
+def _eliminated(a: Value, count: int) -> tuple[list[Value], Value, Value]:
+    """Steps of Gaussian elimination with complete pivoting: the pivots, the sign of the permutations, and
+    the block that is left. Once a pivot is 0, so is all the rest.
+    """
+    pivots, sign = [], 1.0
+    for side in range(len(a), len(a) - count, -1):
+        rest = np.arange(side - 1)
+        for best in divmod(np.argmax(abs(a)), side):
+            order = concatenate([best, rest + (rest >= best)])
+            a, sign = m.take(a, order).T, sign * (1 - 2 * (best % 2))
+        pivots.append(pivot := a[0, 0])
+        a = a[1:, 1:] - a[1:, :1] / np.where(pivot == 0, 1.0, pivot) * a[0, 1:]
+    return pivots, sign, a
+
+
+@covers(np.linalg.det)
+def det(a: Value) -> Value:
+    """Small matrices take no division, so their derivatives hold where they are singular too."""
+    side = _one_matrix(a)
+    if side == 2:
+        return a[0, 0] * a[1, 1] - a[0, 1] * a[1, 0]
+    if side == 3:
+        return a[0] @ cross(a[1], a[2])
+    if side < 2:
+        return np.prod(a)
+    pivots, sign, block = _eliminated(a, side - 3)
+    last, last_sign, _ = _eliminated(block, 3)
+    of_block = np.where(last[1] == 0, det(block), last_sign * math.prod(last))
+    return sign * np.prod(stack(pivots)) * of_block
+
+
+@covers(np.linalg.slogdet)
+def slogdet(a: Value) -> Value:
+    found, sign, _ = _eliminated(a, _one_matrix(a))
+    pivots, result = stack(found), type(np.linalg.slogdet(np.eye(1)))
+    return result(sign * np.prod(np.sign(pivots)), np.sum(np.log(abs(pivots))))
+
+
+@covers(np.linalg.cholesky)
+def cholesky(a: Value) -> Value:
+    """Like NumPy's it reads only the lower triangle."""
+    columns, rest = [], a
+    for done in range(_one_matrix(a)):
+        root = np.sqrt(np.where(rest[0, 0] > 0, rest[0, 0], math.nan))
+        below = rest[1:, 0] / root
+        columns.append(concatenate([np.zeros(done), root, below]))
+        rest = rest[1:, 1:] - below[:, None] * below
+    return _unless_singular(stack(columns, 1), np.linalg.cholesky, a)

@@ -1,0 +1,1 @@
+"""Passes from a chain to a chain."""

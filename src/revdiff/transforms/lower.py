@@ -1,0 +1,36 @@
+"""Rewrites a chain without its composed operations, for back ends that know only the basic ones."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from revdiff.chain.masks import filled
+from revdiff.chain.nodes import Chain, Node, outputs_of
+from revdiff.chain.op import Elementwise, Op, Value
+from revdiff.chain.shapes import shape_of
+from revdiff.transforms.simplify import SimplifiedChain
+
+
+class LoweredChain(SimplifiedChain):
+    """Applies an operation by its definition unless it is `kept`, or by its expansion if `expanded`."""
+
+    def __init__(self, kept: Collection[str] = (), expanded: Collection[str] = ()) -> None:
+        super().__init__()
+        self._kept, self._expanded = kept, expanded
+
+    def apply(self, op: Op, arguments: Sequence[Value], settings: tuple[Any, ...]) -> Value:
+        written = (
+            op.expansion if op.name in self._expanded else None if op.name in self._kept else op.definition
+        )
+        if written is None or (
+            isinstance(op, Elementwise) and op.definition and Node not in map(type, arguments)
+        ):
+            return super().apply(op, arguments, settings)
+        shape = op.shape([shape_of(argument) for argument in arguments], settings)
+        return filled(self, written(self, *arguments, *settings), shape)
+
+
+def replayed(chain: Chain, new: Chain, outputs: slice = slice(None)) -> Chain:
+    """The same computation, as the kind of chain that `new` is would write it."""
+    return new.finish(outputs_of(chain, new, new.parameters_like(chain))[outputs])

@@ -1,0 +1,139 @@
+"""Writes a chain on small arrays out in full, as a chain on scalars."""
+
+from __future__ import annotations
+
+from functools import partial, reduce
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from revdiff.chain import ops
+from revdiff.chain.algebra import Algebra
+from revdiff.chain.nodes import Chain, Node, outputs_of
+from revdiff.chain.op import OPS, Elementwise, Op, Reduction, Rule, Value
+from revdiff.chain.ops.layout import integers
+from revdiff.chain.shapes import Axes, Key, as_slices
+from revdiff.errors import LimitError
+from revdiff.transforms.simplify import SimplifiedChain
+
+MAX_UNROLLED = 200_000
+
+
+def unrolled(chain: Chain) -> Chain:
+    """Each parameter and output becomes one for each of its elements, in row-major order."""
+    if chain.is_scalar:
+        return chain
+    if sum(prod(node.shape) for node in chain.nodes) > MAX_UNROLLED:
+        raise _too_large()
+    scalars = SimplifiedChain()
+    inputs = [
+        _cells([scalars.add_parameter((), node.name) for _ in range(prod(node.shape))]).reshape(node.shape)[
+            ()
+        ]
+        for node in chain.parameters
+    ]
+    with np.errstate(all="ignore"):
+        outputs = outputs_of(chain, _Cells(scalars), inputs)
+    return scalars.finish([cell for output in outputs for cell in _cells(output).flat])
+
+
+def _too_large() -> LimitError:
+    return LimitError(
+        f"written out element by element, these arrays are over the limit of {MAX_UNROLLED:,} nodes"
+    )
+
+
+def _cells(value: Value) -> Any:
+    return np.asarray(value, dtype=object)
+
+
+class _Cells(Algebra):
+    """Its values are NumPy arrays of objects, each a scalar of the chain being written."""
+
+    def __init__(self, scalars: Chain) -> None:
+        self._m = scalars
+
+    def bind(self, op: Op) -> Rule:
+        if op.name in _ON_CELLS:
+            function: Rule = partial(_ON_CELLS[op.name], self)
+        elif isinstance(op, Reduction):
+            function = partial(self._fold, op)
+        elif written := op.expansion or (None if isinstance(op, Elementwise) else op.definition):
+            function = partial(written, self)
+        elif isinstance(op, Elementwise):
+            function = partial(self._each, op)
+        else:
+            raise LimitError(f"{op.symbol} cannot be written out element by element")
+        return partial(self._checked, function)
+
+    def _checked(self, function: Rule, *operands: Any) -> Value:
+        if len(self._m.nodes) > MAX_UNROLLED:
+            raise _too_large()
+        return function(*operands)
+
+    def _each(self, op: Op, *operands: Any) -> Value:
+        count = len(operands) - len(op.settings)
+        cells = np.broadcast_arrays(*map(_cells, operands[:count]))
+        if cells[0].size > MAX_UNROLLED:
+            raise _too_large()
+        results = [self._m[op](*row, *operands[count:]) for row in zip(*(x.flat for x in cells), strict=True)]
+        return _cells(results).reshape(cells[0].shape)[()]
+
+    def _scatter(self, *operands: Any) -> Value:
+        *parts, keys, shape = operands
+        whole, used = np.full(shape, 0.0, dtype=object), np.zeros(shape, dtype=bool)
+        key: Key
+        for key, part in zip(keys, parts, strict=True):
+            block = as_slices(key)
+            whole[block] = self.select(
+                np.asarray(used[block]).astype(object), self.add(whole[block], part), part
+            )
+            used[block] = True
+        return whole
+
+    def _fold(self, op: Reduction, x: Value, axes: Axes) -> Value:
+        rows = np.moveaxis(x, axes, range(len(axes)))
+        kept = rows.shape[len(axes) :]
+        return (
+            reduce(self[OPS[op.combine]], rows.reshape(-1, *kept))
+            if x.size
+            else self.broadcast(op.identity, kept)
+        )
+
+    def _take(self, x: Value, indices: Value) -> Value:
+        if any(isinstance(index, Node) for index in _cells(indices).flat):
+            return ops.TAKE.expansion(self, x, indices)  # type: ignore[misc]
+        return x[integers(np, np.asarray(indices, float), len(x))]
+
+    def _solve(self, matrix: Value, right: Value) -> Value:
+        """Gauss-Jordan elimination, with each pivot chosen by selection."""
+        size = len(matrix)
+        rows = list(np.column_stack([matrix, right]))
+        for k in range(size):
+            for other in range(k + 1, size):
+                swap = self.is_less(self.abs(rows[k][k]), self.abs(rows[other][k]))
+                rows[k], rows[other] = (
+                    self.select(swap, rows[other], rows[k]),
+                    self.select(swap, rows[k], rows[other]),
+                )
+            rows[k] = pivot = self.div(rows[k], rows[k][k])
+            rows = [row if row is pivot else self.sub(row, self.mul(row[k], pivot)) for row in rows]
+        return np.array(rows)[:, size:].reshape(right.shape)
+
+
+# NumPy moves objects about as it does numbers.
+_ON_CELLS: dict[str, Rule] = {
+    "constant": lambda m, value: _cells(value)[()],
+    "length": lambda m, count: float(count),
+    "result": lambda m, results, position, shape: results[position],
+    "broadcast": lambda m, x, shape: np.broadcast_to(_cells(x), shape)[()],
+    "reshape": lambda m, x, shape: _cells(x).reshape(shape)[()],
+    "transpose": lambda m, x, order: x.transpose(order),
+    "index": lambda m, x, key: x[as_slices(key)],
+    "cumsum": lambda m, x, axis: np.cumsum(x, axis),
+    "join": _Cells._scatter,
+    "scatter": _Cells._scatter,
+    "take": _Cells._take,
+    "solve": _Cells._solve,
+}
