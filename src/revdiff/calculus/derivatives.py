@@ -67,7 +67,7 @@ def masked_if_needed(sweep: Callable[[bool], list[Value]], values: Sequence[Valu
     """Masks change nothing while all is finite, so `sweep(masked=False)` goes first, on numbers."""
     found, total = sweep(False), 0.0
     for x in (*found, *values):  # A square that overflows only costs a second sweep.
-        total += (flat := x.ravel()).dot(flat) if shape_of(x) else x
+        total += (flat := x.ravel()).dot(flat) if type(x) is not float and shape_of(x) else x
     return found if isfinite(total) else sweep(True)
 
 

@@ -15,7 +15,8 @@ from revdiff.chain.steps import Flow, Path, Place, Scale, Site, broadcasting, sc
 
 
 def site_of(m: Algebra, node: Any, operands: Sequence[Value], varies: Sequence[Mask] | None) -> Site:
-    return Site(m, operands[: len(node.args)], operands[len(node.args)], node.settings, varies)
+    count = len(node.args)
+    return Site(m, operands[:count], operands[count], node.settings, varies)
 
 
 def paths_of(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from operator import methodcaller
 from typing import Any, TypeAlias
 
 from revdiff.calculus.linearization import Linearization, paths_of, site_of
@@ -10,10 +11,11 @@ from revdiff.calculus.totals import Totals
 from revdiff.chain.algebra import Algebra
 from revdiff.chain.nodes import Node
 from revdiff.chain.op import RESULT, Elementwise, JointOp, Mask, Value
-from revdiff.chain.steps import Flow, Path
+from revdiff.chain.steps import Flow, Path, broadcasting
 
 # Where a sweep starts: a flow, and the path that takes it into a node.
 Seed: TypeAlias = tuple[Node, Flow, Path]
+_TRANSPOSED = methodcaller("transposed")
 
 
 def reverse_sweep(at: Linearization, seeds: Iterable[Seed]) -> Iterator[tuple[Node, Flow]]:
@@ -43,10 +45,13 @@ def pull_back(
     """Hands the adjoint of a node, or of a traced record, to its arguments at the `moving` positions."""
     op, args = node.op, node.args
     if isinstance(op, Elementwise) and not op.chooses:  # The usual path is one factor, so none is built.
-        value, live = adjoint
-        for position, slope in zip(moving, op.partials_at(m, operands, moving), strict=False):
-            share = value if type(slope) is float and slope == 1.0 else value * slope
-            adjoints.add_broadcast(args[position], (share, live), node.shape)
+        (value, live), shape, slopes = adjoint, node.shape, iter(op.partials_at(m, operands, moving))
+        for position in moving:
+            arg, slope = args[position], next(slopes)
+            flow = adjoint if type(slope) is float and slope == 1.0 else (value * slope, live)
+            adjoints.add(
+                arg, flow, () if arg.shape == shape else [broadcasting(arg.shape, shape).transposed()]
+            )
     elif op is RESULT:
         adjoints.add_result(args[0], node.setting("position"), adjoint)
     elif isinstance(op, JointOp):
@@ -54,7 +59,7 @@ def pull_back(
             adjoints.add(args[position], flow)
     else:
         for argument, path in paths_of(m, node, operands, moving, varies):
-            adjoints.add(argument, adjoint, [step.transposed() for step in reversed(path)])
+            adjoints.add(argument, adjoint, map(_TRANSPOSED, reversed(path)))
 
 
 def forward_sweep(at: Linearization, seeds: Iterable[Seed]) -> dict[Node, Flow]:

@@ -7,8 +7,8 @@ from typing import Any
 
 from revdiff.chain.algebra import Algebra
 from revdiff.chain.masks import either
-from revdiff.chain.shapes import Key, Shape
-from revdiff.chain.steps import Flow, Path, Place, broadcasting, scattered_mask, settled
+from revdiff.chain.shapes import Key
+from revdiff.chain.steps import Flow, Path, Place, Step, scattered_mask, settled
 
 
 class Totals:
@@ -22,7 +22,7 @@ class Totals:
         for seed in seeds:
             self.add(*seed)
 
-    def add(self, node: Any, flow: Flow, path: Path = ()) -> None:
+    def add(self, node: Any, flow: Flow, path: Iterable[Step] = ()) -> None:
         """Carries a flow along a path, and adds what arrives to the node's total."""
         m = self._m
         for step in path:
@@ -40,10 +40,6 @@ class Totals:
             self._sums[node] = earlier[0] + flow[0], flow[1]
         else:
             self._sums[node] = settled(m, earlier) + settled(m, flow), either(m, earlier[1], flow[1])
-
-    def add_broadcast(self, node: Any, flow: Flow, shape: Shape) -> None:
-        """The flow has this shape, to which the node was broadcast."""
-        self.add(node, flow, () if node.shape == shape else (broadcasting(node.shape, shape).transposed(),))
 
     def add_result(self, node: Any, position: int, flow: Flow) -> None:
         self._sums.setdefault(node, {})[position] = flow

@@ -108,6 +108,8 @@ class Elementwise(Op):
     def partials_at(self, m: Algebra, operands: Sequence[Value], positions: Sequence[int]) -> list[Value]:
         """The partials in the arguments at `positions`; `operands` is what a rule is called with."""
         rules: Sequence[Any] = self.partials
+        if len(positions) == 1:  # The usual case, and a comprehension is a call of its own.
+            return [rules[positions[0]](m, *operands)]
         return [rules[position](m, *operands) for position in positions]
 
 

@@ -108,7 +108,7 @@ class Move(Step):
         self._transposed: Move | None = None
 
     def carry(self, m: Algebra, flow: Flow) -> Value:
-        return self.there(m, settled(m, flow))
+        return self.there(m, flow[0] if flow[1] is True else settled(m, flow))
 
     def reach(self, m: Algebra, live: Mask) -> Mask:
         if not shape_of(live) and not self.sparse and 0 not in self.before:
@@ -122,7 +122,7 @@ class Move(Step):
 
 
 def reshaped(m: Algebra, value: Value, shape: Shape) -> Value:
-    return value if shape_of(value) == shape else m.reshape(value, shape)
+    return value if getattr(value, "shape", ()) == shape else m.reshape(value, shape)
 
 
 # A step that depends only on shapes is made once.
@@ -215,7 +215,7 @@ class Product(Step):
     def carry(self, m: Algebra, flow: Flow) -> Value:
         value, live = flow
         if live is True and self.used is None:
-            return m.matmul(*self._ordered(value, self.factor))
+            return m.matmul(self.factor, value) if self.on_left else m.matmul(value, self.factor)
         return m.masked_matmul(*self._ordered(value, self.factor), *self._numbers(m, live))
 
     def reach(self, m: Algebra, live: Mask) -> Mask:

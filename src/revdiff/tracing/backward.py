@@ -6,7 +6,7 @@ walked as they stand, which saves building a chain for a single use. All other c
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from heapq import heappop, heappush
 
 from revdiff.calculus.derivatives import masked_if_needed, pullback, vector_seeds
@@ -19,26 +19,28 @@ from revdiff.tracing.recorder import SCALARS
 from revdiff.tracing.records import Handle, Record, Trace
 
 
-def sweep_records(seeds: Sequence[tuple[Record, Value]]) -> Iterator[tuple[Record, Value]]:
-    """From the newest record to the oldest, each that the seeds depend on, with its adjoint."""
+def sweep_records(
+    seeds: Sequence[tuple[Record, Value]], wanted: Container[Record] = ()
+) -> Iterator[tuple[Record, Value]]:
+    """From the newest, each record that the seeds depend on, with its adjoint; or only the `wanted`."""
     adjoints = Totals(KERNELS, False, [(record, (seed, True), ()) for record, seed in seeds])
-    waiting = {record.number: record for record, _ in seeds}
-    newest_first = sorted(-number for number in waiting)
+    waiting = {-record.number: record for record, _ in seeds}
+    newest_first = sorted(waiting)
     while newest_first:
-        record = waiting.pop(-heappop(newest_first))
+        record = waiting.pop(heappop(newest_first))
         if (adjoint := adjoints.take(record)) is None:
             continue
         op, trace, moving = record.op, record.trace, []
-        if not isinstance(op, JointOp):
+        if record in wanted if wanted else not isinstance(op, JointOp):
             yield record, adjoint[0]
         operands: list[Value] = []
         for arg in record.args:
             if type(arg) is not float and isinstance(arg, Record):
-                if arg.trace is trace and op.has_slope(len(operands)):
-                    moving.append(len(operands))
-                    if arg.number not in waiting:
-                        waiting[arg.number] = arg
-                        heappush(newest_first, -arg.number)
+                if arg.trace is trace and op.has_slope(position := len(operands)):
+                    moving.append(position)
+                    if (key := -arg.number) not in waiting:
+                        waiting[key] = arg
+                        heappush(newest_first, key)
                 arg = arg.value
             operands.append(arg)
         if moving and record.slopes is not None:
@@ -47,7 +49,8 @@ def sweep_records(seeds: Sequence[tuple[Record, Value]]) -> Iterator[tuple[Recor
                 record.args[0], (record.slopes * (adjoint[0][:, None] if is_one_a_row else adjoint[0]), True)
             )
         elif moving:
-            operands += record.value, *record.settings
+            operands.append(record.value)
+            operands += record.settings
             algebra = SCALARS if not record.shape and isinstance(op, Elementwise) else KERNELS
             pull_back(algebra, record, operands, moving, None, adjoint, adjoints)
 
@@ -70,9 +73,7 @@ def adjoints_of(
             at = RecordedChain(inputs, outputs, trace.start).linearization(is_traced)
             return pullback(at, vector_seeds(at.chain.outputs, vectors))
         wanted = dict.fromkeys(inputs, 0.0)
-        for record, adjoint in sweep_records(seeds):
-            if record in wanted:
-                wanted[record] = adjoint
+        wanted.update(sweep_records(seeds, wanted))
         return list(wanted.values())
 
     return sweep(True) if is_traced else masked_if_needed(sweep, [output.value for output, _ in seeds])

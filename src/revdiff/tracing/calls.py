@@ -36,6 +36,8 @@ _OURS = ("revdiff", "numpy")
 def _input(leaf: Any, trace: Trace) -> Handle:
     """With a record of its own. Nested calls on one value would else confuse their perturbations."""
     x = operand(leaf, "the argument")
+    if x is leaf and type(x) is np.ndarray and x.flags.c_contiguous:  # The usual case has no kind to keep.
+        return trace.handle(Record(PARAMETER, (), (), x.copy(), x.shape, trace))
     if isinstance(x, Handle):
         outer, kind = x.record, x.kind
         record = Record(IDENTITY, (outer,), (), outer.value, outer.shape, outer.trace)
@@ -121,9 +123,11 @@ def _unwrapped(output: Value) -> Value:
     return output.copy() if isinstance(output, np.ndarray) else output
 
 
-def warn_if_constant(outputs: Sequence[Value], inputs: Sequence[Record], name: str) -> None:
+def warn_if_constant(outputs: Sequence[Value], inputs: Sequence[Record], trace: Trace, name: str) -> None:
     """A derivative of 0 more often means that the argument got lost on the way."""
     pending = [x for x in outputs if isinstance(x, Record)]
+    if pending and pending[0].trace is trace and not trace.has_constants:
+        return
     seen, wanted = set(pending), set(inputs)
     while pending:
         if (record := pending.pop()) in wanted:

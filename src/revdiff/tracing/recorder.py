@@ -222,7 +222,7 @@ def traced_constant(value: Value, like: Handle) -> Value:
     trace, value = like.latest.trace, operand(value)
     if isinstance(value, Handle):
         return apply(IDENTITY, [value])
-    value = value.copy() if shape_of(value) else value
+    value, trace.has_constants = value.copy() if shape_of(value) else value, True
     return (
         trace.handle(Record(IDENTITY, [value], (), value, shape_of(value), trace)) if trace.is_open else value
     )

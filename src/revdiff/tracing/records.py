@@ -25,13 +25,14 @@ class Trace:
     innermost trace has a plain derivative, and any other has a derivative that is traced in its turn.
     """
 
-    __slots__ = ("handle", "is_lasting", "is_open", "misfits", "nans", "scattered", "start")
+    __slots__ = ("handle", "has_constants", "is_lasting", "is_open", "misfits", "nans", "scattered", "start")
 
     def __init__(self, handle: Callable[[Record], Handle], is_lasting: bool = False) -> None:
         self.handle = handle  # Makes the values that users see.
         self.is_lasting = is_lasting  # That of Variables is outside all others, and never closes.
         self.start = -1 if is_lasting else _next_number()
         self.is_open = True
+        self.has_constants = False  # Whether it has records that no input leads to.
         self.scattered: set[Record] = set()  # The inputs whose memory is not row by row.
         # Under `compile`, signs that the plain function may give something else: counts of the whole
         # numbers that float64 does not mimic, and of the NaNs that it would skip or raise for.

@@ -51,7 +51,7 @@ class Derivative:
 def _call(function: UserCode, argnum: Argnum, args: Any, keywords: Any) -> Call:
     call = Call(function, argnum, args, keywords)
     if not isinstance(function, Derivative):  # That of a linear function is constant.
-        warn_if_constant(call.outputs, call.inputs, getattr(function, "__name__", "the function"))
+        warn_if_constant(call.outputs, call.inputs, call.trace, getattr(function, "__name__", "the function"))
     return call
 
 

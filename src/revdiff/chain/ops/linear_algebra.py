@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from math import nan, prod
 from typing import Any
 
@@ -10,7 +11,7 @@ from revdiff.chain.masks import as_numbers, both, filled, is_nonzero
 from revdiff.chain.op import ArrayOp, Mask, Value, builtin, register
 from revdiff.chain.ops.layout import transpose
 from revdiff.chain.shapes import Shape, broadcast_shapes, describe, shape_of
-from revdiff.chain.steps import Path, Product, Scale, Site, Solve, reshaped, reshaping
+from revdiff.chain.steps import Move, Path, Product, Scale, Site, Solve, reshaped, reshaping
 from revdiff.errors import ShapeError
 
 
@@ -26,16 +27,23 @@ def _product_shape(left: Shape, right: Shape, *masks: Shape) -> Shape:
     return left[:-1] + (right[-1:] if len(right) > 1 else ())
 
 
+@lru_cache(1024)
+def _as_matrix_product(left: Shape, right: Shape) -> tuple[tuple[Shape, Shape], list[Move]]:
+    """The factors' shapes as matrices; and, if they differ, the steps that reshape each and the result."""
+    a, b = matrices = as_matrices(left, right)
+    pairs = (left, a), (right, b), ((*a[:-1], b[-1]), _product_shape(left, right))
+    return matrices, [reshaping(*pair) for pair in pairs if matrices != (left, right)]
+
+
 def _product_path(site: Site, position: int, used: Mask) -> Path:
-    m, other, shapes = site.m, 1 - position, (site.shape(0), site.shape(1))
-    matrices = left, right = as_matrices(*shapes)
-    factor = reshaped(m, site.args[other], matrices[other])
+    m, other, args = site.m, 1 - position, site.args
+    matrices, steps = _as_matrix_product(args[0].shape, args[1].shape)
+    factor = reshaped(m, args[other], matrices[other])
     numbers = None if used is True else reshaped(m, as_numbers(m, used, site.shape(other)), matrices[other])
-    product = Product(m, factor, numbers, on_left=other == 0, other=right[-1] if position else left[-2])
-    if shapes == matrices:
+    product = Product(m, factor, numbers, other == 0, matrices[1][-1] if position else matrices[0][-2])
+    if not steps:
         return [product]
-    result = reshaping((*left[:-1], right[-1]), shape_of(site.result))
-    return [reshaping(site.shape(position), matrices[position]), product, result]
+    return [product, steps[2]] if len(args[position].shape) > 1 else [steps[position], product, steps[2]]
 
 
 def _masked_paths(site: Site, position: int) -> list[Path]:
