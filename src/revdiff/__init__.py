@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from revdiff.fitting.minimize import Minimum, minimize
     from revdiff.tracing.checking import check_grad
     from revdiff.tracing.custom import primitive
+    from revdiff.tracing.loops import scan, vmap
     from revdiff.tracing.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
     from revdiff.tracing.variable import Variable
 
@@ -53,8 +54,10 @@ __all__ = [
     "jvp",
     "minimize",
     "primitive",
+    "scan",
     "value_and_grad",
     "vjp",
+    "vmap",
 ]
 
 # Each is imported when first used, so that a one-off formula waits for neither NumPy nor LLVM.
@@ -67,6 +70,7 @@ _HOMES = {
     "evaluate": "api.evaluation",
     "Variable": "tracing.variable",
     "check_grad": "tracing.checking",
+    **dict.fromkeys(("scan", "vmap"), "tracing.loops"),
     "primitive": "tracing.custom",
     **dict.fromkeys(("grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp"), "tracing.transforms"),
 }

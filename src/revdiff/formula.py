@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
-from typing import TypeAlias
+from numbers import Real
+from typing import Any, TypeAlias
 
 from revdiff.calculus.derivatives import Mode
 from revdiff.chain.nodes import Chain, outputs_of
@@ -96,14 +97,20 @@ class Formula:
                 )
         return [self.point[name] for name in self.parameters]
 
-    def chain(self, inputs: Sequence[Value]) -> Chain:
-        return build(
-            self.definition, list(map(shape_of, inputs)), list(map(self.parameters.index, self.conditions))
-        )
+    def chain(self, inputs: Sequence[Value], is_general: bool = False) -> Chain:
+        """For these values; or, if it `is_general`, for any of their shapes."""
+        conditions = list(map(self.parameters.index, self.conditions))
+        numbers = numbers_among(inputs) if self.definition.has_loops and not is_general else {}
+        return build(self.definition, list(map(shape_of, inputs)), conditions, numbers)
 
     def uncertain_chain(self, columns: Collection[str] = ()) -> Chain:
         """A function of these scalars, and then of the errors, which have the names in `sigmas`."""
         return build_uncertain(self.definition, columns, self._labels)
+
+
+def numbers_among(values: Sequence[Any]) -> dict[int, float]:
+    """The plain scalars, by position."""
+    return {i: float(x) for i, x in enumerate(values) if issubclass(type(x), Real)}
 
 
 def check_mode(mode: Mode | None) -> Mode | None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from revdiff.chain.op import Value
+from revdiff.chain.shapes import Shape
 from revdiff.errors import ArgumentError, suggestion
 from revdiff.interpret.values import as_value, real_array
 from revdiff.native.plan.loops import ELEMENTS, NUMBER
@@ -24,6 +25,10 @@ def as_input(value: Any, name: str) -> Value:
     if dtype is None or not array.ndim or not array.flags.aligned:
         return as_value(array, name)
     return array if array.dtype is dtype else array.view(dtype)  # Native code compares dtypes by identity.
+
+
+def shape_of_argument(value: Any, name: str) -> Shape:
+    return tuple(value.shape) if hasattr(value, "shape") else real_array(value, name).shape
 
 
 def bind(

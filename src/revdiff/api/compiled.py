@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from revdiff.api.mapping import check_apart
-from revdiff.api.models import Model, formula_model
+from revdiff.api.models import FormulaModel, Model
 from revdiff.api.runners import Processors
 from revdiff.api.subject import Question, Subject
 from revdiff.calculus.derivatives import Mode
@@ -159,7 +159,7 @@ def compile(
         compiled = CompiledFunction(model, model.usual_wrt if wrt is None else wrt, mode)
     else:
         compiled = CompiledFunction(
-            formula_model(Workspace().read_all(function, last_definition=True)), wrt, mode
+            FormulaModel(Workspace().read_all(function, last_definition=True)), wrt, mode
         )
     compiled.source = function
     return compiled

@@ -22,6 +22,7 @@ from revdiff.chain.op import Value
 from revdiff.chain.shapes import shape_of
 from revdiff.formula import Formula, Workspace, Wrt, check_mode, wrt_positions
 from revdiff.interpret.run import all_finite, interpreter
+from revdiff.transforms.hoist import hoisted
 
 
 class Result:
@@ -81,8 +82,10 @@ def evaluate_formula(
         if not all_finite(values[-1:]):
             raise undefined_value(m, chain, values)
         notes = kink_notes(m, chain, values, varied)
-        at = partial(Linearization, chain, m, values, varied)
-        partials = masked_if_needed(lambda masked: jacobian(at(masked), mode or cheaper)[0])
+        at = swept = partial(Linearization, chain, m, values, varied)
+        if (quicker := hoisted(chain)) is not chain:
+            swept = partial(linearize, quicker, m, inputs, positions)
+        partials = masked_if_needed(lambda masked: jacobian(swept(masked), mode or cheaper)[0])
         if not all_finite(partials):
             notes += partial_notes(at(True), partials)
     grad = {node.name: _published(x) for node, x in zip(varied, partials, strict=True)}

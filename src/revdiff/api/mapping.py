@@ -15,6 +15,7 @@ from revdiff.calculus.programs import Program
 from revdiff.chain import ops
 from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import Value
+from revdiff.chain.scan import all_nodes
 from revdiff.chain.shapes import Shape, broadcast_shapes, describe, shape_of
 from revdiff.chain.structure import Runner, Structure, arranged
 from revdiff.errors import ArgumentError, ShapeError
@@ -38,7 +39,7 @@ class Mapper:
             request = request_at_point()
         except ShapeError as error:
             raise ShapeError(f"{error.message}; {_EACH_POINT}", error.span) from None
-        for node in request.written.nodes:
+        for node in all_nodes(request.written):
             if node.op is ops.REDUCED_SCALAR:
                 raise ShapeError(
                     f"{_EACH_POINT}, so this has nothing to reduce; for a sum over data use value_and_grad",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from revdiff.calculus.derivatives import gradient_chain, unit_seed, vector_seeds
@@ -11,11 +11,12 @@ from revdiff.calculus.sweeps import forward_sweep, reverse_sweep
 from revdiff.chain.algebra import Algebra
 from revdiff.chain.masks import both, filled
 from revdiff.chain.nodes import Chain, Node, forward_pass, outputs_of
-from revdiff.chain.op import Elementwise, Value
+from revdiff.chain.op import Elementwise, Mask, Value
 from revdiff.chain.shapes import Key
 from revdiff.chain.steps import settled
 from revdiff.errors import DomainError, Span
 from revdiff.interpret.blame import culprits, first_spot, is_not_finite, kinks, origin, spelled
+from revdiff.interpret.opening import Scene
 from revdiff.interpret.run import all_finite, anywhere
 from revdiff.transforms.smooth import MAGNITUDES, smoothed
 
@@ -36,11 +37,11 @@ def _kind(m: Algebra, value: Value) -> str:
 def undefined_value(m: Algebra, chain: Chain, values: Sequence[Value]) -> DomainError:
     """The error for a root that is not finite. It points at the operation to blame."""
     (root,) = chain.outputs
-    maker, *source = culprits(m, values, root)
+    maker, *source = culprits(m, Scene(chain, values))
     kind = _kind(m, values[root.number])
-    message = f"{root.name or 'the value'} is {kind} because of {spelled(maker, values)}"
+    message = f"{root.name or 'the value'} is {kind} because of {spelled(maker)}"
     if source and source[0].node.args:
-        message += f", whose infinity comes from {spelled(source[0], values)}"
+        message += f", whose infinity comes from {spelled(source[0])}"
     return DomainError(message, maker.node.span)
 
 
@@ -49,10 +50,10 @@ def _capped(notes: list[Note], total: int, things: str) -> list[Note]:
 
 
 def kink_notes(m: Algebra, chain: Chain, values: Sequence[Value], varied: Sequence[Node]) -> list[Note]:
-    spots, notes = kinks(m, chain, values, varied), []
+    spots, notes = kinks(m, Scene(chain, values), varied), []
     if spots and (smooth := smoothed(chain)) is not chain:
         values = forward_pass(smooth, m, values[: len(chain.parameters)])
-        spots = kinks(m, smooth, values, [smooth.parameters[node.number] for node in varied])
+        spots = kinks(m, Scene(smooth, values), [smooth.parameters[node.number] for node in varied])
     for spot in spots[:_MOST_NOTES]:
         op = spot.node.op
         if op.name in _JUMPS:
@@ -63,7 +64,7 @@ def kink_notes(m: Algebra, chain: Chain, values: Sequence[Value], varied: Sequen
             remark = "is at a kink; " + (
                 "the tied sides share the slope" if op not in MAGNITUDES else "its slope is taken as 0"
             )
-        notes.append(Note(f"{spelled(spot, values)} {remark}", spot.node.span))
+        notes.append(Note(f"{spelled(spot)} {remark}", spot.node.span))
     return _capped(notes, len(spots), "kinks, jumps or branch boundaries")
 
 
@@ -86,17 +87,26 @@ def partial_notes(at: Linearization, partials: Sequence[Value]) -> list[Note]:
 
 def _partial_note(at: Linearization, parameter: Node, partial: Value) -> Note:
     m, (root,), key = at.m, at.chain.outputs, _first_bad_key(partial, parameter)
-    tangents = forward_sweep(at, [unit_seed(parameter, key)])
 
-    def tangent(node: Node) -> Value:
-        return settled(m, tangents[node]) if node in tangents else 0.0
+    def tangents(scene: Scene) -> Callable[[Node], Value]:
+        wrt = [scene.chain.parameters[node.number] for node in at.wrt]
+        seed = unit_seed(scene.chain.parameters[parameter.number], key)
+        flows = forward_sweep(Linearization(scene.chain, m, scene.values, wrt, masked=True), [seed])
+        return lambda node: settled(m, flows[node]) if node in flows else 0.0
 
-    subject = f"d{root.name}/d{parameter.name}{list(key) if key else ''} is {_kind(m, partial)}"
-    if all_finite([tangent(root)]):
+    def judge(scene: Scene) -> Callable[[Node], Mask]:
+        tangent = tangents(scene)
+        return lambda node: is_not_finite(m, tangent(node))
+
+    subject, scene = (
+        f"d{root.name}/d{parameter.name}{list(key) if key else ''} is {_kind(m, partial)}",
+        Scene(at.chain, at.values),
+    )
+    if not anywhere(judge(scene)(root)):
         return Note(f"{subject} because the reverse sweep overflows; forward mode does not")
-    spot = origin(m, at.values, root, tangent)
-    slope = "has no slope" if anywhere(m.is_nan(tangent(spot.node))) else "has an infinite slope"
-    return Note(f"{subject} because {spelled(spot, at.values)} {slope} there", spot.node.span)
+    spot = origin(m, scene, judge)
+    slope = "has no slope" if anywhere(m.is_nan(tangents(spot.scene)(spot.node))) else "has an infinite slope"
+    return Note(f"{subject} because {spelled(spot)} {slope} there", spot.node.span)
 
 
 def hessian_note(at: Linearization) -> Note:
@@ -109,6 +119,6 @@ def hessian_note(at: Linearization) -> Note:
             second = gradient_chain(gradient_chain(alone, moving), moving)
             for partial in outputs_of(second, m, [at.values[arg.number] for arg in node.args]):
                 if anywhere(mask := both(m, live, is_not_finite(m, partial))):
-                    operation = spelled(first_spot(node, mask), at.values)
+                    operation = spelled(first_spot(node, mask, Scene(at.chain, at.values)))
                     return Note(f"{subject} because {operation} has no finite curvature there", node.span)
     return Note(subject)

@@ -21,6 +21,7 @@ from revdiff.chain.shapes import Shape, describe, shape_of
 from revdiff.chain.structure import Runner, arranged
 from revdiff.errors import ArgumentError, ShapeError
 from revdiff.syntax.conditions import check_indices
+from revdiff.transforms.scan_writer import storeless
 from revdiff.transforms.smooth import smoothed
 
 _MOST_REMEMBERED = 128
@@ -72,7 +73,7 @@ class Subject:
         processor = self.processors.get(on_gpu)
         if kind == "map":
             mapper = self._mapper = self._mapper or Mapper(
-                partial(self._request, "value_and_grad", [0.0] * len(self.parameters))
+                partial(self._request, "value_and_grad", [0.0] * len(self.parameters), storeless)
             )
             if question.out is not None:
                 inputs.append(mapper.checked_out(question.out, inputs, processor))

@@ -16,6 +16,7 @@ from revdiff.chain.op import Mask, Value
 from revdiff.chain.shapes import MAX_ELEMENTS, Key, Shape, shape_of
 from revdiff.chain.steps import Flow, Place, settled
 from revdiff.errors import LimitError
+from revdiff.transforms.merge import merged
 from revdiff.transforms.simplify import SimplifiedChain
 
 Mode: TypeAlias = Literal["reverse", "forward"]
@@ -134,4 +135,4 @@ def gradient_chain(chain: Chain, wrt: Sequence[int], masked: bool = True, mode: 
     """Its outputs are the chain's, and then the partials of each. It can be differentiated in its turn."""
     m, inputs = with_same_parameters(chain)
     at = linearize(chain, m, inputs, wrt, masked)
-    return m.finish([*results(at), *(block for row in jacobian(at, mode) for block in row)])
+    return merged(m.finish([*results(at), *(block for row in jacobian(at, mode) for block in row)]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from revdiff.chain import ops
@@ -38,14 +38,21 @@ def paths_of(
 
 
 class Linearization:
-    """`values` is the forward pass in the algebra `m`, and `wrt` holds the nodes being varied.
+    """`values` is the forward pass in the algebra `m`, and `wrt` holds the nodes being varied: in every
+    element, unless `where` has their masks.
 
     Masks change a derivative only where it would otherwise be NaN or infinite. So without `masked`
     none are kept, and a caller that then sees such a result must start again with it.
     """
 
     def __init__(
-        self, chain: Chain, m: Algebra, values: Sequence[Value], wrt: Sequence[Node], masked: bool
+        self,
+        chain: Chain,
+        m: Algebra,
+        values: Sequence[Value],
+        wrt: Sequence[Node],
+        masked: bool,
+        where: Mapping[Node, Mask] | None = None,
     ) -> None:
         self.chain = chain
         self.m = m
@@ -57,7 +64,7 @@ class Linearization:
         self.moving: list[Sequence[int]] = [()] * len(values)  # The positions of the arguments that vary.
         varies = self.varies
         for node in wrt:
-            varies[node.number] = True
+            varies[node.number] = where[node] if where else True
         for node in chain.nodes:
             if node.args and varies[node.number] is False:
                 has_slope = node.op.has_slope

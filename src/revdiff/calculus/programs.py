@@ -25,6 +25,8 @@ from revdiff.chain.op import Value
 from revdiff.chain.ops.layout import stack
 from revdiff.chain.shapes import Shape
 from revdiff.chain.structure import Structure
+from revdiff.transforms.hoist import hoisted
+from revdiff.transforms.merge import merged
 from revdiff.transforms.smooth import smoothed
 
 Method: TypeAlias = Literal["value", "jacobian", "value_and_grad", "hessian", "jvp", "vjp", "hvp"]
@@ -77,6 +79,7 @@ def check_size(chain: Chain, wrt: Sequence[int], method: Method) -> None:
 
 def last_differentiated(chain: Chain, wrt: Sequence[int], method: Method, masked: bool) -> Chain:
     """Second derivatives are first ones of the gradient."""
+    chain = hoisted(chain)
     return gradient_chain(smoothed(chain), wrt, masked) if method in SECOND_ORDER else chain
 
 
@@ -117,14 +120,16 @@ def written_out(
         return len(flat) - 1
 
     positions = Results(*placed(found))
-    return m.finish(flat), positions
+    return merged(m.finish(flat)), positions
 
 
 def one_sweep(chain: Chain, wrt: Sequence[int], mode: Mode, masked: bool) -> Program:
     """It gives the chain's outputs, and their derivatives along a row of the identity, which it takes."""
     m, outputs, parts = _product(chain, wrt, mode, masked, is_unit=True)
     positions = tuple(range(len(outputs) + len(parts)))
-    return Program(m.finish([*outputs, *parts]), (positions[: len(outputs)], positions[len(outputs) :]))
+    return Program(
+        merged(m.finish([*outputs, *parts])), (positions[: len(outputs)], positions[len(outputs) :])
+    )
 
 
 def _product(

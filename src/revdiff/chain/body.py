@@ -23,10 +23,7 @@ class Body:
     def __init__(self, chain: Chain) -> None:
         self.chain = chain
         self._structure = (
-            *[
-                (x.op.name, x.shape, *map(_by_bits, x.settings), *[a.number for a in x.args])
-                for x in chain.nodes
-            ],
+            *[(x.op, x.shape, *map(_by_bits, x.settings), *[a.number for a in x.args]) for x in chain.nodes],
             *[output.number for output in chain.outputs],
         )
         self._hash = hash(self._structure)

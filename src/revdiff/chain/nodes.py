@@ -45,7 +45,7 @@ class Node(Use, Operators):
 
 
 class Chain(Algebra):
-    """A computation, exactly as it was written. As an algebra, it appends a node for each operation."""
+    """A computation as numbered nodes. As an algebra, it appends a node for each operation."""
 
     def __init__(self) -> None:
         self.nodes: list[Node] = []
@@ -108,7 +108,8 @@ class Chain(Algebra):
 
     @property
     def is_scalar(self) -> bool:
-        return not any(node.shape for node in self.nodes)
+        """Whether plain floats can run it: it has no array, and no loop."""
+        return not any(node.shape or node.op.has_body for node in self.nodes)
 
 
 def reachable(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]] = attrgetter("args")) -> set[T]:

@@ -1,4 +1,4 @@
-"""The record that describes an operation, and the table of all of them."""
+"""The entry that describes an operation, and the table of all of them."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Op:
     with no better way takes it. Neither is ever differentiated: rules are. Its class is its kind.
     """
 
-    gives_mask = False
+    gives_mask = has_body = False
 
     def __init__(
         self,
@@ -156,9 +156,9 @@ class Reduction(ArrayOp):
 
 
 class JointOp(Op):
-    """An operation with several results. Its value is a tuple, from which `RESULT` picks each.
+    """An operation with several results, or with no rule in linear steps. Its value is a tuple.
 
-    Its rules take the flows of all arguments or results at once, in dicts by position.
+    `RESULT` picks each result from that. Its rules take all the flows at once, in dicts by position.
     """
 
     def has_slope(self, position: int) -> bool:
@@ -217,8 +217,8 @@ BUILTINS: dict[str, Builtin] = {}
 
 
 def builtin(signature: str, summary: str, build: Rule, **options: Any) -> None:
-    record = Builtin(signature, summary, build, **options)
-    BUILTINS.update(dict.fromkeys((record.name, *record.aliases), record))
+    entry = Builtin(signature, summary, build, **options)
+    BUILTINS.update(dict.fromkeys((entry.name, *entry.aliases), entry))
 
 
 def register(op: Op, signature: str = "", summary: str = "", aliases: Sequence[str] = ()) -> Op:

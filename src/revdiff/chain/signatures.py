@@ -17,8 +17,10 @@ class Operations:
     def _shaped(self, x: Value, shape: Shape, /) -> Value: ...
     def _counted(self, x: Value, n: int, /) -> Value: ...
 
-    constant = root = reduced_scalar = neg = abs = sign = floor = ceil = round = sqrt = _unary
-    exp = ln = log2 = log10 = log1p = sigmoid = sigmoid_slope = softplus = erfc = lgamma = digamma = _unary
+    constant = root = reduced_scalar = neg = abs = sign = floor = ceil = round = whole = sqrt = _unary
+    exp = ln = log2 = log10 = log1p = sigmoid = sigmoid_slope = softplus = erfc = gamma = lgamma = digamma = (
+        _unary
+    )
     sin = cos = tan = csc = cot = sinc = atan = sinh = cosh = tanh = _unary
     lorentzian = sech_squared = one_minus_square = is_nan = mask_not = logical_not = _unary
     add = sub = mul = div = pow = mod = hypot = direction = log_base = logaddexp = _binary

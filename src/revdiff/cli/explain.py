@@ -80,8 +80,9 @@ def _nodes(working: Working) -> list[dict[str, Any]]:
             "op": node.op.symbol,
             "args": [arg.number for arg in node.args],
             "name": node.name or None,
-            "value": working.values[node.number],
-            "adjoint": adjoint(node) if node in working.dependent else None,
+            "value": None if node.op.has_body else working.values[node.number],
+            "adjoint": adjoint(node) if node in working.dependent and not node.op.has_body else None,
+            **({"body": working.labels.body(node)} if node.op.has_body else {}),
         }
         for node in chain.nodes
     ]

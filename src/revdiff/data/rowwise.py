@@ -15,10 +15,11 @@ from revdiff.calculus.derivatives import Mode, element_keys
 from revdiff.chain import ops
 from revdiff.chain.nodes import Chain
 from revdiff.chain.op import Value
+from revdiff.chain.scan import all_nodes, has_scans
 from revdiff.chain.shapes import shape_of
 from revdiff.data.rows import Array
 from revdiff.errors import DomainError, FormulaError
-from revdiff.formula import Formula, Wrt, wrt_positions
+from revdiff.formula import Formula, Wrt, numbers_among, wrt_positions
 from revdiff.syntax.builder import build
 from revdiff.transforms.lower import replayed
 from revdiff.transforms.simplify import SimplifiedChain
@@ -52,7 +53,7 @@ def blame(formula: Formula, point: Mapping[str, Value], wrt: Sequence[str]) -> N
 
 
 def has_kinks(chain: Chain) -> bool:
-    return any(node.op.kink for node in chain.nodes)
+    return any(node.op.kink for node in all_nodes(chain))
 
 
 class Rowwise:
@@ -73,8 +74,9 @@ class Rowwise:
         shapes = {
             name: () if name in columns else shape_of(formula.point[name]) for name in formula.parameters
         }
-        written = build(formula.definition, list(shapes.values()))
-        for node in written.nodes:
+        fixed = [None if name in columns else formula.point[name] for name in formula.parameters]
+        written = build(formula.definition, list(shapes.values()), (), numbers_among(fixed))
+        for node in all_nodes(written):
             if node.op is ops.REDUCED_SCALAR:  # On one row mean(x) is just x, which nobody means.
                 raise FormulaError(
                     "this needs a whole column, but the formula sees one row at a time", node.span
@@ -91,7 +93,7 @@ class Rowwise:
         positions = {name: position for position, name in enumerate(names)}
         self.varied_positions = [positions[name] for name in self.varied]
         self.varied_nodes = [scalars.parameters[position] for position in self.varied_positions]
-        self.is_native = work * len(scalars.nodes) * len(self.outputs) > _NATIVE_WORK
+        self.is_native = work * len(scalars.nodes) * len(self.outputs) > _NATIVE_WORK or has_scans(scalars)
         self._functions = [
             CompiledFunction(_one_output(scalars, position, output, names), self.varied, mode, self.is_native)
             for position, output in enumerate(self.outputs)

@@ -10,11 +10,15 @@ from revdiff.calculus.derivatives import element_keys, jacobian, linearize, resu
 from revdiff.chain import ops
 from revdiff.chain.nodes import Chain, Node, outputs_of
 from revdiff.chain.op import Elementwise, Leaf, Value, View
+from revdiff.chain.scan import has_scans
 from revdiff.chain.shapes import shape_of
 from revdiff.errors import LimitError, ShapeError
 from revdiff.formula import Formula, Wrt, wrt_positions
 from revdiff.interpret.run import all_finite, interpreter
 from revdiff.syntax.definition import MAX_NODES
+from revdiff.transforms.lower import replayed
+from revdiff.transforms.merge import merged
+from revdiff.transforms.simplify import SimplifiedChain
 from revdiff.writers.tidy import TidyChain
 from revdiff.writers.vocabulary import SayableChain
 
@@ -32,7 +36,7 @@ class Derivation(NamedTuple):
 def written_chain(formula: Formula) -> Chain:
     """For the shapes in the header. A parameter without a value is a scalar."""
     try:
-        return formula.chain([formula.point.get(name, 0.0) for name in formula.parameters])
+        return formula.chain([formula.point.get(name, 0.0) for name in formula.parameters], is_general=True)
     except ShapeError as error:
         if formula.only_defines:
             error.message += "; a parameter is a scalar unless its value is an array, as in x=[1, 2]"
@@ -71,8 +75,10 @@ def _numbers(written: Chain, inputs: Sequence[Value], wrt: Sequence[int]) -> lis
 
 def partials(written: Chain, wrt: Sequence[int], m: SayableChain) -> Chain:
     """Written into `m`. A chain that does not tidy gets every mask."""
-    inputs = m.parameters_like(written)
     masked = not isinstance(m, TidyChain)
+    if has_scans(written):
+        return replayed(_through_loops(written, wrt, masked), m)
+    inputs = m.parameters_like(written)
     by_elements = not masked and _reads_better_by_elements(written)
     if not written.outputs[0].shape and not by_elements:
         at = linearize(written, m, inputs, wrt, masked)
@@ -89,6 +95,17 @@ def partials(written: Chain, wrt: Sequence[int], m: SayableChain) -> Chain:
             at = linearize(written, m, inputs, [position], masked)
             outputs.append(jacobian(at, None if varied[0].shape else "forward")[0][0])
     return m.finish(outputs)
+
+
+def _through_loops(written: Chain, wrt: Sequence[int], masked: bool) -> Chain:
+    """A loop's rules need a chain that can be differentiated again, so it is put in words afterwards."""
+    m = SimplifiedChain()
+    inputs, outputs = m.parameters_like(written), []
+    for position in wrt:
+        at = linearize(written, m, inputs, [position], masked)
+        check_sweeps(written, min(size(at.wrt), size(written.outputs)))
+        outputs.append(jacobian(at, None if at.wrt[0].shape else "forward")[0][0])
+    return merged(m.finish(outputs))
 
 
 def _is_scattered(node: Node) -> bool:

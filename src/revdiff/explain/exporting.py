@@ -11,11 +11,15 @@ from revdiff.errors import Source
 from revdiff.explain.derivation import check_sweeps, written_chain
 from revdiff.formula import Formula, Wrt, wrt_positions
 from revdiff.syntax.definition import Definition
+from revdiff.transforms.scan_writer import storeless
 from revdiff.writers.routine import Routine
 
 
 def _used(definition: Definition) -> list[Definition]:
-    called = [subject[0] for action, subject, _, _ in definition.code if action == "call"]
+    code = list(definition.code)
+    for action, subject, _, _ in code:  # It grows by the steps of loops.
+        code += subject.code if action == "repeat" else ()
+    called = [subject[0] for action, subject, _, _ in code if action == "call"]
     return called + [part for one in definition.parameters for part in (one.value, one.sigma) if part]
 
 
@@ -25,7 +29,10 @@ def sources_of(definitions: Iterable[Definition]) -> set[Source]:
 
 
 def routine_for(formula: Formula, wrt: Wrt = None, hessian: bool = False) -> Routine:
-    positions, written = wrt_positions(wrt, formula.parameters, formula.name), written_chain(formula)
+    positions, written = (
+        wrt_positions(wrt, formula.parameters, formula.name),
+        storeless(written_chain(formula)),
+    )
     varied = [written.parameters[position] for position in positions]
     check_sweeps(written, min(size(varied), size(written.outputs)))
     if hessian:

@@ -12,7 +12,7 @@ from revdiff.calculus.sweeps import forward_sweep, reverse_sweep
 from revdiff.calculus.totals import Totals
 from revdiff.chain.masks import filled
 from revdiff.chain.nodes import Node, forward_pass
-from revdiff.chain.op import Elementwise, Mask, Value
+from revdiff.chain.op import RESULT, Elementwise, JointOp, Mask, Value
 from revdiff.chain.steps import Flow, Path, Scale, settled
 from revdiff.explain.derivation import check_sweeps
 from revdiff.formula import Formula, Wrt, wrt_positions
@@ -86,6 +86,8 @@ def _links(
         arrived = at.unless_pinned(to, Totals(at.m, at.masked, [(to, flow, path)]).take(to))
         return None if arrived is None else _numbers(at, to, arrived)
 
+    if node.op is RESULT:
+        yield from _links_through_loop(at, node, flows, is_forward)
     positions = iter(at.moving[node.number])
     for argument, path in at.paths(node):
         partial, rule = None, ""
@@ -98,6 +100,25 @@ def _links(
             yield Link(node, argument, partial, rule, amount)
         elif argument in flows:
             yield Link(node, argument, partial, rule, carried(flows[argument], path, node))
+
+
+def _links_through_loop(
+    at: Linearization, result: Node, flows: dict[Node, Flow], is_forward: bool
+) -> Iterator[Link]:
+    """All the steps together, between a result and each of the loop's arguments."""
+    (loop,), place = result.args, result.setting("position")
+    op, site, moving = loop.op, at.site(loop), at.moving[loop.number]
+    assert isinstance(op, JointOp)
+    if is_forward:
+        found = {
+            i: op.jvp(site, {i: flows[loop.args[i]]}).get(place) for i in moving if loop.args[i] in flows
+        }
+    else:
+        found = {**op.vjp(site, moving, {place: flows[result]})}
+    for position, flow in found.items():
+        if flow is not None:
+            argument = loop.args[position]
+            yield Link(result, argument, None, "", _numbers(at, result if is_forward else argument, flow))
 
 
 @cache

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from revdiff.api.compiled import CompiledFunction
-from revdiff.api.models import formula_model
+from revdiff.api.models import FormulaModel
 from revdiff.calculus.programs import hessian_matrix
 from revdiff.data.rows import Array
 from revdiff.data.rowwise import has_kinks
@@ -38,7 +38,7 @@ class Landscape:
                 "minimize needs one number, and this is an array; try sum(…)", formula.definition.span
             )
         is_large = sum(math.prod(node.shape) for node in chain.nodes) > _NATIVE_ELEMENTS
-        self._function = CompiledFunction(formula_model(formula), unknowns.names, native=is_large)
+        self._function = CompiledFunction(FormulaModel(formula), unknowns.names, native=is_large)
         self.unknowns = unknowns
         self.has_kinks = has_kinks(chain)
         self._sizes = np.where(unknowns.start == 0, 1.0, abs(unknowns.start))

@@ -12,6 +12,10 @@ from revdiff.chain.op import Op, Rule
 
 class Arrays(Algebra):
     def bind(self, op: Op) -> Rule:
+        if op.has_body:
+            from revdiff.interpret.scans import run_scan
+
+            return partial(run_scan, self)
         if op.numpy is None:
             return self.composed(op)
         if callable(op.numpy):

@@ -4,15 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 from revdiff.chain.algebra import Algebra
 from revdiff.chain.masks import both, either, negated
-from revdiff.chain.nodes import Chain, Node
-from revdiff.chain.op import PARAMETER, ArrayOp, Elementwise, Mask, Value
+from revdiff.chain.nodes import Node
+from revdiff.chain.op import PARAMETER, RESULT, ArrayOp, Elementwise, Mask, Value
+from revdiff.chain.scan import all_nodes
 from revdiff.chain.shapes import describe, shape_of
 from revdiff.chain.steps import Site, broadcasting
+from revdiff.interpret.opening import Scene, cut, kink_count, steps_until
 from revdiff.interpret.run import anywhere
+
+# From a scene, the mask of each node's bad elements.
+Judge: TypeAlias = Callable[[Scene], Callable[[Node], Mask]]
+_MOST_OPENED = 40
 
 
 class Spot(NamedTuple):
@@ -20,15 +27,16 @@ class Spot(NamedTuple):
 
     node: Node
     element: tuple[int, ...]
+    scene: Scene
 
 
-def first_spot(node: Node, mask: Mask) -> Spot:
+def first_spot(node: Node, mask: Mask, scene: Scene) -> Spot:
     if not node.shape:
-        return Spot(node, ())
+        return Spot(node, (), scene)
     import numpy as np
 
     flat = np.argmax(np.broadcast_to(mask, node.shape))
-    return Spot(node, tuple(map(int, np.unravel_index(flat, node.shape))))
+    return Spot(node, tuple(map(int, np.unravel_index(flat, node.shape))), scene)
 
 
 def _needs(m: Algebra, values: Sequence[Value], node: Node, mask: Mask) -> Iterator[tuple[Node, Mask]]:
@@ -55,48 +63,84 @@ def _needs(m: Algebra, values: Sequence[Value], node: Node, mask: Mask) -> Itera
                 yield arg, either(m, needed, m.is_nan(arguments[position])) if op.kink else needed
 
 
-def _trace(
-    m: Algebra, values: Sequence[Value], node: Node, mask: Mask, is_bad: Callable[[Node], Mask]
-) -> tuple[Node, Mask]:
+def _trace(m: Algebra, scene: Scene, node: Node, mask: Mask, judge: Judge) -> tuple[Node, Mask, Scene]:
     """Follows bad elements back to a node that needs no bad element of any argument."""
+    is_bad, opened = judge(scene), 0
     while True:
-        for arg, needed in _needs(m, values, node, mask):
+        for arg, needed in _needs(m, scene.values, node, mask):
             bad = both(m, needed, is_bad(arg))
             if anywhere(bad):
                 node, mask = arg, bad
                 break
         else:
-            return node, mask
+            if node.op is not RESULT or opened == _MOST_OPENED:
+                return node, mask, scene
+            scene, opened = _at_bad_step(m, first_spot(node, mask, scene), judge), opened + 1
+            is_bad, (node,) = judge(scene), scene.chain.outputs
+            mask = is_bad(node)
+
+
+def _at_bad_step(m: Algebra, spot: Spot, judge: Judge) -> Scene:
+    (loop,), place = spot.node.args, spot.node.setting("position")
+    after = partial(cut, m, spot.scene, loop, places=[place])
+    if loop.setting("scan").fates[place] == "row":
+        return after(spot.element[0], opens=True)
+
+    def is_bad(steps: int) -> bool:
+        scene = after(steps, opens=False)
+        return anywhere(judge(scene)(scene.chain.outputs[0]))
+
+    steps = steps_until(spot.scene, loop, is_bad)
+    return after(max(steps - 1, 0), opens=steps > 0)
 
 
 def is_not_finite(m: Algebra, value: Value) -> Mask:
     return negated(m, m.is_less(m.abs(value), math.inf))
 
 
-def origin(m: Algebra, values: Sequence[Value], root: Node, suspects: Callable[[Node], Value]) -> Spot:
-    """Where `suspects(node)`, a value or a tangent, first stopped being finite on the way to the root."""
-
-    def is_bad(node: Node) -> Mask:
-        return is_not_finite(m, suspects(node))
-
-    return first_spot(*_trace(m, values, root, is_bad(root), is_bad))
+def origin(m: Algebra, scene: Scene, judge: Judge) -> Spot:
+    """Where a value or a tangent first went bad on the way to the root."""
+    (root,) = scene.chain.outputs
+    return first_spot(*_trace(m, scene, root, judge(scene)(root), judge))
 
 
-def culprits(m: Algebra, values: Sequence[Value], root: Node) -> list[Spot]:
+def culprits(m: Algebra, scene: Scene) -> list[Spot]:
     """What made the root NaN, if it is; then what made the infinity behind it, if there is one."""
-    mask = m.is_nan(values[root.number])
-    if not anywhere(mask):
-        return [origin(m, values, root, lambda node: values[node.number])]
-    maker, mask = _trace(m, values, root, mask, lambda node: m.is_nan(values[node.number]))
-    source = _trace(m, values, maker, mask, lambda node: is_not_finite(m, values[node.number]))
-    return [first_spot(maker, mask)] if source[0] is maker else [first_spot(maker, mask), first_spot(*source)]
+
+    def by_value(test: Callable[[Value], Mask]) -> Judge:
+        return lambda scene: lambda node: test(scene.values[node.number])
+
+    nans, not_finite, (root,) = by_value(m.is_nan), by_value(partial(is_not_finite, m)), scene.chain.outputs
+    if not anywhere(mask := nans(scene)(root)):
+        return [origin(m, scene, not_finite)]
+    maker, mask, scene = _trace(m, scene, root, mask, nans)
+    source = _trace(m, scene, maker, mask, not_finite)
+    return [first_spot(maker, mask, scene), *[first_spot(*source)] * (source[0] is not maker)]
 
 
-def kinks(m: Algebra, chain: Chain, values: Sequence[Value], varied: Sequence[Node]) -> list[Spot]:
+def _kinks_inside(m: Algebra, scene: Scene, loop: Node, varied: Sequence[Node]) -> list[Spot]:
+    """Those of the first step that has any."""
+    dependent, (first, _, *args) = scene.chain.dependents(varied), (scene.values[x.number] for x in loop.args)
+    scan, moving = loop.setting("scan"), [i for i, arg in enumerate(loop.args) if arg in dependent]
+
+    def has_met(steps: float) -> bool:
+        return bool(kink_count(m, scan, [first, first + steps - 1, *args], moving))
+
+    if not has_met(scene.values[loop.args[1].number] - first + 1):
+        return []
+    opened = cut(m, scene, loop, steps_until(scene, loop, has_met) - 1, range(len(scan.fates)), opens=True)
+    spots = kinks(m, opened, [opened.chain.parameters[node.number] for node in varied])
+    return [spot for spot in spots if spot.scene.steps.get(spot.node)]
+
+
+def kinks(m: Algebra, scene: Scene, varied: Sequence[Node]) -> list[Spot]:
     """The kinks, jumps and branch boundaries that lie between the varied parameters and the result."""
-    found = {}
+    chain, values, _ = scene
+    found: dict[Node, Mask] = {}
     for node in chain.nodes:
-        if node.op.kink:
+        if node.op.has_body and any(x.op.kink for x in all_nodes(node.setting("scan").body.chain)):
+            found[node] = False
+        elif node.op.kink:
             operands = [values[arg.number] for arg in node.args]
             if anywhere(mask := node.op.kink(m, *operands, values[node.number], *node.settings)):
                 found[node] = mask
@@ -108,15 +152,22 @@ def kinks(m: Algebra, chain: Chain, values: Sequence[Value], varied: Sequence[No
     for node in reversed(chain.nodes[min(node.number for node in found) :]):
         if node in dependent and not node.op.gives_mask and anywhere(mask := needed.pop(node, False)):
             if anywhere(reached := both(m, mask, found.get(node, False))):
-                spots.append(first_spot(node, reached))
-            for arg, more in _needs(m, values, node, mask):
+                spots.append(first_spot(node, reached, scene))
+            if node.op.has_body and node in found:
+                spots += _kinks_inside(m, scene, node, varied)[::-1]
+            is_whole = node.op is RESULT or node.op.has_body
+            for arg, more in (
+                [(arg, True) for arg in node.args] if is_whole else _needs(m, values, node, mask)
+            ):
                 needed[arg] = either(m, needed.get(arg, False), more)
     return spots[::-1]
 
 
-def spelled(spot: Spot, values: Sequence[Value]) -> str:
+def spelled(spot: Spot) -> str:
     """The operation with its arguments' values, such as `ln(-1)` or `1 / 0`."""
-    node, element = spot
+    node, element, (_, values, steps) = spot
+    if node.op is RESULT:
+        return "this loop"
 
     def shown(of: Node) -> str:
         value, shape = values[of.number], of.shape
@@ -129,6 +180,7 @@ def spelled(spot: Spot, values: Sequence[Value]) -> str:
         return f"{value:.15g}"
 
     where = f" at index {list(element)}" if element else ""
+    where += f"{' and' if where else ' at'} {steps[node]}" if steps.get(node) else ""
     if not node.args:
         return f"{node.name} = {shown(node)}{where}" if node.op is PARAMETER else shown(node) + where
     symbol, texts = node.op.symbol, [shown(arg) for arg in node.args[:6]]

@@ -9,23 +9,26 @@ from typing import Any
 
 from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.shapes import Shape
-from revdiff.chain.structure import Runner, Structure, positions_in
-from revdiff.native.plan.basics import NativeChain, is_library_call
-from revdiff.native.plan.fusion import fuse
+from revdiff.chain.structure import Runner, Structure
+from revdiff.native.plan.basics import NativeChain
 from revdiff.native.plan.indexing import Coordinate, access_at, broadcast_index, own_index
 from revdiff.native.plan.loops import Layout, Loop, Plan, Role, TooLargeError, Write
 from revdiff.native.plan.storage import squeezed
 from revdiff.native.runtime.processor import MOST_WORK, Processor
-from revdiff.native.runtime.staging import Staged
+from revdiff.native.runtime.staging import lowered_runner
+from revdiff.transforms.hoist import hoisted
+from revdiff.transforms.merge import merged
 
 _FEW_POINTS = 4096
 
 
-def _lowered(chain: Chain, strict: bool = False, watches_indices: bool = False) -> Chain:
+def _lowered(
+    chain: Chain, strict: bool = False, watches_indices: bool = False, can_repeat: bool = True
+) -> Chain:
     """A comparison would hide the NaN of a bad index, so indices may be extra outputs, to be checked."""
-    if len(chain.nodes) > MOST_WORK:
+    if len(chain.nodes) > MOST_WORK and not can_repeat:
         raise TooLargeError
-    m = NativeChain(strict)
+    m = NativeChain(strict, can_repeat)
     outputs = outputs_of(chain, m, m.parameters_like(chain))
     return m.finish([*outputs, *dict.fromkeys(m.positions if watches_indices else ())])
 
@@ -41,12 +44,9 @@ def array_program(
 
     If there is a `redo`, it gives what that gives whenever some output is not finite.
     """
-    chain = _lowered(chain, strict=redo is None and processor.can_raise, watches_indices=redo is not None)
-    if any(map(is_library_call, chain.nodes)):
-        return Staged(processor, layouts, chain, structure, redo)
-    return processor.runner(
-        fuse(chain, layouts, set(positions_in(structure)), redo is not None), structure, redo
-    )
+    is_strict = redo is None and processor.can_raise
+    chain = _lowered(merged(hoisted(chain)), is_strict, redo is not None, processor.can_repeat)
+    return lowered_runner(processor, layouts, chain, structure, redo)
 
 
 def map_program(
@@ -66,7 +66,7 @@ def map_program(
     layout more than the body has parameters, it is of an array that takes the results as its rows.
     """
     if id(chain) not in bodies:
-        bodies[id(chain)] = chain, _lowered(chain)
+        bodies[id(chain)] = chain, _lowered(chain, can_repeat=processor.can_repeat)
     _, body = bodies[id(chain)]
     plan, index, extents = Plan(), own_index(points), squeezed(points)
     arguments = [plan.add_argument(layout) for layout in layouts]
@@ -85,7 +85,7 @@ def map_program(
         for key in product(*map(range, each)):
             place = (*first, *index, *map(Coordinate, key))
             writes.append(Write(access_at(memory, place, len(extents)), redo is not None))
-    plan.loops = (
+    plan.tasks = (
         [Loop(extents, body, reads, writes, prod(points) <= _FEW_POINTS)] if prod(points + each) else []
     )
     return processor.runner(plan, structure, redo)

@@ -4,37 +4,39 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from math import prod
 from typing import Any
 
 from revdiff.chain.nodes import Chain, Node
-from revdiff.chain.op import CONSTANT, OPS, Op, Value
+from revdiff.chain.op import CONSTANT, OPS
 from revdiff.chain.shapes import MAX_AXES, MAX_ELEMENTS, Shape
 from revdiff.errors import Error, LimitError
 from revdiff.syntax.conditions import check_indices
 from revdiff.syntax.definition import MAX_NODES, Definition, Instruction, Parameter
-from revdiff.transforms.stable import STABLE_FORMS
+from revdiff.syntax.written import WrittenChain
 
 
-class _WrittenChain(Chain):
-    """The chain as written, but for the textbook forms that need a stable operation in their place."""
-
-    def apply(self, op: Op, arguments: Sequence[Value], settings: tuple[Any, ...]) -> Value:
-        stable = STABLE_FORMS[op](self, *arguments) if op in STABLE_FORMS else None
-        return stable or super().apply(op, arguments, settings)
-
-
-def build(definition: Definition, shapes: Sequence[Shape], conditions: Collection[int] = ()) -> Chain:
+def build(
+    definition: Definition,
+    shapes: Sequence[Shape],
+    conditions: Collection[int] = (),
+    numbers: Mapping[int, float] = {},
+) -> WrittenChain:
     """Parameters come first and are shared; each number and operation gets a node; the root is last.
 
-    `conditions` are the positions of the arguments that are true or false.
+    `conditions` are the positions of the arguments that are true or false. `numbers` are the values of
+    scalar arguments, for the ends of loops; the chain's `counts` are those that it then holds only for.
     """
-    chain = _WrittenChain()
+    chain = WrittenChain()
     for parameter, shape in zip(definition.parameters, shapes, strict=True):
         chain.span = parameter.span
         chain.add_parameter(shape, parameter.name)
+    chain.known.update((chain.parameters[position], x) for position, x in numbers.items())
     with _placed(chain):
-        result = _expand(chain, definition, chain.parameters, max([MAX_ELEMENTS, *map(prod, shapes)]), None)
+        (result,) = _expand(
+            chain, definition.code, chain.parameters, max([MAX_ELEMENTS, *map(prod, shapes)]), None
+        )
     check_indices(chain, conditions)
     return _rooted(chain, definition, result)
 
@@ -45,14 +47,14 @@ def build_uncertain(
     """The formula as a function of the scalars in `columns`, and then of the error in each parameter of
     `labels`, which is added to its value wherever that is used.
     """
-    chain = _WrittenChain()
+    chain = WrittenChain()
     given = {name: chain.add_parameter((), name) for name in columns}
     errors: dict[Parameter, Node] = {}
 
     def with_error(parameter: Parameter, value: Node) -> Node:
         if parameter not in errors:
             errors[parameter] = chain.add_parameter(value.shape, labels[parameter])
-        disturbed: Node = chain.add(value, errors[parameter])
+        disturbed: Node = value.algebra.add(value, errors[parameter])
         return disturbed
 
     with _placed(chain):
@@ -61,9 +63,9 @@ def build_uncertain(
             value = given.get(parameter.name)
             if value is None:
                 assert parameter.value is not None
-                value = _expand(chain, parameter.value, [], MAX_ELEMENTS, with_error)
+                (value,) = _expand(chain, parameter.value.code, [], MAX_ELEMENTS, with_error)
             values.append(with_error(parameter, value) if parameter.sigma else value)
-        return _rooted(chain, definition, _expand(chain, definition, values, MAX_ELEMENTS, with_error))
+        return _rooted(chain, definition, *_expand(chain, definition.code, values, MAX_ELEMENTS, with_error))
 
 
 @contextmanager
@@ -75,7 +77,7 @@ def _placed(chain: Chain) -> Iterator[None]:
         raise
 
 
-def _rooted(chain: Chain, definition: Definition, result: Node) -> Chain:
+def _rooted(chain: WrittenChain, definition: Definition, result: Node) -> WrittenChain:
     chain.span = definition.span
     root = chain.append(OPS["root"], (result,), (), result.shape)
     root.name = definition.name
@@ -84,20 +86,20 @@ def _rooted(chain: Chain, definition: Definition, result: Node) -> Chain:
 
 
 def _expand(
-    chain: Chain,
-    definition: Definition,
+    chain: WrittenChain,
+    instructions: Sequence[Instruction],
     arguments: Sequence[Node],
     most_elements: int,
     with_error: Callable[[Parameter, Node], Node] | None,
-) -> Node:
+) -> list[Node]:
     stack: list[Node] = []
     # For each call under way: the rest of its code, and its parameters and locals.
-    frames: list[tuple[Iterator[Instruction], list[Node]]] = [(iter(definition.code), list(arguments))]
+    frames: list[tuple[Iterator[Instruction], list[Node]]] = [(iter(instructions), list(arguments))]
     while frames:
         code, slots = frames[-1]
         for action, subject, count, span in code:
             if action == "load":
-                stack.append(slots[subject])
+                stack.append(chain.node_for(slots[subject]) if chain.outer else slots[subject])
                 continue
             chain.span = span
             if action == "number":
@@ -116,6 +118,11 @@ def _expand(
                 operands[0].name = operands[0].name or subject
                 slots.append(operands[0])
                 continue
+            elif action == "repeat":
+                from revdiff.syntax.loops import repeated
+
+                step = partial(_step, subject.code, slots, most_elements, with_error)
+                node = repeated(chain, subject, operands, step)
             elif action == "noise":
                 node = with_error(subject, operands[0]) if with_error else operands[0]
             else:
@@ -128,7 +135,19 @@ def _expand(
             stack.append(node)
         else:
             frames.pop()
-    return stack[0]
+    return stack
+
+
+def _step(
+    code: Sequence[Instruction],
+    slots: list[Node],
+    most: int,
+    with_error: Any,
+    body: WrittenChain,
+    own: list[Node],
+) -> list[Node]:
+    with _placed(body):
+        return _expand(body, code, slots + own, most, with_error)
 
 
 def _check_size(node: Node, most_elements: int) -> None:

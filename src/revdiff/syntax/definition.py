@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from revdiff.errors import Span
 
@@ -18,10 +18,26 @@ Action: TypeAlias = Literal[
     "build",  # calls the function on the chain and the entries
     "call",  # expands the definition; the subject also gives the parameter that each entry goes to
     "noise",  # marks the top entry as the written value of this parameter, which has a ±
+    "repeat",  # builds the loop, from its ends and the starts of its states
 ]
 
 # The action, its subject, the count, and the text that it came from.
 Instruction: TypeAlias = tuple[Action, Any, int, Span]
+
+MAX_LOOP_DEPTH = 12
+
+
+class Repetition(NamedTuple):
+    """`code` is the step's. It has the slots of the code around it, and then the counter and the states.
+
+    `pick` is the position of the one state that is wanted, as in `iterate(…)[0]`.
+    """
+
+    kind: str
+    counter: str
+    states: Sequence[str]
+    pick: int | None
+    code: Sequence[Instruction]
 
 
 class Parameter:
@@ -45,7 +61,7 @@ class Definition:
     `inherited` has the parameters with a ± that its calls leave as written, with names like `area.r`.
     """
 
-    __slots__ = ("code", "inherited", "name", "parameters", "size", "span")
+    __slots__ = ("code", "has_loops", "inherited", "name", "parameters", "size", "span")
 
     def __init__(
         self,
@@ -55,7 +71,9 @@ class Definition:
         size: int,
         span: Span,
         inherited: Mapping[Parameter, str],
+        has_loops: bool = False,
     ) -> None:
+        self.has_loops = has_loops
         self.name = name
         self.parameters = parameters
         self.code = code

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from revdiff.chain import ops
@@ -14,23 +14,39 @@ from revdiff.chain.subscript import subscript
 from revdiff.errors import ShapeError, Span
 
 
-def _fixed_value(node: Node) -> float | None:
-    """The value of a scalar that depends on no parameter, though it may on their lengths."""
-    needed, pending = {node}, [node]
+def made_from(node: Node) -> Sequence[Node]:
+    """Its arguments; or, for what a loop's body takes from outside, that."""
+    captured = getattr(node.algebra, "sources", {})
+    return [captured[node]] if node in captured else node.args
+
+
+def fixed_value(node: Node, known: Mapping[Node, float] = {}) -> float | None:
+    """The value of a scalar that depends on no parameter but the `known`, though it may on their lengths."""
+    order, pending, values = [], [(node, False)], dict(known)
+    seen = set(known)
     while pending:
-        top = pending.pop()
-        if top.shape or top.op is PARAMETER:
-            return None
-        pending += [arg for arg in top.args if arg not in needed]
-        needed.update(top.args)
-    values: dict[Node, float] = {}
-    for part in sorted(needed, key=lambda part: part.number):
-        values[part] = FLOATS[part.op](*(values[arg] for arg in part.args), *part.settings)
+        top, is_ready = pending.pop()
+        if is_ready:
+            order.append(top)
+        elif top not in seen:
+            if (
+                top.shape
+                or top.op.has_body
+                or top.op in ops.CHECKS
+                or (top.op is PARAMETER and not made_from(top))
+            ):
+                return None
+            seen.add(top)
+            pending += [(top, True), *((arg, False) for arg in made_from(top))]
+    for part in order:
+        operands = [values[arg] for arg in made_from(part)]
+        is_passed = part.op is PARAMETER
+        values[part] = operands[0] if is_passed else FLOATS[part.op](*operands, *part.settings)
     return values[node]
 
 
 def _whole_number(node: Node, role: str) -> int:
-    value = _fixed_value(node)
+    value = fixed_value(node)
     if value is None:
         raise ShapeError(f"{role} must be a whole number that does not depend on a parameter's value")
     if value % 1 != 0:
@@ -57,7 +73,7 @@ def index(patterns: Sequence[str], m: Chain, target: Node, *operands: Node) -> V
                 _whole_number(next(remaining), "a slice's bound") if x else None for x in pattern.split(":")
             ]
             items.append(slice(*bounds))
-        elif (value := _fixed_value(operand := next(remaining))) is None:
+        elif (value := fixed_value(operand := next(remaining))) is None:
             items.append(operand)
         elif value % 1 != 0:
             raise bad_index(value, 0)

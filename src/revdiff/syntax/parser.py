@@ -14,7 +14,7 @@ from revdiff.syntax.tree import Callbacks
 _CLOSERS = {"(": ")", "[": "]"}
 _HINTS = {
     "%": "write mod(a, b) for a remainder",
-    "!": "write gamma(n + 1) for a factorial, and 'not' to negate",
+    "!": "write factorial(n), and 'not' to negate",
     "&": "write 'and'",
     "|": "write abs(x) for a magnitude, and 'or' for logic",
     "√": "write sqrt(x)",
@@ -28,6 +28,7 @@ _HINTS = {
     "=": "write == to compare",
     ",": "a decimal point is '.', and an array is written [a, b]",
 }
+_HINTS[".."] = "a range follows a loop's counter, as in sum(x^k, k=0..5); a slice is written x[0:5]"
 _HINTS["+/-"] = _HINTS["±"]
 
 

@@ -13,7 +13,16 @@ from revdiff.chain.ops.linear_algebra import matmul
 from revdiff.errors import FormulaError, LimitError, Source, Span, suggestion
 from revdiff.syntax import forms
 from revdiff.syntax.ambiguity import Ambiguities
-from revdiff.syntax.definition import MAX_NODES, Action, Definition, Instruction, Parameter
+from revdiff.syntax.definition import (
+    MAX_LOOP_DEPTH,
+    MAX_NODES,
+    Action,
+    Definition,
+    Instruction,
+    Parameter,
+    Repetition,
+)
+from revdiff.syntax.loop_calls import LOOPS, is_loop, parts_of_loop, picked_state
 from revdiff.syntax.tree import Tree
 
 CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e, "inf": math.inf}
@@ -45,6 +54,7 @@ class Resolver:
         self._pending: list[Tree | Instruction] = []
         self._ambiguities = Ambiguities(source)
         self._inherited: dict[Parameter, str] = {}
+        self._has_loops, self._depth = False, 0
 
     def add_local(self, name: Tree, value: Tree) -> None:
         self._compile(value)
@@ -56,7 +66,9 @@ class Resolver:
         self._compile(result)
         if self._size > MAX_NODES:
             raise LimitError(f"this expands to {self._size:,} nodes, and the limit is {MAX_NODES:,}", span)
-        return Definition(self._name, self._parameters, self._code, self._size, span, self._inherited)
+        return Definition(
+            self._name, self._parameters, self._code, self._size, span, self._inherited, self._has_loops
+        )
 
     def _compile(self, tree: Tree) -> None:
         pending, code = self._pending, self._code
@@ -152,6 +164,9 @@ class Resolver:
         span = (self._source, tree.mark, tree.end)
         if target.kind == "number":
             raise FormulaError(f"a number cannot be indexed; for a product write {target.text}*[…]", span)
+        if self._is_loop(target) and (pick := picked_state(target, items)) is not None:
+            self._loop(target, pick)
+            return
         patterns = [item.text if item.kind == "slice" else "x" for item in items]
         operands = [part for item in items for part in (item.children if item.kind == "slice" else [item])]
         self._after([target, *operands], "build", partial(forms.index, patterns), span)
@@ -166,17 +181,47 @@ class Resolver:
             raise FormulaError(f"'{name}' calls itself, and functions do not recurse", span)
         if name in self._functions:
             self._call_definition(tree, self._functions[name])
+        elif self._is_loop(tree):
+            self._loop(tree, None)
         elif name.lower() in BUILTINS:
             self._call_builtin(tree, BUILTINS[name.lower()])
         else:
             raise FormulaError(
-                f"unknown function '{name[:40]}'{suggestion(name, [*BUILTINS, *self._functions])}", span
+                f"unknown function '{name[:40]}'{suggestion(name, [*BUILTINS, *LOOPS, *self._functions])}",
+                span,
             )
+
+    def _is_loop(self, tree: Tree) -> bool:
+        is_hidden = tree.text in self._functions or tree.text in self._slots or tree.text == self._name
+        return tree.kind == "call" and not is_hidden and is_loop(tree)
+
+    def _loop(self, call: Tree, pick: int | None) -> None:
+        steps, counter, states = parts_of_loop(self._source, call)
+        if self._depth == MAX_LOOP_DEPTH:
+            raise LimitError(f"loops nest deeper than the limit of {MAX_LOOP_DEPTH}", self._span(call))
+        outer = self._code, self._pending, self._slots, self._slot_count, self._depth
+        self._code, self._pending, self._depth = [], [], self._depth + 1
+        self._slots = self._slots | {x.text: self._slot_count + i for i, x in enumerate([counter, *states])}
+        self._slot_count += 1 + len(states)
+        for step in steps:
+            self._compile(step)
+        kind = call.text.lower()
+        loop = Repetition(
+            kind, counter.text, [x.text for x in states] or [""] * (kind == "prod"), pick, self._code
+        )
+        self._code, self._pending, self._slots, self._slot_count, self._depth = outer
+        self._has_loops = True
+        self._after([*counter.children, *(x.children[1] for x in states)], "repeat", loop, self._span(call))
+
+    def _counter(self, tree: Tree) -> None:
+        raise FormulaError(f"only {', '.join(LOOPS)} take a range such as this", self._span(tree))
 
     def _arguments(self, call: Tree, allowed: Collection[str]) -> tuple[list[Tree], dict[str, Tree]]:
         positional: list[Tree] = []
         keywords: dict[str, Tree] = {}
         for argument in call.children:
+            if argument.kind == "counter":
+                self._counter(argument)
             if argument.kind != "keyword":
                 if keywords:
                     raise FormulaError(
@@ -204,6 +249,7 @@ class Resolver:
         self._size += callee.size - len(slots) + sum(default.size for default in defaults if default)
         self._pending.append(("call", (callee, given + omitted), len(slots), span))
         self._inherited |= callee.inherited
+        self._has_loops |= callee.has_loops
         for parameter in (callee.parameters[slot] for slot in reversed(omitted)):
             assert parameter.value is not None
             self._inherited |= parameter.value.inherited

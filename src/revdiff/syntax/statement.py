@@ -111,4 +111,6 @@ def _at_new_point(source: Source, call: Tree, functions: Mapping[str, Definition
     for name, parameter in parameters.items():
         if parameter.value is None:
             raise FormulaError(f"'{name}' has no value; add one, as in {old.name}({name}=1)", span)
-    return Definition(old.name, list(parameters.values()), old.code, old.size, span, old.inherited)
+    return Definition(
+        old.name, list(parameters.values()), old.code, old.size, span, old.inherited, old.has_loops
+    )

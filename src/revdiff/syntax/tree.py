@@ -93,6 +93,10 @@ class Callbacks:
         name = _leaf("name", parts[0])
         return Tree("keyword", name.text, [name, *parts[2::2]], name.start, parts[-1].end)
 
+    def counter(self, parts: list[Any]) -> Tree:
+        """Its children are the two ends."""
+        return Tree("counter", parts[0].value, parts[2::2], parts[0].start_pos, parts[-1].end)
+
     def index(self, parts: list[Any]) -> Tree:
         target, bracket, *items, close = parts
         return Tree("index", "", (target, *items), target.start, close.end_pos, bracket.start_pos)

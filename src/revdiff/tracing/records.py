@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from itertools import count
 from operator import attrgetter
 from typing import Any
@@ -16,6 +17,8 @@ from revdiff.tracing.kinds import NUMPY
 
 # One counter for all threads: a record's number is above those of its arguments.
 _next_number = count().__next__
+# Whether `scan` or `vmap` is tracing. What they compute is the same compiled or not, so nothing is in doubt.
+IN_BODY = ContextVar("in_body", default=False)
 
 
 class Trace:

@@ -19,7 +19,7 @@ from revdiff.chain.shapes import shape_of
 from revdiff.tracing.containers import flatten, rebuild
 from revdiff.tracing.kinds import FLOAT, NUMPY, Kind, is_frame, kind_of
 from revdiff.tracing.recorder import TRACED, is_unknown
-from revdiff.tracing.records import Handle
+from revdiff.tracing.records import IN_BODY, Handle
 from revdiff.tracing.refusals import refusal
 
 m = TRACED
@@ -67,7 +67,7 @@ def as_array(x: Value) -> Value:
 
 def doubt_unless_whole(x: Value, dtype: np.dtype[Any]) -> None:
     """Has the call check that x holds what integers of this type would."""
-    if is_unknown(x):
+    if is_unknown(x) and not IN_BODY.get():
         limits = np.iinfo(dtype)
         low, high = float(max(limits.min, 1 - _EXACT)), float(min(limits.max, _EXACT - 1))
         fits = m.mask_and(m.mask_and(m.is_at_most(low, x), m.is_at_most(x, high)), m.is_equal(m.floor(x), x))
@@ -76,7 +76,8 @@ def doubt_unless_whole(x: Value, dtype: np.dtype[Any]) -> None:
 
 def doubt_if_nan(x: Handle) -> None:
     """Has the call check that x holds no NaN, which the plain function would skip or raise for."""
-    x.latest.trace.nans.append(_count(m.is_nan(x)))
+    if not IN_BODY.get():
+        x.latest.trace.nans.append(_count(m.is_nan(x)))
 
 
 def _count(mask: Handle) -> Value:

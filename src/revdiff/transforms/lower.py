@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from math import nan
 from typing import Any
 
 from revdiff.chain.masks import filled
 from revdiff.chain.nodes import Chain, Node, outputs_of
 from revdiff.chain.op import Elementwise, Op, Value
+from revdiff.chain.scan import Scan, ScanOp
 from revdiff.chain.shapes import shape_of
+from revdiff.transforms.scan_writer import ScanWriter, with_only_states
 from revdiff.transforms.simplify import SimplifiedChain
 
 
@@ -20,6 +23,8 @@ class LoweredChain(SimplifiedChain):
         self._kept, self._expanded = kept, expanded
 
     def apply(self, op: Op, arguments: Sequence[Value], settings: tuple[Any, ...]) -> Value:
+        if isinstance(op, ScanOp):
+            return self.lowered_scan(op, arguments, *settings)
         written = (
             op.expansion if op.name in self._expanded else None if op.name in self._kept else op.definition
         )
@@ -29,6 +34,21 @@ class LoweredChain(SimplifiedChain):
             return super().apply(op, arguments, settings)
         shape = op.shape([shape_of(argument) for argument in arguments], settings)
         return filled(self, written(self, *arguments, *settings), shape)
+
+    def nested(self) -> LoweredChain:
+        """An empty chain of the same kind, for a body."""
+        return type(self)(self._kept, self._expanded)
+
+    def lowered_scan(self, op: ScanOp, args: Sequence[Value], scan: Scan) -> tuple[Value, ...]:
+        writer, count = with_only_states(self, args, scan, self.nested())
+        results = self.finish_scan(op, writer)[: len(scan.fates)]
+        is_uncounted = scan.length is None and self.is_nan(count)
+        return tuple(self.select(is_uncounted, nan, result) for result in results)
+
+    def finish_scan(self, op: ScanOp, writer: ScanWriter) -> list[Value]:
+        args, scan = writer.finished()
+        joint = super().apply(op, args, (scan,))
+        return [self.result(joint, position, shape) for position, shape in enumerate(scan.shapes)]
 
 
 def replayed(chain: Chain, new: Chain, outputs: slice = slice(None)) -> Chain:

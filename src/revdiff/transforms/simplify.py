@@ -55,6 +55,7 @@ class SimplifiedChain(Chain):
         return self._known[key]
 
 
+_MOST_BLOCKS_SEARCHED = 64
 _COMMUTATIVE = {"add", "mul", "hypot", "is_equal", "mask_and", "mask_or"}
 
 
@@ -139,6 +140,8 @@ def _index(m: Chain, x: Value, key: Key) -> Value | None:
         and x.setting("keys")[key[0]] == key
     ):
         return x.args[key[0]]
+    if _is(x, "join") and len(x.args) <= _MOST_BLOCKS_SEARCHED and key in x.setting("keys"):
+        return x.args[x.setting("keys").index(key)]
     return None
 
 

@@ -3,25 +3,32 @@
 from __future__ import annotations
 
 from functools import partial, reduce
-from math import prod
+from itertools import accumulate, islice
+from math import nan, prod
 from typing import Any
 
 import numpy as np
 
 from revdiff.chain import ops
 from revdiff.chain.algebra import Algebra
+from revdiff.chain.body import Body
 from revdiff.chain.nodes import Chain, Node, outputs_of
 from revdiff.chain.op import OPS, Elementwise, Op, Reduction, Rule, Value
 from revdiff.chain.ops.layout import integers
+from revdiff.chain.scan import Scan
 from revdiff.chain.shapes import Axes, Key, as_slices
 from revdiff.errors import LimitError
+from revdiff.transforms.scan_writer import results_of
 from revdiff.transforms.simplify import SimplifiedChain
 
 MAX_UNROLLED = 200_000
 
 
-def unrolled(chain: Chain) -> Chain:
-    """Each parameter and output becomes one for each of its elements, in row-major order."""
+def unrolled(chain: Chain, keeps_checks: bool = False) -> Chain:
+    """Each parameter and output becomes one for each of its elements, in row-major order.
+
+    A scan with no rows stays a loop.
+    """
     if chain.is_scalar:
         return chain
     if sum(prod(node.shape) for node in chain.nodes) > MAX_UNROLLED:
@@ -34,8 +41,24 @@ def unrolled(chain: Chain) -> Chain:
         for node in chain.parameters
     ]
     with np.errstate(all="ignore"):
-        outputs = outputs_of(chain, _Cells(scalars), inputs)
+        outputs = outputs_of(chain, _Cells(scalars, keeps_checks), inputs)
     return scalars.finish([cell for output in outputs for cell in _cells(output).flat])
+
+
+def on_elements(scan: Scan, keeps_checks: bool) -> Scan:
+    """With an argument and a result for each element of the body's."""
+    body = scan.body.chain
+    sizes = [prod(node.shape) for node in body.parameters]
+    starts = list(accumulate(sizes, initial=0))
+    return scan._replace(
+        body=Body(unrolled(body, keeps_checks)),
+        roles=tuple(role for role, size in zip(scan.roles, sizes, strict=True) for _ in range(size)),
+        fates=tuple(
+            starts[fate] + element if isinstance(fate, int) else fate
+            for fate, node in zip(scan.fates, body.outputs, strict=True)
+            for element in range(prod(node.shape))
+        ),
+    )
 
 
 def _too_large() -> LimitError:
@@ -51,14 +74,16 @@ def _cells(value: Value) -> Any:
 class _Cells(Algebra):
     """Its values are NumPy arrays of objects, each a scalar of the chain being written."""
 
-    def __init__(self, scalars: Chain) -> None:
-        self._m = scalars
+    def __init__(self, scalars: Chain, keeps_checks: bool) -> None:
+        self._m, self._keeps_checks = scalars, keeps_checks
 
     def bind(self, op: Op) -> Rule:
         if op.name in _ON_CELLS:
             function: Rule = partial(_ON_CELLS[op.name], self)
         elif isinstance(op, Reduction):
             function = partial(self._fold, op)
+        elif op in ops.CHECKS and self._keeps_checks:
+            function = partial(self._each, op)
         elif written := op.expansion or (None if isinstance(op, Elementwise) else op.definition):
             function = partial(written, self)
         elif isinstance(op, Elementwise):
@@ -106,6 +131,18 @@ class _Cells(Algebra):
             return ops.TAKE.expansion(self, x, indices)  # type: ignore[misc]
         return x[integers(np, np.asarray(indices, float), len(x))]
 
+    def _scan(self, *operands: Any) -> tuple[Value, ...]:
+        *args, scan = operands
+        if scan.has_rows:
+            zeros = partial(np.full, fill_value=0.0, dtype=object)
+            results: tuple[Value, ...] = scan.run(partial(scan.body, self), args, zeros)
+            return results
+        elements = [cell for arg in args for cell in _cells(arg).flat]
+        found = iter(
+            results_of(self._m, elements, on_elements(scan._replace(length=None), self._keeps_checks))
+        )
+        return tuple(_cells(list(islice(found, prod(shape)))).reshape(shape)[()] for shape in scan.shapes)
+
     def _solve(self, matrix: Value, right: Value) -> Value:
         """Gauss-Jordan elimination, with each pivot chosen by selection."""
         size = len(matrix)
@@ -117,7 +154,7 @@ class _Cells(Algebra):
                     self.select(swap, rows[other], rows[k]),
                     self.select(swap, rows[k], rows[other]),
                 )
-            rows[k] = pivot = self.div(rows[k], rows[k][k])
+            rows[k] = pivot = self.div(rows[k], self.select(self.is_equal(rows[k][k], 0.0), nan, rows[k][k]))
             rows = [row if row is pivot else self.sub(row, self.mul(row[k], pivot)) for row in rows]
         return np.array(rows)[:, size:].reshape(right.shape)
 
@@ -136,4 +173,5 @@ _ON_CELLS: dict[str, Rule] = {
     "scatter": _Cells._scatter,
     "take": _Cells._take,
     "solve": _Cells._solve,
+    "scan": _Cells._scan,
 }

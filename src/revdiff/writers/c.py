@@ -6,16 +6,18 @@ import math
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 
 from revdiff.chain.nodes import Chain, Node
-from revdiff.chain.op import CONSTANT, PARAMETER, Leaf
+from revdiff.chain.op import CONSTANT, PARAMETER, RESULT, Leaf
 from revdiff.chain.shapes import Shape
 from revdiff.transforms.lower import replayed
+from revdiff.transforms.merge import merged
 from revdiff.writers import c_names
 from revdiff.writers.names import identifiers, in_ascii
 from revdiff.writers.phrases import Binds, Listing, Phrase, bracketed, free_prefix, infix, signed
-from revdiff.writers.routine import LONGEST_EXPRESSION, CodeChain, Routine
+from revdiff.writers.routine import LONGEST_EXPRESSION, CodeChain, Routine, loop_prefix, steps_of
 
 _OPERATORS = {
     "add": ("+", Binds.SUM),
@@ -62,12 +64,30 @@ def _number(value: float | bool) -> Phrase:
 
 
 class _Notation:
-    def __init__(self, inputs: dict[Node, str]) -> None:
-        self._inputs = inputs
-        self.helpers: set[str] = set()
+    def __init__(self, helpers: set[str], inputs: dict[Node, str], prefix: str) -> None:
+        self._inputs, self._prefix, self.helpers = inputs, prefix, helpers
+        self._results: dict[Node, list[str]] = {}
+
+    def _loop(self, node: Node, args: Sequence[Phrase]) -> Phrase:
+        prefix = f"{self._prefix}{len(self._results) + 1}_"
+        setup, count, body, self._results[node] = steps_of(
+            node, args, prefix, partial(_Notation, self.helpers)
+        )
+        nexts = [
+            f"const double {name}n = {x};" for name, x in zip(self._results[node], body.results, strict=True)
+        ]
+        inner = [*_statements(body), *nexts, *(f"{name} = {name}n;" for name in self._results[node])]
+        header = f"for (double {prefix}i = 1.0; {prefix}i <= {count}; {prefix}i++) {{"
+        return Phrase(
+            "\n".join([*(f"double {x} = {y};" for x, y in setup), header, *(f"    {x}" for x in inner), "}"])
+        )
 
     def __call__(self, node: Node, args: Sequence[Phrase]) -> Phrase:
         name = node.op.name
+        if node.op.has_body:
+            return self._loop(node, args)
+        if node.op is RESULT:
+            return Phrase(self._results[node.args[0]][node.setting("position")])
         if node.op is PARAMETER:
             return Phrase(self._inputs[node])
         if isinstance(node.op, Leaf):
@@ -88,11 +108,17 @@ class _Notation:
         return Phrase(f"{function}({', '.join(arg.text for arg in args)})")
 
 
+def _statements(listing: Listing) -> Iterator[str]:
+    for node, name, text in listing.locals:
+        declared = f"const {'int' if node.op.gives_mask else 'double'} {name} = {text};"
+        yield from text.split("\n") if node.op.has_body else [declared]
+
+
 def _in_basic_scalars(chain: Chain) -> Chain:
     if not chain.is_scalar:
         from revdiff.transforms.unroll import unrolled
 
-        chain = unrolled(chain)
+        chain = merged(unrolled(chain))
     return replayed(chain, CodeChain())
 
 
@@ -152,13 +178,10 @@ def c_source(routine: Routine) -> str:
         for i in range(math.prod(node.shape))
     ]
     inputs = dict(zip(chain.parameters, elements, strict=True))
-    notation, prefix = _Notation(inputs), free_prefix(names)
+    notation, prefix = _Notation(set(), inputs, loop_prefix(names)), free_prefix(names)
     listing = Listing(chain, notation, lambda number: f"{prefix}{number}", 0, LONGEST_EXPRESSION)
 
-    body = [
-        f"const {'int' if node.op.gives_mask else 'double'} {name} = {text};"
-        for node, name, text in listing.locals
-    ]
+    body = list(_statements(listing))
     stores = dict(zip(_targets(routine), listing.results, strict=True))
     value = stores.pop("value", None)
     body += [f"{target} = {text};" for target, text in stores.items()]

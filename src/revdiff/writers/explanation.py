@@ -87,10 +87,17 @@ def explanation(working: Working, show: Show) -> Iterator[str]:
     yield "The chain, and each node's value from the forward pass"
     yield from _columns(
         [
-            (working.labels.equation(node), show(working.values[node.number]), role(node))
+            (
+                working.labels.equation(node),
+                "" if node.op.has_body else show(working.values[node.number]),
+                role(node),
+            )
             for node in working.chain.nodes
         ]
     )
+    for loop in (node for node in working.chain.nodes if node.op.has_body):
+        yield from ("", f"Each step of {working.labels(loop)}")
+        yield from (wrapped(f"  {line}", 6) for line in working.labels.body(loop))
     for sweep in working.sweeps:
         yield ""
         yield from _sweep(working, sweep, show)

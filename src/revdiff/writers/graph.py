@@ -45,7 +45,10 @@ def _boxes(working: Working, show: Show) -> Iterator[_Box]:
             slopes[_MOST_SWEEPS - 1 :] = [f"and {len(slopes) - _MOST_SWEEPS + 1} more"]
         equation = working.labels.equation(node)
         title = _cut(f"{role(node)}: {equation}" if role(node) else equation)
-        value = "" if kind == "constant" else _cut(f"value {show(working.values[node.number])}")
+        if node.op.has_body:
+            slopes = list(map(_cut, working.labels.body(node)))
+        is_plain = kind == "constant" or node.op.has_body
+        value = "" if is_plain else _cut(f"value {show(working.values[node.number])}")
         yield _Box(working.labels(node), kind, title, value, slopes)
 
 

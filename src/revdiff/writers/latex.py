@@ -67,7 +67,7 @@ def aligned(equations: Sequence[tuple[str, str]]) -> str:
 
 
 class Latex(Text):
-    brackets = r"\left({}\right)"
+    brackets, to = r"\left({}\right)", r" \ldots "
     longest_shared = 30
 
     def __init__(self, hidden: Collection[str] = ()) -> None:

@@ -68,13 +68,18 @@ class Listing:
         longest_shared: int,
         longest: int,
     ) -> None:
+        is_code = not longest_shared  # There a loop is a statement.
         uses = Counter([*chain.outputs, *(arg for node in chain.nodes for arg in node.args)])
         self.locals: list[Local] = []
         phrases: list[Phrase] = []
         for node in chain.nodes:
             phrase = notation(node, [phrases[arg.number] for arg in node.args])
             limit = longest_shared if uses[node] > 1 and node.args else longest
-            if len(phrase.text) > limit and (node.args or node.shape) and node.op is not PARAMETER:
+            if (
+                (len(phrase.text) > limit or node.op.has_body * is_code)
+                and (node.args or node.shape)
+                and node.op is not PARAMETER
+            ):
                 self.locals.append(Local(node, local_name(len(self.locals) + 1), phrase.text))
                 phrase = Phrase(self.locals[-1].name)
             phrases.append(phrase)

@@ -7,6 +7,7 @@ import math
 import textwrap
 import unicodedata
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from revdiff.chain.nodes import Node
@@ -16,7 +17,7 @@ from revdiff.transforms.lower import replayed
 from revdiff.writers.names import identifiers, in_ascii
 from revdiff.writers.phrases import Binds, Listing, Phrase, bracketed, free_prefix, infix, signed
 from revdiff.writers.python_helpers import HELPERS, helpers_for
-from revdiff.writers.routine import LONGEST_EXPRESSION, CodeChain, Routine
+from revdiff.writers.routine import LONGEST_EXPRESSION, CodeChain, Routine, loop_prefix, steps_of
 from revdiff.writers.text import subscripts
 
 _OPERATORS = {
@@ -40,7 +41,19 @@ _TEMPLATES = {
 # Composed operations that NumPy has as well.
 _KEPT = [name for name, op in OPS.items() if isinstance(op.numpy, str) and "." not in op.numpy]
 # What the module itself names, and the built-in names that it relies on.
-_RESERVED = {"np", "math", "float", "abs", "zip", "ValueError", "OverflowError", *(f"_{x}" for x in HELPERS)}
+_RESERVED = {
+    "np",
+    "math",
+    "int",
+    "range",
+    "reversed",
+    "float",
+    "abs",
+    "zip",
+    "ValueError",
+    "OverflowError",
+    *(f"_{x}" for x in HELPERS),
+}
 
 
 def _literal(value: Any) -> str:
@@ -56,15 +69,38 @@ def _keys(keys: Sequence[Key], shape: Shape) -> str:
 
 
 class _Notation:
-    def __init__(self, inputs: dict[Node, str]) -> None:
-        self._inputs = inputs
-        self.helpers = {"result"}
+    def __init__(self, helpers: set[str], inputs: dict[Node, str], prefix: str) -> None:
+        self._inputs, self._prefix, self.helpers = inputs, prefix, helpers
+        self._results: dict[Node, list[str]] = {}
+
+    def _loop(self, node: Node, args: Sequence[Phrase]) -> Phrase:
+        prefix, scan = f"{self._prefix}{len(self._results) + 1}_", node.setting("scan")
+        setup, count, body, names = steps_of(node, args, prefix, partial(_Notation, self.helpers))
+        self._results[node], steps = names, f"range(int({count}))"
+        rows = {
+            name: shape
+            for name, shape, fate in zip(names, scan.shapes, scan.fates, strict=True)
+            if fate == "row"
+        }
+        lines = [f"{name} = np.asarray({value}, dtype=float)" for name, value in setup]
+        lines += [f"{name} = np.empty({shape})" for name, shape in rows.items()]
+        lines.append(f"for {prefix}i in {f'reversed({steps})' if scan.is_reversed else steps}:")
+        targets = ", ".join(f"{name}[{prefix}i]" if name in rows else name for name in names)
+        values = [
+            f"np.float64({x})" if x[-1].isdigit() and x[0] in "-0123456789" else x for x in body.results
+        ]
+        inner = [*_statements(body), f"{targets} = {', '.join(values)}"]
+        return Phrase("\n".join([*lines, *(f"    {line}" for line in inner)]))
 
     def __call__(self, node: Node, args: Sequence[Phrase]) -> Phrase:
         op, name, texts = node.op, node.op.name, [arg.text for arg in args]
         if name in _OPERATORS:
             return infix(args[0], f" {op.symbol} ", args[1], _OPERATORS[name])
         match name:
+            case "scan":
+                return self._loop(node, args)
+            case "result":
+                return Phrase(self._results[node.args[0]][node.setting("position")])
             case "parameter":
                 return Phrase(self._inputs[node])
             case "constant" if node.shape:
@@ -88,6 +124,11 @@ class _Notation:
             self.helpers.add(name)
             return Phrase(f"_{name}({', '.join([*texts, *map(repr, node.settings)])})")
         return Phrase(f"np.{op.numpy}({', '.join(texts)})")
+
+
+def _statements(listing: Listing) -> list[str]:
+    lines = (text if node.op.has_body else f"{name} = {text}" for node, name, text in listing.locals)
+    return [line for text in lines for line in text.split("\n")]
 
 
 def _spelling(name: str) -> str:
@@ -122,10 +163,15 @@ def _docstring(routine: Routine, function: str, names: Sequence[str]) -> str:
 
 
 def python_source(routine: Routine) -> str:
-    chain = replayed(routine.chain, CodeChain(_KEPT, ["masked_matmul"]))
+    spelt = {*_KEPT, *_TEMPLATES, *HELPERS}
+    expanded = [name for name, op in OPS.items() if op.expansion and name not in spelt]
+    chain = replayed(routine.chain, CodeChain(_KEPT, expanded))
     (function,) = identifiers([routine.name or "f"], _spelling, _is_reserved)
     names = identifiers([node.name for node in chain.parameters], _spelling, _is_reserved)
-    notation, prefix = _Notation(dict(zip(chain.parameters, names, strict=True))), free_prefix(names)
+    notation, prefix = (
+        _Notation({"result"}, dict(zip(chain.parameters, names, strict=True)), loop_prefix(names)),
+        free_prefix(names),
+    )
     listing = Listing(chain, notation, lambda number: f"{prefix}{number}", 0, LONGEST_EXPRESSION)
 
     if routine.chain.is_scalar:
@@ -140,7 +186,7 @@ def python_source(routine: Routine) -> str:
             for x, node in zip(names, chain.parameters, strict=True)
         ]
         shapes = [str(node.shape) for node in chain.outputs]
-    body += [f"{local.name} = {local.text}" for local in listing.locals]
+    body += _statements(listing)
     value, *partials = (
         f"_result({text}, {shape})" for text, shape in zip(listing.results, shapes, strict=True)
     )

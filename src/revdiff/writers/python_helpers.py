@@ -40,6 +40,11 @@ def _position(indices, length):
     if not np.all((indices == np.floor(indices)) & (-length <= indices) & (indices < length)):
         raise ValueError(f"an index is not a whole number within an axis of length {length}")
     return np.mod(indices, length)""",
+    "whole": """\
+def _whole(end):
+    if end % 1 != 0:
+        raise ValueError(f"an end of a loop must be a whole number, not {end}")
+    return end""",
     "take": """\
 def _take(x, indices):
     return x[_position(indices, x.shape[0]).astype(np.intp)]""",

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Collection, Sequence
 from functools import reduce
+from itertools import count
 from typing import Any
 
 from revdiff.chain import ops
@@ -12,6 +14,7 @@ from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import CONSTANT, Elementwise
 from revdiff.chain.shapes import Key, Shape, as_slices
 from revdiff.writers import blocks
+from revdiff.writers.loops import loop_phrase
 from revdiff.writers.phrases import Binds, Listing, Phrase, bracketed, free_prefix, infix
 from revdiff.writers.ratios import as_ratio, shortest
 from revdiff.writers.vocabulary import OPPOSITES
@@ -53,11 +56,12 @@ class Text:
     The public methods are what LaTeX does differently.
     """
 
-    brackets = "({})"
+    brackets, to = "({})", ".."
     longest_shared = 10
 
     def __init__(self, hidden: Collection[str] = ()) -> None:
         self._hidden = set(hidden)
+        self._scans: dict[Node, Sequence[Phrase]] = {}  # The arguments of each.
 
     def listing(self, chain: Chain) -> Listing:
         sizes: list[int] = []
@@ -136,6 +140,23 @@ class Text:
 
     def negation(self, x: Phrase) -> Phrase:
         return Phrase(f"not {bracketed(x, Binds.NOT)}", Binds.NOT)
+
+    def _scan(self, node: Node, *args: Phrase) -> Phrase:
+        self._scans[node] = args
+        return Phrase("")
+
+    def _result(self, node: Node, _: Phrase) -> Phrase:
+        outer, args = set(self._hidden), self._scans[node.args[0]]
+        self._hidden.update(word for arg in args for word in re.findall(r"\w+(?![\w(])", arg.text))
+
+        def new_name(name: str) -> str:
+            name = next(x for n in count(1) if (x := name + str(n) * (n > 1)) not in self._hidden)
+            self._hidden.add(name)
+            return name
+
+        phrase = loop_phrase(self, node.args[0].setting("scan"), args, node.setting("position"), new_name)
+        self._hidden = outer
+        return phrase
 
     def _terms(self, node: Node, total: Phrase, *terms: Phrase) -> Phrase:
         for term in terms:
@@ -216,6 +237,8 @@ _FORMS: dict[str, Callable[..., Phrase]] = {
     "reshape": lambda text, node, x: text._reshaped(x, node.shape) if node.shape else text.call("sum", [x]),
     "index": lambda text, node, x: text.element(x, subscripts(node.setting("key"), node.args[0].shape)),
     "take": lambda text, node, x, indices: text.element(x, indices.text),
+    "scan": Text._scan,
+    "result": Text._result,
     "terms": Text._terms,
     "factors": Text._factors,
     "transpose": Text._transpose,

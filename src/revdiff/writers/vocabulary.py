@@ -9,11 +9,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from revdiff.chain import ops
+from revdiff.chain.body import Body
 from revdiff.chain.masks import filled
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import CONSTANT, OPS, ArrayOp, Elementwise, Op, Value
 from revdiff.chain.ops.layout import stack
+from revdiff.chain.scan import ScanOp
 from revdiff.chain.shapes import Key, Shape, shape_of
+from revdiff.transforms.lower import replayed
 from revdiff.transforms.simplify import SimplifiedChain, plain
 from revdiff.writers import blocks
 
@@ -155,6 +158,7 @@ _REWRITES: dict[str, Callable[..., Value | None]] = {
     "where": _where,
     "add": lambda m, x, y: x if is_zero(y) else y if is_zero(x) else None,
     "position": lambda m, indices, length: m.mod(indices, float(length)),
+    "whole": lambda m, end: end,
     "length": lambda m, count: float(count),
     "join": _join,
     "scatter": _scatter,
@@ -167,6 +171,9 @@ _REWRITES: dict[str, Callable[..., Value | None]] = {
 
 class SayableChain(SimplifiedChain):
     def apply(self, op: Op, arguments: Sequence[Value], settings: tuple[Any, ...]) -> Value:
+        if isinstance(op, ScanOp):
+            body = Body(replayed(settings[0].body.chain, type(self)()))
+            return super().apply(op, arguments, (settings[0]._replace(body=body),))
         arguments = [plain(argument) for argument in arguments]
         shapes = [shape_of(argument) for argument in arguments]
         is_spread = (

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import NamedTuple, TypeAlias
 
 from revdiff.chain import ops
 from revdiff.chain.nodes import Chain, Node
-from revdiff.chain.op import PARAMETER, Value
+from revdiff.chain.op import PARAMETER, RESULT, Value
 from revdiff.writers.phrases import Phrase, free_prefix
 from revdiff.writers.text import Text
 
@@ -43,13 +44,57 @@ class Labels:
         names = [node.name for node in chain.nodes]
         self._prefix = "v" if free_prefix(names, "v") == "v" else free_prefix(names, "n")
         self._text = Text()
+        self._names: dict[Node, str] = {}
 
     def __call__(self, node: Node) -> str:
-        return f"{self._prefix}{node.number}"
+        return self._names.get(node) or f"{self._prefix}{node.number}"
 
     def equation(self, node: Node) -> str:
         """The node in terms of its arguments, such as `v3 = v0^v2`."""
+        if node.op.has_body or node.op is RESULT:
+            return f"{self(node)} = {self._loop(node)}"
         return f"{self(node)} = {self._text(node, [Phrase(self(arg)) for arg in node.args]).text}"
+
+    def _loop(self, node: Node) -> str:
+        loop = node.args[0] if node.op is RESULT else node
+        scan = loop.setting("scan")
+        names = [parameter.name for parameter in scan.body.chain.parameters]
+        if node is loop:
+            states = [
+                f"{names[i] or 'product'}={self(loop.args[i])}" for i in scan.fates if isinstance(i, int)
+            ]
+            return f"loop({', '.join([*states, f'{names[0]}={self(loop.args[0])}..{self(loop.args[1])}'])})"
+        fate = scan.fates[node.setting("position")]
+        what = (
+            f"last {names[fate] or 'product'}"
+            if isinstance(fate, int)
+            else {"total": "sum", "row": "states"}[fate]
+        )
+        return f"{what} of {self(loop)}"
+
+    def body(self, loop: Node) -> list[str]:
+        """One step. Its own nodes are numbered after the loop, as v5.2 is."""
+        scan = loop.setting("scan")
+        chain, inner = scan.body.chain, copy(self)
+        inner._prefix, inner._names = f"{self(loop)}.", {}
+        for position, (parameter, arg) in enumerate(zip(chain.parameters, loop.args, strict=True)):
+            is_own = position == 0 or scan.roles[position] == "state"
+            inner._names[parameter] = parameter.name or "product" if is_own else self(arg)
+        lines = []
+        for node in chain.nodes:
+            if node.op is not PARAMETER:
+                lines += (
+                    [inner.equation(node), *(f"  {line}" for line in inner.body(node))]
+                    if node.op.has_body
+                    else [inner.equation(node)]
+                )
+        for fate, output in zip(scan.fates, chain.outputs, strict=True):
+            if fate != "row":
+                target = (
+                    "the sum gains" if fate == "total" else f"the next {inner(chain.parameters[fate])} is"
+                )
+                lines.append(f"{target} {inner(output)}")
+        return lines
 
 
 class Working(NamedTuple):

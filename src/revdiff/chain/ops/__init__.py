@@ -9,4 +9,6 @@ __all__ = ["exponential", "linear_algebra", "logic", "piecewise", "special", "tr
 ROOT, REDUCED_SCALAR, POW, MATMUL = OPS["root"], OPS["reduced_scalar"], OPS["pow"], OPS["matmul"]
 INDEX, RESHAPE, TRANSPOSE, BROADCAST = OPS["index"], OPS["reshape"], OPS["transpose"], OPS["broadcast"]
 JOIN, SCATTER, TAKE = OPS["join"], OPS["scatter"], OPS["take"]
-POSITION, LENGTH = OPS["position"], OPS["length"]
+LENGTH = OPS["length"]
+# These raise for a bad argument. Where nothing can raise, their expansions give NaN.
+CHECKS = OPS["position"], OPS["whole"]

@@ -189,6 +189,10 @@ def stack(m: Algebra, parts: Sequence[Value], axis: int = 0) -> Value:
     return m.join(*parts, tuple(key_along(whole, axis, row) for row in range(len(parts))), whole)
 
 
+def unstack(m: Algebra, x: Value) -> list[Value]:
+    return [m.index(x, key_along(x.shape, 0, row)) for row in range(x.shape[0])]
+
+
 def concat(m: Algebra, *parts: Value, axis: int = 0) -> Value:
     shapes = [shape_of(part) or (1,) for part in parts]
     axes = (axis,) = checked_axes(axis, shapes[0])

@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import operator
 from math import isnan, nan
+from typing import Any
 
 from revdiff.chain.algebra import Algebra
 from revdiff.chain.masks import either, is_nonzero, negated
 from revdiff.chain.op import Mask, Rule, Value, elementwise
 from revdiff.chain.ops.arithmetic import one
+from revdiff.errors import ShapeError
 
 elementwise("is_nan", "", None, floats=isnan, numpy="isnan", gives_mask=True)
 elementwise("is_less", "", None, None, floats=operator.lt, numpy="less", gives_mask=True)
@@ -29,6 +31,28 @@ elementwise(
     floats=lambda mask, a, b: a if mask else b,
     numpy="where",
     chooses=lambda m, mask, a, b, out: (True, mask, negated(m, mask)),
+)
+
+
+def not_whole(end: float) -> ShapeError:
+    return ShapeError(f"an end of a loop must be a whole number, of at most 15 digits, not {end:g}")
+
+
+def _whole(np: Any, end: Value) -> Value:
+    if (wrong := np.asarray(end)[~(np.floor(end) == end) | (np.abs(end) > LARGEST_END)]).size:
+        raise not_whole(wrong[0])
+    return end
+
+
+LARGEST_END = 1e15
+elementwise(
+    "whole",
+    "an end of a loop, checked",
+    None,
+    numpy=_whole,
+    expansion=lambda m, x: m.select(
+        m.mask_and(m.is_equal(m.floor(x), x), m.is_at_most(m.abs(x), LARGEST_END)), x, nan
+    ),
 )
 
 

@@ -31,10 +31,17 @@ elementwise(
 )
 elementwise(
     "gamma(x)",
-    "gamma function; gamma(n + 1) is n factorial",
+    "gamma function",
     lambda m, x, out: out * m.digamma(x),
     floats=ieee.total(math.gamma, ieee.gamma_on_error),
     numpy="special.gamma",
+    domain=[POSITIVE],
+)
+elementwise(
+    "factorial(n)",
+    "n!, and gamma(n + 1) between whole numbers",
+    lambda m, n, out: out * m.digamma(n + 1.0),
+    definition=lambda m, n: m.select(m.is_equal(m.floor(n), n), m.round(m.gamma(n + 1.0)), m.gamma(n + 1.0)),
     domain=[POSITIVE],
 )
 elementwise(

@@ -2,114 +2,106 @@
 
 from __future__ import annotations
 
-import operator
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from math import frexp
+from typing import Any, NamedTuple
 
 from revdiff.chain.nodes import Chain, Node
-from revdiff.chain.op import CONSTANT
-from revdiff.native.elementary import FUNCTIONS, constant_power
+from revdiff.chain.op import CONSTANT, RESULT
+from revdiff.chain.scan import ENDS, Scan, scan_of
+from revdiff.native.codegen.interrupts import must_stop
+from revdiff.native.codegen.operations import as_number, emit_operation, literal_of
+from revdiff.native.codegen.tape import Tape
 from revdiff.native.ir.builder import Function
 from revdiff.native.ir.registers import POINTER, VOID, Register, Type, select
-from revdiff.native.plan.costs import MOST_INLINED, elementary_count, is_elementary
-
-_ON_NUMBERS: dict[str, Callable[..., Register]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "div": operator.truediv,
-    "neg": operator.neg,
-    "abs": abs,
-    "sqrt": lambda x: x.intrinsic("sqrt"),
-    "is_nan": Register.is_nan,
-    "is_less": operator.lt,
-    "is_at_most": operator.le,
-    "is_equal": Register.equals,
-}
-_ON_MASKS: dict[str, Callable[..., Register]] = {
-    "mask_and": operator.and_,
-    "mask_or": operator.or_,
-    "mask_not": operator.invert,
-}
+from revdiff.native.plan.costs import MOST_INLINED, elementary_count
 
 # LLVM's time grows faster than a function does, so a long body is cut into functions of this many nodes.
 _PIECE = 400
 
-
-def _as_mask(value: Register) -> Register:
-    return value if value.type.element == "i1" else value.differs(0.0)
+Fetch = Callable[[Node], Register]
 
 
-def as_number(value: Register) -> Register:
-    """A mask is kept in memory as ones and zeros."""
-    return select(value, 1.0, 0.0) if value.type.element == "i1" else value
+class Surroundings(NamedTuple):
+    scratch: Register | None = None  # For a body in pieces.
+    timer: Register | None = None  # For one with loops, where Ctrl-C can stop them.
 
 
-def _emit(function: Function, node: Node, operands: Sequence[Register], is_inlined: bool) -> Register:
-    name, last = node.op.name, node.args[-1]
-    if name in _ON_MASKS:
-        return _ON_MASKS[name](*map(_as_mask, operands))
-    if name == "select":
-        return select(_as_mask(operands[0]), operands[1], operands[2])
-    literal: float | None = last.setting("value") if last.op is CONSTANT else None
-    if name == "div" and literal and abs(frexp(literal)[0]) == 0.5 and 1e-300 < abs(literal) < 1e300:
-        return operands[0] * (1 / literal)  # Exact, for a power of two.
-    if name in _ON_NUMBERS:
-        return _ON_NUMBERS[name](*operands)
-    if name == "pow" and literal is not None and (is_inlined or not is_elementary(node)):
-        return constant_power(operands[0], literal)
-    return FUNCTIONS[name](*operands) if is_inlined else function.outlined(FUNCTIONS[name], *operands)
-
-
-def _emit_nodes(
-    function: Function,
-    type_: Type,
-    nodes: Sequence[Node],
-    fetch: Callable[[Node], Register],
-    is_inlined: bool,
-) -> Callable[[Node], Register]:
-    """Emits the nodes, and gives a function for the value of any node. `fetch` gets those made elsewhere."""
-    values: dict[Node, Register] = {}
-
-    def value_of(node: Node) -> Register:
-        if node not in values:
-            values[node] = (
-                function.constant(type_, node.setting("value")) if node.op is CONSTANT else fetch(node)
-            )
-        return values[node]
-
-    for node in nodes:
-        values[node] = _emit(function, node, [value_of(arg) for arg in node.args], is_inlined)
-    return value_of
+def _in_pieces(chain: Chain) -> list[list[Node]]:
+    """A scan's results stay with it."""
+    units: dict[Node, list[Node]] = {}
+    for node in chain.nodes:
+        if node.args:
+            units.setdefault(node.args[0] if node.op is RESULT else node, []).append(node)
+    ordered = list(units.values())
+    return [list(itertools.chain(*ordered[i : i + _PIECE])) for i in range(0, len(ordered), _PIECE)]
 
 
 class BodyWriter:
-    """`slots` numbers the values that pass between the pieces of a long body, through scratch memory."""
+    """`slots` numbers the values that pass between the pieces of a long body, through scratch memory.
 
-    def __init__(self, chain: Chain) -> None:
-        self._chain = chain
-        self._is_inlined = elementary_count(chain) <= MOST_INLINED
-        work = [node for node in chain.nodes if node.args]
-        self._pieces = [work[start : start + _PIECE] for start in range(0, len(work), _PIECE)]
+    `scratch_size` counts those, and then the slots of the bodies of its loops.
+    """
+
+    def __init__(self, chain: Chain, is_inlined: bool | None = None, is_taped: bool = False) -> None:
+        self._chain, self.tape = chain, Tape(chain) if is_taped else None
+        self._is_inlined = elementary_count(chain) <= MOST_INLINED if is_inlined is None else is_inlined
+        self._pieces = [] if is_taped else _in_pieces(chain)
+        self._inner = {
+            node: BodyWriter(scan.body.chain, self._is_inlined)
+            for node in chain.nodes
+            if (scan := scan_of(node))
+        }
         self.slots: dict[Node, int] = {}
-        if len(work) + len(chain.parameters) + len(chain.outputs) > _PIECE:
+        if self.tape:
+            self.slots = self.tape.slots
+        elif sum(map(len, self._pieces)) + len(chain.parameters) + len(chain.outputs) > _PIECE:
             shared = dict.fromkeys([*chain.parameters, *chain.outputs])
             for piece in self._pieces:
-                shared.update(
-                    (arg, None) for node in piece for arg in node.args if arg.number < piece[0].number
-                )
+                own = set(piece)
+                shared.update((arg, None) for node in piece for arg in node.args if arg not in own)
             self.slots = {node: slot for slot, node in enumerate(n for n in shared if n.op is not CONSTANT)}
+        self.scratch_size: int = (self.tape.size if self.tape else len(self.slots)) + max(
+            (x.scratch_size for x in self._inner.values()), default=0
+        )
+
+    def _emit_nodes(
+        self, function: Function, type_: Type, nodes: Sequence[Node], fetch: Fetch, around: Surroundings
+    ) -> Fetch:
+        """Emits the nodes, and gives the value of any node. `fetch` gets those that are made elsewhere."""
+        values: dict[Node, Any] = {}
+
+        def value_of(node: Node) -> Any:
+            if node not in values:
+                values[node] = (
+                    function.constant(type_, node.setting("value")) if node.op is CONSTANT else fetch(node)
+                )
+            return values[node]
+
+        for node in nodes:
+            operands = [value_of(arg) for arg in node.args]
+            if node in self._inner:
+                beyond = None if around.scratch is None else around.scratch.at(len(self.slots) * type_.lanes)
+                scan, inner = node.setting("scan"), around._replace(scratch=beyond)
+                values[node] = self._inner[node].emit_steps(function, type_, scan, operands, [], inner)
+            elif node.op is RESULT:
+                values[node] = operands[0][node.setting("position")]
+            else:
+                values[node] = emit_operation(
+                    function, node.op.name, operands, literal_of(node), self._is_inlined
+                )
+        return value_of
 
     def emit(
-        self, function: Function, type_: Type, inputs: Iterable[Register], scratch: Register | None
+        self, function: Function, type_: Type, inputs: Iterable[Register], around: Surroundings
     ) -> Iterator[Register]:
         """It takes each input, and gives each output, only when it must, so that few are held at once."""
-        chain = self._chain
+        chain, (scratch, timer) = self._chain, around
         given = zip(chain.parameters, inputs, strict=True)
-        if scratch is None:
+        if scratch is None or not self.slots:
             nodes = [node for piece in self._pieces for node in piece]
-            value_of = _emit_nodes(function, type_, nodes, dict(given).__getitem__, self._is_inlined)
+            value_of = self._emit_nodes(function, type_, nodes, dict(given).__getitem__, around)
             return map(as_number, map(value_of, chain.outputs))
 
         def slot(memory: Register, node: Node) -> Register:
@@ -120,12 +112,52 @@ class BodyWriter:
 
         for node, value in given:
             slot(scratch, node).store(as_number(value))
-        for count, nodes in enumerate(self._pieces):
-            piece = function.module.function(f"{function.name}_piece{count}", VOID, [POINTER], "internal")
-            (memory,) = piece.parameters
-            value_of = _emit_nodes(piece, type_, nodes, partial(fetch, memory), self._is_inlined)
+        if self.tape:
+            self.tape.run(function, type_, scratch)
+        passed = [scratch] if timer is None else [scratch, timer]
+        for nodes in self._pieces:
+            name = f"piece{len(function.module.functions)}"
+            piece = function.module.function(name, VOID, [POINTER] * len(passed), "internal")
+            memory = piece.parameters[0]
+            value_of = self._emit_nodes(
+                piece, type_, nodes, partial(fetch, memory), Surroundings(*piece.parameters)
+            )
             for node in nodes:
                 if node in self.slots:
                     slot(memory, node).store(as_number(value_of(node)))
-            function.call(piece.name, VOID, scratch)
-        return map(_emit_nodes(function, type_, [], partial(fetch, scratch), False), chain.outputs)
+            function.call(name, VOID, *passed)
+        return map(self._emit_nodes(function, type_, [], partial(fetch, scratch), around), chain.outputs)
+
+    def emit_steps(
+        self,
+        function: Function,
+        type_: Type,
+        scan: Scan,
+        args: Sequence[Any],
+        targets: Sequence[Any],
+        around: Surroundings,
+    ) -> dict[int, Register]:
+        """This body, as many times as each lane asks. Rows are cursors. It gives the last states."""
+        left, number = function.variable(args[ENDS - 1]), function.variable(0)
+        states = {
+            fate: function.variable(as_number(args[fate])) for fate in scan.fates if isinstance(fate, int)
+        }
+        with function.repeat(lambda: (left.get() >= 1).any()):
+            inputs = [
+                states[i].get() if role == "state" else arg.load(number.get()) if role == "row" else arg
+                for i, (role, arg) in enumerate(zip(scan.roles, args, strict=True))
+            ]
+            outputs = list(self.emit(function, type_, inputs, around))
+            for place, (fate, output) in enumerate(zip(scan.fates, outputs, strict=True)):
+                if not isinstance(fate, int):
+                    targets[place].store(number.get(), output)
+                else:
+                    states[fate].set(
+                        output if type_.lanes == 1 else select(left.get() >= 1, output, inputs[fate])
+                    )
+            left.set(left.get() - 1)
+            number.set(number.get() + 1)
+            if around.timer is not None:
+                with function.when(must_stop(around.timer, len(self._chain.nodes)), rare=True):
+                    left.set(0.0)
+        return {place: states[fate].get() for place, fate in enumerate(scan.fates) if isinstance(fate, int)}

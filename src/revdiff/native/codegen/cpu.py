@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from math import prod
 from operator import or_
 
+from revdiff.chain.scan import has_scans
+from revdiff.native.codegen.interrupts import new_timer
 from revdiff.native.codegen.python_api import as_pointer, call_python
-from revdiff.native.codegen.tile import TileWriter
+from revdiff.native.codegen.tape import Tape
+from revdiff.native.codegen.tile import TileWriter, access_of
 from revdiff.native.codegen.transfers import Cursor
 from revdiff.native.ir.builder import Module
 from revdiff.native.ir.registers import INT, POINTER, VOID, Register, Type
 from revdiff.native.plan.costs import elementary_count
-from revdiff.native.plan.loops import Access, Loop
+from revdiff.native.plan.loops import ELEMENTS, Access, Loop
 from revdiff.native.plan.tiling import Grain, Tiled
 
 GRAIN = Grain(elements=2048, reduced_elements=2048, most_partials=256, rows_down=32, partials_combined=2048)
@@ -39,7 +42,7 @@ def _registers(loop: Loop) -> int:
         and reducer.identity
     ):
         return 4
-    return 2 if 0 < elementary_count(loop.body) <= 8 else 1
+    return 2 if has_scans(loop.body) or 0 < elementary_count(loop.body) <= 8 else 1
 
 
 class CpuKernel(TileWriter):
@@ -53,20 +56,56 @@ class CpuKernel(TileWriter):
         self.masks_are_free = loop.is_short and module.target.has("avx512f")
         self._streaming: Register | None = None
         memory = None
-        if self.body.slots:
+        if loop.scan or has_scans(loop.body):
+            self.around = self.around._replace(timer=new_timer(function, self._bases))
+        if self.body.scratch_size:
             memory = call_python(
-                function, "PyMem_RawMalloc", INT, 8 * self.type.lanes * len(self.body.slots) + 64
+                function, "PyMem_RawMalloc", INT, 8 * self.type.lanes * self.body.scratch_size + 64
             )
             with function.when(memory.equals(0), rare=True):
                 function.give(function.constant(INT, OUT_OF_MEMORY))
-            self.scratch = as_pointer((memory + 63) & -64)
-        self.write_tile(tile)
+            self.around = self.around._replace(scratch=as_pointer((memory + 63) & -64))
+        if self.body.tape and not (self.rank or loop.scan):
+            self._write_taped_point(self.body.tape)
+        else:
+            self.write_tile(tile)
         if memory is not None:
             call_python(function, "PyMem_RawFree", VOID, memory)
         if self._streaming is not None:
             with function.when(self._streaming):
                 function.call("llvm.x86.sse.sfence", VOID)
         function.give(self.non_finite.get().is_nan().any().convert("zext", "i64"))
+
+    def _write_taped_point(self, tape: Tape) -> None:
+        """Its reads and writes are too many to write out, so loops go through them."""
+        loop, scratch = self.loop, self.around.scratch
+        assert scratch is not None
+        for element in dict.fromkeys(read.element for read in loop.reads):
+            reads = {i: i for i, read in enumerate(loop.reads) if read.element == element}
+            for address, slot in self._each_access(reads, element):
+                scratch.at(slot).store(Cursor(address, element, "fixed", None, 1).load())
+        tape.run(self.function, self.type, scratch)
+        writes = list(enumerate(zip(loop.writes, loop.body.outputs, strict=True), len(loop.reads)))
+        for _, slot in self._each_access(
+            {i: tape.slots[x] for i, (w, x) in writes if w.is_checked}, "float64"
+        ):
+            self.check(scratch.at(slot).load(self.type))
+        stored = {i: tape.slots[x] for i, (w, x) in writes if w.access.buffer is not None}
+        for address, slot in self._each_access(stored, "float64"):
+            address.store(scratch.at(slot).load(self.type))
+
+    def _each_access(self, slots: dict[int, int], element: str) -> Iterator[tuple[Register, Register]]:
+        """Gives an address and a slot once, inside a loop over the accesses at these positions."""
+        first = len(self.words)
+        for position, slot in slots.items():
+            self.words += [
+                lambda t, i=position: access_of(i, t).buffer or 0,
+                lambda t, i=position: access_of(i, t).offset,
+                lambda t, slot=slot: slot,
+            ]
+        with self.function.count(first, len(self.words), 3) as word:
+            base, offset, place = (self._table.at(word + i).load() for i in range(3))
+            yield self._bases.at(base).load(POINTER).at(offset, ELEMENTS[element][0]), place
 
     def load_word(self, slot: int) -> Register:
         return self._table.at(slot).load()

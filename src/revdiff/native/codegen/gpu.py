@@ -51,8 +51,8 @@ class GpuKernel(TileWriter):
         self._lane, tile = thread % WARP, thread // WARP
         # A thread adds few terms, and compensation would take registers; only partial sums get it.
         self.is_compensated = len(loop.body.nodes) == len(loop.body.parameters)
-        if self.body.slots:
-            self.scratch = function.stack(DOUBLE, len(self.body.slots))
+        if self.body.scratch_size:
+            self.around = self.around._replace(scratch=function.stack(DOUBLE, self.body.scratch_size))
         with function.when(tile < self.word(lambda t: t.tiles)):
             self.write_tile(tile)
         function.parameters[0] = Register(

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from revdiff.native.codegen.body import BodyWriter
+from revdiff.native.codegen.body import BodyWriter, Surroundings
 from revdiff.native.codegen.signature import paces, window_owners
 from revdiff.native.codegen.transfers import Cursor
 from revdiff.native.elementary import fused
@@ -34,8 +34,8 @@ class KernelWriter:
         self.type = Type("double", lanes if self.rank else 1)
         self.step = step  # From one of a thread's vectors to its next.
         self.words: list[Word] = []
-        self.body = BodyWriter(loop.body)
-        self.scratch: Register | None = None  # For a body in pieces.
+        self.body = BodyWriter(loop.body, is_taped=loop.is_taped)
+        self.around = Surroundings()
         self.owners = window_owners(loop)
         self.accesses = loop.accesses
         self.paces = paces(loop)

@@ -88,7 +88,7 @@ class RowWriter:
             either(is_edge, partial(self._load, index, True), partial(self._load, index, False), rare=True)
         )
         inputs = [self._fixed[i] if i in self._fixed else next(loaded) for i in range(self._reads)]
-        outputs = list(kernel.body.emit(self._function, kernel.type, inputs, kernel.scratch))
+        outputs = list(kernel.body.emit(self._function, kernel.type, inputs, kernel.around))
         store = partial(self._store, index, outputs)
 
         def whole() -> list[Register]:

@@ -43,6 +43,7 @@ def signature(loop: Loop) -> Hashable:
     return (
         len(loop.extents),
         loop.is_short,
+        loop.scan and (loop.scan.roles, loop.scan.fates),
         Body(loop.body),
         tuple(write[1:] for write in loop.writes),
         kinds,

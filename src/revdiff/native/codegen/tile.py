@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
+from revdiff.chain.scan import Scan
 from revdiff.native.codegen.kernel import KernelWriter, Word
 from revdiff.native.codegen.row import RowWriter
 from revdiff.native.codegen.signature import is_across, is_down
@@ -16,14 +18,16 @@ from revdiff.native.plan.tiling import Tiled
 _ACCESSES_IN_A_BLOCK = 32
 
 
-def _access(position: int, tiled: Tiled) -> Access:
+def access_of(position: int, tiled: Tiled) -> Access:
     reads = tiled.loop.reads
     return reads[position] if position < len(reads) else tiled.loop.writes[position - len(reads)].access
 
 
 class TileWriter(KernelWriter):
     def write_tile(self, tile: Register) -> None:
-        if self.rank == 0:
+        if self.loop.scan:
+            self._write_scan(self.loop.scan)
+        elif self.rank == 0:
             self._write_point()
         elif self.rank == 1:
             cursors = [self._cursor(position, [], tile) for position in range(len(self.accesses))]
@@ -35,12 +39,21 @@ class TileWriter(KernelWriter):
     def _write_point(self) -> None:
         reads = len(self.loop.reads)
         sources = (self._cursor(position, [], None) for position in range(reads))
-        outputs = self.body.emit(self.function, self.type, (x.load() for x in sources if x), self.scratch)
+        outputs = self.body.emit(self.function, self.type, (x.load() for x in sources if x), self.around)
         for position, (write, value) in enumerate(zip(self.loop.writes, outputs, strict=True), start=reads):
             if write.is_checked:
                 self.check(value)
             if target := self._cursor(position, [], None):
                 target.store(None, value)
+
+    def _write_scan(self, scan: Scan) -> None:
+        cursors: list[Any] = [self._cursor(position, [], None) for position in range(len(self.accesses))]
+        args = [x if role == "row" else x.load() for x, role in zip(cursors, scan.roles, strict=False)]
+        targets = cursors[len(args) :]
+        for place, state in self.body.emit_steps(
+            self.function, self.type, scan, args, targets, self.around
+        ).items():
+            targets[place].store(None, state)
 
     def _write_rows(self, tile: Register) -> None:
         segments, groups = self.word(lambda t: t.segments), self.word(lambda t: t.row_groups)
@@ -67,7 +80,7 @@ class TileWriter(KernelWriter):
         return self.word(lambda t: t.loop.extents[axis])
 
     def _stride(self, position: int, axis: int) -> Register:
-        return self.word(lambda t: _access(position, t).strides[axis])
+        return self.word(lambda t: access_of(position, t).strides[axis])
 
     def _part(
         self, number: Register, length: Word, axis: int, lead: Register | None = None
@@ -84,9 +97,9 @@ class TileWriter(KernelWriter):
             return None
         if position % _ACCESSES_IN_A_BLOCK == _ACCESSES_IN_A_BLOCK - 1:
             self.function.end_block(self.word(lambda t: 0).differs(0))
-        start = self.buffer_start(partial(_access, position), access.element)
+        start = self.buffer_start(partial(access_of, position), access.element)
         if access.element != NUMBER:
-            offset = self.word(lambda t: _access(position, t).offset)
+            offset = self.word(lambda t: access_of(position, t).offset)
             for axis, index in enumerate(outer):
                 offset += index * self._stride(position, axis)
             if segment is not None and write >= 0 and is_across(self.loop.writes[write], self.rank):
@@ -108,6 +121,6 @@ class TileWriter(KernelWriter):
 
     def _edges(self, owner: int, axis: int) -> tuple[Register, Register]:
         def run(tiled: Tiled) -> range:
-            return (_access(owner, tiled).window or ())[axis]
+            return (access_of(owner, tiled).window or ())[axis]
 
         return self.word(lambda t: run(t).start), self.word(lambda t: run(t).stop)

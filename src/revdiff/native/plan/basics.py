@@ -10,38 +10,70 @@ from typing import Any
 
 from revdiff.chain import ops
 from revdiff.chain.masks import filled
-from revdiff.chain.nodes import Node
-from revdiff.chain.op import ArrayOp, Op, Reduction, Value
+from revdiff.chain.nodes import Chain, Node, outputs_of
+from revdiff.chain.op import RESULT, ArrayOp, Op, Reduction, Value
 from revdiff.chain.ops.layout import stack
 from revdiff.chain.ops.linear_algebra import as_matrices
+from revdiff.chain.scan import Scan, ScanOp
 from revdiff.chain.shapes import Axes, Key, Shape, key_shape, shape_of, without_axes
 from revdiff.chain.steps import reshaped
 from revdiff.native.elementary import FUNCTIONS
+from revdiff.native.plan.costs import is_on_scalars
+from revdiff.native.plan.scalars import by_elements, is_small
 from revdiff.transforms.lower import LoweredChain
+from revdiff.transforms.scan_writer import ScanWriter
+from revdiff.transforms.unroll import unrolled
 
 # Up to this many terms, a loop beats the cost of a call to BLAS or NumPy.
 _SMALL = 20_000
+_SMALL_IN_A_BODY = 300_000  # There a call would cost a return to Python at each step.
 _THIN = 4
+
+# A scan whose steps Python takes, since its body calls a library.
+STEPPED = ScanOp("stepped")
 
 
 def is_library_call(node: Node) -> bool:
     """Whether a lowered chain leaves it to NumPy or CuPy, since no loop is made of it."""
-    return type(node.op) is ArrayOp or node.op is ops.POSITION
+    if node.op is RESULT:
+        return node.args[0].op is STEPPED
+    return type(node.op) is ArrayOp or node.op in (*ops.CHECKS, STEPPED)
 
 
 class NativeChain(LoweredChain):
     """A loop cannot raise, so a bad index gives NaN; if `strict`, indices are left to NumPy, which can."""
 
-    def __init__(self, strict: bool) -> None:
-        super().__init__(kept=FUNCTIONS, expanded=() if strict else ["position"])
-        self._strict = strict
+    def __init__(self, strict: bool, can_repeat: bool = True, is_body: bool = False) -> None:
+        super().__init__(kept=FUNCTIONS, expanded=() if strict else [op.name for op in ops.CHECKS])
+        self._strict, self._can_repeat = strict, can_repeat
+        self.is_body = is_body
         self.positions: list[Value] = []  # Each is NaN for a bad index.
+
+    def nested(self) -> NativeChain:
+        return NativeChain(self._strict, self._can_repeat, is_body=True)
+
+    def lowered_scan(self, op: ScanOp, args: Sequence[Value], scan: Scan) -> tuple[Value, ...]:
+        if not is_on_scalars(scan.body.chain) and is_small(scan):
+            return by_elements(self, args, scan)
+        return super().lowered_scan(op, args, scan)
+
+    def finish_scan(self, op: ScanOp, writer: ScanWriter) -> list[Value]:
+        body = writer.body
+        assert isinstance(body, NativeChain)
+        if checks := [body.sum(x, tuple(range(len(x.shape)))) if shape_of(x) else x for x in body.positions]:
+            total = writer.input("state", 0.0)
+            writer.output(reduce(body.add, checks, total), total, ())
+        body.finish([value for value, _ in writer.outputs])
+        is_stepped = any(map(is_library_call, body.nodes)) or not (self._can_repeat or is_on_scalars(body))
+        results = super().finish_scan(STEPPED if is_stepped else op, writer)
+        self.positions += results[-1:] * bool(checks)
+        return results
 
     def apply(self, op: Op, arguments: Sequence[Value], settings: tuple[Any, ...]) -> Value:
         rewrite: Any = NativeChain._reduction if isinstance(op, Reduction) else _REWRITES.get(op.name)
         lowered = rewrite and rewrite(self, op, *arguments, *settings)
         result = super().apply(op, arguments, settings) if lowered is None else lowered
-        if op is ops.POSITION:
+        if op in ops.CHECKS:
             self.positions.append(result)
         return result
 
@@ -61,7 +93,9 @@ class NativeChain(LoweredChain):
         a, b = as_matrices(shape_of(left), shape_of(right))
         if not uses and len(shape_of(left)) == len(shape_of(right)) == 2 and 1 < min(*a, b[1]) <= _THIN:
             return self._thin_product(left, right)
-        is_large = min(a[-2], a[-1], b[-1]) > 1 and prod(a) * b[-1] > _SMALL
+        is_large = min(a[-2], a[-1], b[-1]) > 1 and prod(a) * b[-1] > (
+            _SMALL_IN_A_BODY if self.is_body else _SMALL
+        )
         return None if is_large else op.expansion(self, left, right, *uses)
 
     def _thin_product(self, left: Value, right: Value) -> Value:
@@ -99,6 +133,18 @@ class NativeChain(LoweredChain):
                 return self.join(*parts, keys, shape)
         return None
 
+    def _solve(self, op: Op, matrix: Value, right: Value) -> Value | None:
+        """A tiny system is solved element by element."""
+        shape = shape_of(right)
+        if not 0 < prod(shape) <= shape[0] * _THIN <= _THIN**2:
+            return None
+        alone = Chain()
+        alone.finish([alone[op](alone.add_parameter(matrix.shape), alone.add_parameter(shape))])
+        elements = [self.index(x, key) for x in (matrix, right) for key in product(*map(range, x.shape))]
+        return self.join(
+            *outputs_of(unrolled(alone), self, elements), tuple(product(*map(range, shape))), shape
+        )
+
     def _indexed(self, op: Any, x: Value, indices: Value, *shape: Shape) -> Value | None:
         """`take` or `put`. With a small table, every row is looked at."""
         (table,) = shape or [shape_of(x)]
@@ -109,7 +155,9 @@ class NativeChain(LoweredChain):
 _REWRITES = {
     "matmul": NativeChain._product,
     "masked_matmul": NativeChain._product,
+    "length": lambda m, op, count: float(count) if m.is_body else None,
     "scatter": NativeChain._scatter,
+    "solve": NativeChain._solve,
     "take": NativeChain._indexed,
     "put": NativeChain._indexed,
 }

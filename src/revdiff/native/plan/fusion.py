@@ -10,7 +10,8 @@ import numpy as np
 
 from revdiff.chain import ops
 from revdiff.chain.nodes import Chain, Node
-from revdiff.chain.op import CONSTANT, Assembly, Reduction, Value
+from revdiff.chain.op import CONSTANT, RESULT, Assembly, Reduction, Value
+from revdiff.chain.scan import Scan, scan_of
 from revdiff.chain.shapes import Shape
 from revdiff.native.plan.indexing import (
     Coordinate,
@@ -22,7 +23,8 @@ from revdiff.native.plan.indexing import (
     inside_block,
     own_index,
 )
-from revdiff.native.plan.loops import Access, Layout, Loop, Plan, Role, Window, Write, dense_strides
+from revdiff.native.plan.loops import Access, Layout, Loop, Plan, Role, Task, Window, Write, dense_strides
+from revdiff.native.plan.scans import scan_tasks
 from revdiff.native.plan.storage import Storage, is_overlay, is_view, squeezed
 from revdiff.native.plan.tiling import SHORTEST_VECTOR
 from revdiff.transforms.simplify import SimplifiedChain
@@ -42,43 +44,72 @@ class Store(NamedTuple):
     computes: bool = False  # Whether the source is the very node being stored.
 
 
-def fuse(chain: Chain, layouts: Sequence[Layout], returned: Collection[int], is_checked: bool) -> Plan:
+def fuse(
+    chain: Chain,
+    layouts: Sequence[Layout],
+    returned: Collection[int],
+    is_checked: bool,
+    is_fused: bool = True,
+) -> Plan:
     """The outputs at the `returned` positions get buffers. With `is_checked`, all are watched for NaN."""
-    return _Planner(chain, layouts, returned, is_checked).plan
+    plan, homes = Plan(), {}
+    inputs = list(map(plan.add_argument, layouts))
+    for position in sorted(returned):
+        homes[position] = plan.add_buffer(Role.RESULT, chain.outputs[position].shape)
+        plan.outputs[position] = len(plan.buffers) - 1
+    plan.tasks = _Planner(plan, chain, inputs, homes, is_checked, is_fused).tasks
+    return plan
 
 
 class _Planner:
+    """`places` are where outputs go, by their positions."""
+
     def __init__(
-        self, chain: Chain, layouts: Sequence[Layout], returned: Collection[int], is_checked: bool
+        self,
+        plan: Plan,
+        chain: Chain,
+        inputs: Sequence[Access],
+        places: dict[int, Access],
+        is_checked: bool,
+        is_fused: bool,
     ) -> None:
-        self.plan = Plan()
-        self.memory = {
-            node: self.plan.add_argument(layout)
-            for node, layout in zip(chain.parameters, layouts, strict=True)
-        }
-        self.storage = Storage(chain, [chain.outputs[position] for position in returned])
+        self.plan, self._is_fused = plan, is_fused
+        self.memory = dict(zip(chain.parameters, inputs, strict=True))
+        wanted = [chain.outputs[position] for position in places]
+        self.storage = Storage(chain, wanted, keeps_arrays=not is_fused)
         self._stores: list[Store] = []
         self._checked = set(chain.outputs) if is_checked else set()
+        self._results: dict[Node, list[Access]] = {}  # Of each scan.
+        self._scans: list[tuple[int, list[Task]]] = []
         homes: dict[Node, Access] = {}
         for position, output in enumerate(chain.outputs):
-            home = None
-            if position in returned:
-                home = self.plan.add_buffer(Role.RESULT, output.shape)
-                self.plan.outputs[position] = len(self.plan.buffers) - 1
-            if output in self.storage.stages and output not in homes:
+            home = places.get(position)
+            if output in self.storage.stages and output not in homes and output.op is not RESULT:
                 homes[output] = home or self.plan.add_buffer(Role.SCRATCH, output.shape)
-            elif home or is_checked:
+                continue
+            if home and output.op is RESULT and output not in homes and _is_rows(output):
+                homes[output], home = home, None
+            if home or is_checked:
                 nowhere = Access(None, 0, (0,) * len(output.shape))
                 self._add(self.storage.earliest(output), output, output.shape, home or nowhere, is_checked)
+        self._rows = {(x.args[0], x.setting("position")): home for x, home in homes.items() if x.op is RESULT}
         for node in chain.nodes:
             self._place(node, homes.get(self.storage.lodgings.get(node, node)))
-        self.plan.loops = [_LoopBuilder(self, *group).loop() for group in self._groups()]
+        loops: list[tuple[int, list[Task]]] = [
+            (group[0], [_LoopBuilder(self, *group).loop()]) for group in self._groups()
+        ]
+        in_order = sorted([*loops, *self._scans], key=lambda tasks: tasks[0])
+        self.tasks: list[Task] = [task for _, tasks in in_order for task in tasks]
 
     def _place(self, node: Node, home: Access | None) -> None:
         """Gives the node its memory, if it has any, and the stores that fill it."""
         if node.op is ops.LENGTH or (node.op is CONSTANT and node.shape):
             contents = np.array(node.setting("value"), dtype=np.float64, order="C")
             self.memory[node] = self.plan.add_buffer(Role.CONSTANT, node.shape, contents)
+        elif scan := scan_of(node):
+            self._place_scan(node, scan)
+        elif node.op is RESULT:
+            self.memory[node] = self._results[node.args[0]][node.setting("position")]
         elif node in self.storage.stages:
             source = self.memory.get(node.args[0])
             if (
@@ -95,6 +126,27 @@ class _Planner:
             every_axis = tuple(Coordinate(0, 1, axis) for axis in range(len(node.shape)))
             index = argument_index(node, every_axis)
             self.memory[node] = access_at(self.memory[node.args[0]], index, len(node.shape))
+
+    def _place_scan(self, node: Node, scan: Scan) -> None:
+        def planned(body: Chain, inputs: Sequence[Access], places: dict[int, Access]) -> list[Task]:
+            return _Planner(self.plan, body, inputs, places, False, self._is_fused).tasks
+
+        results = self._results[node] = [
+            self._rows.get((node, position)) or self.plan.add_buffer(Role.SCRATCH, shape)
+            for position, shape in enumerate(scan.shapes)
+        ]
+        tasks = scan_tasks(self.plan, scan, list(map(self._access, node.args)), results, planned)
+        self._scans.append((self.storage.stages[node], tasks))
+
+    def _access(self, node: Node) -> Access:
+        """Of a node that is in memory; or of a scalar constant, or a view of one."""
+        if node in self.memory:
+            return self.memory[node]
+        constant = node
+        while constant.args:
+            constant = constant.args[0]
+        place = self.plan.add_buffer(Role.CONSTANT, (), np.array(constant.setting("value"), dtype=np.float64))
+        return place._replace(strides=(0,) * len(node.shape))
 
     def _scratch(self, node: Node) -> Access:
         """Loops over many short rows run down the columns, so such an array is kept column by column."""
@@ -147,8 +199,14 @@ class _Planner:
                 extents = (longest,)
             # A loop can reduce along two of its axes, so with more it takes one kind of reduction.
             key = (stage, extents, write.axis if write.reducer and len(extents) > 2 else None)
-            groups.setdefault(key, (stage, extents, []))[2].append(store)
+            groups.setdefault(key if self._is_fused or not extents else len(groups), (stage, extents, []))[
+                2
+            ].append(store)
         return iter(groups.values())
+
+
+def _is_rows(result: Node) -> bool:
+    return bool(result.args[0].setting("scan").fates[result.setting("position")] == "row")
 
 
 def _is_dense(memory: Access, shape: Shape) -> bool:

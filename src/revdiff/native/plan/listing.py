@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from revdiff.chain.op import CONSTANT
-from revdiff.native.plan.loops import Access, Plan
+from revdiff.native.plan.loops import Access, Loop, Plan, Repeat
 
 
 def _place(access: Access) -> str:
@@ -13,12 +13,23 @@ def _place(access: Access) -> str:
     return ("_" if access.buffer is None else f"b{access.buffer}[{element}]") + f" if {window}" * bool(window)
 
 
+def _repeat(repeat: Repeat) -> Iterator[str]:
+    yield f"repeat {_place(repeat.steps)} times"
+    yield from (f"  b{cursor} goes along i0 of {_place(rows)}" for cursor, rows in repeat.cursors)
+    yield from (f"  b{state} and b{following} take turns" for state, following in repeat.swaps)
+
+
 def listing(plan: Plan) -> Iterator[str]:
     """A buffer is `b`, an index `i` and a value `v`. `_` is no buffer: a window's mask, or a mere check."""
     for number, (role, layout, _) in enumerate(plan.buffers):
         yield f"b{number}: {role.name.lower()} {layout.shape}"
-    for loop in plan.loops:
-        yield ", ".join(f"for i{axis} < {length}" for axis, length in enumerate(loop.extents)) or "once"
+    for loop in plan.tasks:
+        if not isinstance(loop, Loop):
+            yield from _repeat(loop) if isinstance(loop, Repeat) else ["again"]
+            continue
+        yield ", ".join(f"for i{axis} < {length}" for axis, length in enumerate(loop.extents)) or (
+            f"scan {loop.scan.roles} {loop.scan.fates}" if loop.scan else "once"
+        )
         reads = dict(zip(loop.body.parameters, map(_place, loop.reads), strict=True))
         for node in loop.body.nodes:
             words = (

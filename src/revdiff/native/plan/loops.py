@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from revdiff.chain.nodes import Chain
 from revdiff.chain.op import Reduction
+from revdiff.chain.scan import Scan
 from revdiff.chain.shapes import Shape
 
 # The part of a loop where an access is valid: a range of each axis.
@@ -57,6 +58,7 @@ class Role(Enum):
     CONSTANT = "an array of the plan's own"
     SCRATCH = "made for one run"
     RESULT = "made for one run, and handed to the caller"
+    CURSOR = "a row of another, which moves on at each step of a repeat"
 
 
 class Buffer(NamedTuple):
@@ -92,19 +94,37 @@ class Loop(NamedTuple):
     body: Chain
     reads: Sequence[Access]
     writes: Sequence[Write]
-    is_short: bool = (
-        False  # Then code that compiles sooner is worth more than code that runs a little faster.
-    )
+    is_short: bool = False  # Then code that compiles sooner beats code that runs a little faster.
+    is_taped: bool = False  # Whether the body is too long for LLVM.
+    scan: Scan | None = None  # If the body is this scan's. Then there are no extents, and rows have a stride.
 
     @property
     def accesses(self) -> list[Access]:
         return [*self.reads, *(write.access for write in self.writes)]
 
 
+class Repeat(NamedTuple):
+    """The tasks from here to its `Again` run as many times as `steps` holds.
+
+    After each time, every cursor moves to the next of its rows, and each pair of buffers trades places.
+    """
+
+    steps: Access
+    cursors: list[tuple[int, Access]]
+    swaps: list[tuple[int, int]]
+
+
+class Again(NamedTuple):
+    repeat: Repeat
+
+
+Task: TypeAlias = Loop | Repeat | Again
+
+
 @dataclass
 class Plan:
     buffers: list[Buffer] = field(default_factory=list)
-    loops: list[Loop] = field(default_factory=list)
+    tasks: list[Task] = field(default_factory=list)
     outputs: dict[int, int] = field(default_factory=dict)  # The buffer of each output that is handed back.
 
     def add_buffer(self, role: Role, shape: Shape, contents: Any = None) -> Access:

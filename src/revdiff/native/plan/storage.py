@@ -61,7 +61,7 @@ def domain(node: Node) -> Shape:
 class Storage:
     """`stages` gives the pass that computes each kept node; `wanted` are kept in any case."""
 
-    def __init__(self, chain: Chain, wanted: Collection[Node]) -> None:
+    def __init__(self, chain: Chain, wanted: Collection[Node], keeps_arrays: bool = False) -> None:
         self._nodes = chain.nodes
         self._kept = {node for node in wanted if node.args and not is_view(node)}
         self.ready: dict[Node, int] = {}  # The first pass that can use a node, at any index.
@@ -69,7 +69,10 @@ class Storage:
         self.stages: dict[Node, int] = {}
         self.lodgings: dict[Node, Node] = {}  # The result whose memory a node borrows.
         for node in chain.nodes:
-            if node.args and not (isinstance(node.op, Elementwise) or is_view(node) or is_overlay(node)):
+            is_inline = (isinstance(node.op, Elementwise) or is_overlay(node)) and not (
+                keeps_arrays and node.shape
+            )
+            if node.args and not (is_inline or is_view(node)):
                 self._kept.add(node)
         for node in chain.nodes:
             if node.shape and (isinstance(node.op, Elementwise) or node.op in (ops.BROADCAST, ops.SCATTER)):
@@ -79,6 +82,12 @@ class Storage:
                     )
                     if is_repeated and (not self._is_in_memory(arg) or _is_column(arg)):
                         self._kept.add(arg)
+        for node in chain.nodes:
+            for arg in node.args if node.op.has_body else ():
+                while is_view(arg):
+                    arg = arg.args[0]
+                if arg.args:
+                    self._kept.add(arg)
         self._schedule()
         if not chain.is_scalar:
             self._keep_repeated()

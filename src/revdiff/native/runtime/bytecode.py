@@ -13,7 +13,7 @@ from revdiff.chain.shapes import Shape
 from revdiff.chain.structure import Runner, Structure
 from revdiff.native.codegen.kernel import Word
 from revdiff.native.codegen.python_api import ALIGNED, WRITEABLE
-from revdiff.native.plan.loops import NUMBER, Buffer, Plan, Role
+from revdiff.native.plan.loops import ELEMENTS, NUMBER, Access, Again, Buffer, Loop, Plan, Repeat, Role
 from revdiff.native.plan.tiling import Tiled
 from revdiff.native.runtime import recycling
 from revdiff.native.runtime.cores import thread_limit
@@ -22,6 +22,7 @@ from revdiff.native.runtime.threads import run_loop_address
 
 # Rough costs in nanoseconds. They decide only who does the work, and never the result.
 _PER_INSTRUCTION, _PER_ACCESS, _PER_ROW = 0.015, 0.07, 5.0
+_WITHOUT_LANES = 16
 _WORTH_A_THREAD = 3_000
 _BETWEEN_SIGNALS = 30_000_000
 
@@ -35,10 +36,15 @@ class Kernel(NamedTuple):
     code: Any  # What keeps the address valid.
 
 
-def _run(tiled: Tiled, kernel: Kernel, most_threads: int) -> list[int]:
-    loop, tiles = tiled.loop, tiled.tiles
+def _cost(loop: Loop, kernel: Kernel) -> float:
     each = kernel.weight * _PER_INSTRUCTION + (len(loop.reads) + len(loop.writes)) * _PER_ACCESS
-    cost = prod(loop.extents) * each + prod(loop.extents[:-1]) * _PER_ROW
+    if loop.scan:
+        return (loop.scan.length or 1) * each * _WITHOUT_LANES
+    return prod(loop.extents) * each + prod(loop.extents[:-1]) * _PER_ROW
+
+
+def _run(tiled: Tiled, kernel: Kernel, most_threads: int) -> list[int]:
+    cost, tiles = _cost(tiled.loop, kernel), tiled.tiles
     threads = max(1, min(most_threads, tiles, int(cost / _WORTH_A_THREAD)))
     batch = max(threads, int(tiles * threads * _BETWEEN_SIGNALS / max(cost, 1)))
     pool = run_loop_address() if cost > 2 * _WORTH_A_THREAD else 0
@@ -100,12 +106,39 @@ class _Assembler:
             self.words += [Do.TAKE_ARRAY, base, id(dtype), ALIGNED | WRITEABLE * is_written, len(shape)]
             for length, stride in zip(shape, strides, strict=True):
                 self.words += [length, stride * dtype.itemsize if length > 1 and size else ANY_STRIDE]
+        elif role is Role.CURSOR:
+            return
         elif role is Role.CONSTANT:
             self.words += [Do.POINT_AT, base, contents.ctypes.data]
         elif not shape or (role is Role.SCRATCH and size < recycling.SMALLEST):
             self.words += [Do.POINT_AT_SLOT, base, self._slot(base, size)]
         else:
             self._places[base] = self._allocate(base, shape)
+
+    def add_launches(self, launches: Sequence[tuple[Tiled | Repeat | Again, Kernel]]) -> None:
+        most_threads, open_repeats, cost = thread_limit(), [], 0.0
+        for task, kernel in launches:
+            if isinstance(task, Tiled):
+                self.words += _run(task, kernel, most_threads)
+                cost += _cost(task.loop, kernel)
+            elif isinstance(task, Repeat):
+                for cursor, rows in task.cursors:
+                    self.words += [Do.POINT_INTO, cursor, rows.buffer or 0, _bytes(rows, rows.offset)]
+                counter, self.frame_size = self.frame_size, self.frame_size + 1
+                self.words += [Do.REPEAT, counter, task.steps.buffer or 0, task.steps.offset, 0]
+                open_repeats.append((counter, len(self.words), cost))
+            else:
+                (counter, start, before), (_, cursors, swaps) = open_repeats.pop(), task.repeat
+                moves = [word for base, rows in cursors for word in (base, _bytes(rows, rows.strides[0]))]
+                self.words += [
+                    Do.AGAIN,
+                    len(cursors),
+                    *moves,
+                    len(swaps),
+                    *(x for pair in swaps for x in pair),
+                ]
+                self.words += [int(cost - before + _PER_ROW), counter, start - len(self.words) - 3]
+                self.words[start - 1] = len(self.words) - start
 
     def result(self, structure: Structure) -> int:
         """Adds the commands that make the result, and gives its place."""
@@ -120,25 +153,26 @@ class _Assembler:
         return place
 
 
+def _bytes(access: Access, elements: int) -> int:
+    return elements * ELEMENTS[access.element][1]
+
+
 def _tuples_in(structure: Structure) -> int:
     return 0 if isinstance(structure, int) else 1 + sum(map(_tuples_in, structure))
 
 
 def assembled(
-    plan: Plan, steps: Sequence[tuple[Tiled, Kernel]], structure: Structure, redo: Runner | None
+    plan: Plan, launches: Sequence[tuple[Any, Kernel]], structure: Structure, redo: Runner | None
 ) -> Runner:
     """The native function for a plan. It calls `redo` instead if a checked value is not finite."""
-    assembler = _Assembler(
-        plan, structure, {write.access.buffer for loop in plan.loops for write in loop.writes}
-    )
-    most_threads = thread_limit()
-    for tiled, kernel in steps:
-        assembler.words += _run(tiled, kernel, most_threads)
+    written = {write.access.buffer for task in plan.tasks if isinstance(task, Loop) for write in task.writes}
+    assembler = _Assembler(plan, structure, written)
+    assembler.add_launches(launches)
     if redo:
         assembler.words += [Do.REDO_IF_NON_FINITE, id(redo)]
     place = assembler.result(structure)
     arguments = sum(buffer.role is Role.ARGUMENT for buffer in plan.buffers)
     head = [arguments, assembler.first_object, assembler.next_object, assembler.frame_size]
     # The bytecode holds bare addresses, of code and of objects.
-    keep_alive = (plan.buffers, assembler.allocators, [kernel.code for _, kernel in steps], redo)
+    keep_alive = (plan.buffers, assembler.allocators, [kernel.code for _, kernel in launches if kernel], redo)
     return native_function([*head, *assembler.words, Do.RETURN, place], keep_alive)

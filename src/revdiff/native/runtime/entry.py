@@ -17,6 +17,7 @@ import numpy as np
 from revdiff.chain.structure import Runner
 from revdiff.native.codegen import python_api as api
 from revdiff.native.codegen.cpu import OUT_OF_MEMORY
+from revdiff.native.codegen.interrupts import INTERRUPTED, poll, was_interrupted
 from revdiff.native.codegen.python_api import as_pointer, call_python
 from revdiff.native.ir.builder import Module
 from revdiff.native.ir.registers import DOUBLE, INT, INT32, POINTER, VOID, Operand, Register, select
@@ -24,6 +25,7 @@ from revdiff.native.ir.target import host
 from revdiff.native.runtime.jit import MachineCode
 
 ANY_STRIDE = -(2**63)
+_BETWEEN_POLLS = 1_000_000  # Nanoseconds, as estimated.
 
 
 class Do(IntEnum):
@@ -45,6 +47,11 @@ class Do(IntEnum):
     MAKE_FLOAT = 8  # object, slot
     MAKE_TUPLE = 9  # object, count, then that many objects
     RETURN = 10  # object
+    POINT_INTO = 11  # base, another base, bytes
+    REPEAT = (
+        12  # the counter's slot, the base and offset of the number of steps, the words to skip if it is 0
+    )
+    AGAIN = 13  # count, that many (base, bytes); count, that many (base, base); cost, counter, the words back
 
 
 class _EntryWriter:
@@ -57,10 +64,12 @@ class _EntryWriter:
         with f.when(self.next().differs(self.count)):
             f.give(self.new_reference(f.constant(INT, id(None))))
         first_object, last_object = self.next(), self.next()
-        memory = self.python("PyMem_Malloc", self.next() * 8 + 64)
+        memory = self.python("PyMem_Malloc", self.next() * 8 + 72)
         with f.when(memory.equals(0), rare=True):
             f.give(self.python("PyErr_NoMemory"))
-        self.frame = as_pointer((memory + 63) & -64)
+        self.frame = as_pointer((memory + 71) & -64)
+        self.frame.at(INTERRUPTED).store(f.constant(INT, 0))
+        self.since_poll = f.variable(0)
         with f.count(first_object, last_object) as place:
             self.frame.at(place).store(f.constant(INT, 0))
         with f.repeat(lambda: self.is_running.get().differs(0)):
@@ -196,6 +205,37 @@ class _EntryWriter:
         f.either(pool.equals(0), holding_the_gil, on_the_pool)
         with f.when(self.non_finite.get() >= OUT_OF_MEMORY, rare=True):
             self.stop(self.python("PyErr_NoMemory"))
+        with f.when(was_interrupted(self.frame), rare=True):
+            self.stop(0)
+
+    def point_into_(self) -> None:
+        self.frame.at(self.next()).store(self.frame.at(self.next()).load() + self.next())
+
+    def repeat_(self) -> None:
+        counter, start = self.frame.at(self.next()), self.frame.at(self.next()).load(POINTER)
+        steps, skipped = start.at(self.next()).load(DOUBLE), self.next()
+        counter.store(select(steps >= 1, steps, 0.0).convert("fptosi", "i64"))
+        self.cursor.set(self.cursor.get().at(select(steps >= 1, 0, skipped)))
+
+    def again_(self) -> None:
+        f = self.f
+        with f.count(0, self.next()):
+            base = self.frame.at(self.next())
+            base.store(base.load() + self.next())
+        with f.count(0, self.next()):
+            first, second = self.frame.at(self.next()), self.frame.at(self.next())
+            held = first.load()
+            first.store(second.load())
+            second.store(held)
+        self.since_poll.set(self.since_poll.get() + self.next())
+        with f.when(self.since_poll.get() > _BETWEEN_POLLS, rare=True):
+            self.since_poll.set(0)
+            poll(self.frame)
+            with f.when(was_interrupted(self.frame)):
+                self.stop(0)
+        counter, back = self.frame.at(self.next()), self.next()
+        counter.store(left := counter.load() - 1)
+        self.cursor.set(self.cursor.get().at(select(left > 0, back, 0)))
 
     def redo_if_non_finite_(self) -> None:
         redo = self.next()

@@ -35,7 +35,7 @@ class Gpu(Processor[_Kernel]):
 
     grain = gpu.GRAIN
     arrays = cupy
-    can_raise = False
+    can_raise = can_repeat = False
 
     def compile(self, loops: Sequence[Loop]) -> list[_Kernel]:
         module = Module(GPU)
@@ -47,10 +47,10 @@ class Gpu(Processor[_Kernel]):
         return [_Kernel(code.get_function(w.function.name), w.words, w.buffers) for w in writers]
 
     def launcher(
-        self, plan: Plan, steps: list[tuple[Tiled, _Kernel]], structure: Structure, redo: Runner | None
+        self, plan: Plan, launches: list[tuple[Tiled, _Kernel]], structure: Structure, redo: Runner | None
     ) -> Runner:
         assert redo is None  # Looking for a NaN would mean waiting for the device.
-        return _Launcher(plan, steps, structure)
+        return _Launcher(plan, launches, structure)
 
 
 def _by_value(words: list[int]) -> Any:
@@ -58,7 +58,7 @@ def _by_value(words: list[int]) -> Any:
 
 
 class _Launcher:
-    def __init__(self, plan: Plan, steps: list[tuple[Tiled, _Kernel]], structure: Structure) -> None:
+    def __init__(self, plan: Plan, launches: list[tuple[Tiled, _Kernel]], structure: Structure) -> None:
         self._structure = structure
         self._device = cupy.cuda.runtime.getDevice()
         self._expected: list[Any] = []
@@ -96,7 +96,7 @@ class _Launcher:
                 _by_value([word(tiled) for word in kernel.words]),
                 [access(tiled).buffer or 0 for access in kernel.buffers],
             )
-            for tiled, kernel in steps
+            for tiled, kernel in launches
         ]
 
     def _addresses(self, arguments: Sequence[Any]) -> list[float] | None:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from types import ModuleType
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from revdiff.chain.scan import has_scans
 from revdiff.chain.shapes import Shape
 from revdiff.chain.structure import Runner, Structure
 from revdiff.native.codegen import cpu
@@ -18,7 +19,7 @@ from revdiff.native.ir.builder import Module
 from revdiff.native.ir.target import Target, host
 from revdiff.native.plan.costs import code_size, weight
 from revdiff.native.plan.listing import listing
-from revdiff.native.plan.loops import NUMBER, Layout, Loop, Plan, TooLargeError, dense_strides
+from revdiff.native.plan.loops import NUMBER, Again, Layout, Loop, Plan, Repeat, TooLargeError, dense_strides
 from revdiff.native.plan.tiling import Grain, Tiled, tiled
 from revdiff.native.runtime import recycling
 from revdiff.native.runtime.bytecode import Kernel, assembled
@@ -29,6 +30,7 @@ Job = tuple[Plan, Structure, Runner | None]
 
 # LLVM takes a few seconds for this much: a node counts 1, and a loop's skeleton and accesses more.
 MOST_WORK = 60_000
+_TAPE_WORK, _LEAST_TAPED = 500, 1500
 _MOST_KEPT = 1000
 _LOOP_WORK, _ACCESS_WORK, _SCALAR_ACCESS_WORK = 70, 15, 4
 
@@ -37,12 +39,15 @@ def _work(loop: Loop) -> int:
     count = len(loop.accesses)
     # A vector loop holds all its addresses at once, so their cost grows faster than their number.
     each = _ACCESS_WORK * (1 + count // 1000) if loop.extents else _SCALAR_ACCESS_WORK
+    if loop.is_taped:
+        return _TAPE_WORK + count * each * bool(loop.extents or loop.scan)
     return code_size(loop.body) + count * each + _LOOP_WORK
 
 
 class Processor(Generic[K]):
     grain: Grain
     can_raise: bool  # Whether a bad index is worth the wait to look for it.
+    can_repeat: bool  # Whether it runs a plan's repeats, and tapes.
     arrays: ModuleType  # NumPy, or its like: for what is not done in loops.
 
     def __init__(self) -> None:
@@ -52,7 +57,7 @@ class Processor(Generic[K]):
         raise NotImplementedError
 
     def launcher(
-        self, plan: Plan, steps: list[tuple[Tiled, K]], structure: Structure, redo: Runner | None
+        self, plan: Plan, launches: list[tuple[Any, K]], structure: Structure, redo: Runner | None
     ) -> Runner:
         raise NotImplementedError
 
@@ -74,27 +79,41 @@ class Processor(Generic[K]):
         """Compiles what they need together. Whether that is too much does not depend on earlier calls."""
         if "plan" in os.environ.get("REVDIFF_PRINT", ""):
             print(*(line for plan, _, _ in jobs for line in listing(plan)), sep="\n", file=sys.stderr)
-        steps = [
-            [(step, signature(step.loop)) for loop in plan.loops for step in tiled(plan, loop, self.grain)]
-            for plan, _, _ in jobs
-        ]
-        loops = {key: step.loop for some in steps for step, key in some}
-        if sum(map(_work, loops.values())) > MOST_WORK:
+        tasks = [list(self._tiled(plan)) for plan, _, _ in jobs]
+        loops = {key: task.loop for some in tasks for task, key in some if isinstance(task, Tiled)}
+        work = {key: _work(loop) for key, loop in loops.items()}
+        for key in sorted(work, key=work.__getitem__, reverse=True) if self.can_repeat else ():
+            if sum(work.values()) <= MOST_WORK or work[key] < _LEAST_TAPED:
+                break
+            if not has_scans(loops[key].body):
+                loops[key] = loops[key]._replace(is_taped=True)
+                work[key] = _work(loops[key])
+        if sum(work.values()) > MOST_WORK:
             raise TooLargeError
+        tasks = [[(task, key and (key, loops[key].is_taped)) for task, key in some] for some in tasks]
+        loops = {(key, loop.is_taped): loop for key, loop in loops.items()}
         if missing := {key: loop for key, loop in loops.items() if key not in self._kernels}:
             if len(self._kernels) > _MOST_KEPT:  # As when a constant changes often. Runners keep their own.
                 self._kernels = {key: self._kernels[key] for key in loops.keys() - missing}
             self._kernels.update(zip(missing, self.compile(list(missing.values())), strict=True))
         return [
-            self.launcher(plan, [(step, self._kernels[key]) for step, key in some], structure, redo)
-            for (plan, structure, redo), some in zip(jobs, steps, strict=True)
+            self.launcher(plan, [(task, key and self._kernels[key]) for task, key in some], structure, redo)
+            for (plan, structure, redo), some in zip(jobs, tasks, strict=True)
         ]
+
+    def _tiled(self, plan: Plan) -> Iterator[tuple[Tiled | Repeat | Again, Any]]:
+        """Each loop comes with its signature."""
+        for task in plan.tasks:
+            if isinstance(task, Loop):
+                yield from ((part, signature(part.loop)) for part in tiled(plan, task, self.grain))
+            else:
+                yield task, None
 
 
 class Cpu(Processor[Kernel]):
     grain = cpu.GRAIN
     arrays = np
-    can_raise = True
+    can_raise = can_repeat = True
 
     def __init__(self, target: Target | None = None) -> None:
         super().__init__()
@@ -104,12 +123,15 @@ class Cpu(Processor[Kernel]):
         module = Module(self._target, shared_function)
         writers = [cpu.CpuKernel(module, f"loop{count}", loop) for count, loop in enumerate(loops)]
         code = MachineCode(module)
-        return [Kernel(code.addresses[w.function.name], w.words, weight(w.loop.body), code) for w in writers]
+        return [
+            Kernel(code.addresses[w.function.name], w.words, weight(w.loop.body), (code, w.body.tape))
+            for w in writers
+        ]
 
     def launcher(
-        self, plan: Plan, steps: list[tuple[Tiled, Kernel]], structure: Structure, redo: Runner | None
+        self, plan: Plan, launches: list[tuple[Any, Kernel]], structure: Structure, redo: Runner | None
     ) -> Runner:
-        return assembled(plan, steps, structure, redo)
+        return assembled(plan, launches, structure, redo)
 
     def empty(self, shape: Shape) -> Any:
         return recycling.allocator(shape)(shape)

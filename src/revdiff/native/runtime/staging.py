@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +11,12 @@ import numpy as np
 from revdiff.chain import ops
 from revdiff.chain.masks import as_numbers, is_nonzero
 from revdiff.chain.nodes import Chain, Node, reachable
-from revdiff.chain.op import PARAMETER, Value
+from revdiff.chain.op import PARAMETER, RESULT, Value
+from revdiff.chain.scan import Scan
 from revdiff.chain.structure import Runner, Structure, arranged, positions_in
-from revdiff.native.plan.basics import is_library_call
+from revdiff.native.plan.basics import STEPPED, is_library_call
 from revdiff.native.plan.fusion import fuse
-from revdiff.native.plan.loops import Buffer, Layout, Plan, Role
+from revdiff.native.plan.loops import Buffer, Layout, Plan, Role, TooLargeError
 from revdiff.native.plan.storage import is_view
 from revdiff.native.runtime.processor import Job, Processor
 from revdiff.transforms.simplify import SimplifiedChain
@@ -58,16 +59,20 @@ def _rounds(chain: Chain) -> list[tuple[list[Node], list[Node]]]:
             last[arg] = max(last.get(arg, 0), last[node] if _is_free(node) else first[node])
     rounds: list[tuple[list[Node], list[Node]]] = [([], []) for _ in range(count)]
     for node in chain.nodes:
+        if node.op is RESULT and not is_library_call(node):  # A scan leaves all its results at once.
+            first[node] = first[node.args[0]]
         if is_library_call(node):
             rounds[first[node]][0].extend(map(_source, node.args))
             rounds[first[node]][1].append(node)
-        elif node.args and not _is_free(node) and last[node] > first[node]:
+        elif node.args and not (_is_free(node) or node.op.has_body) and last[node] > first[node]:
             rounds[first[node]][0].append(node)
     return rounds
 
 
 def _call(processor: Processor[Any], call: Node, *sources: Value) -> tuple[Value]:
     arrays = processor.arrays
+    if call.op is RESULT:
+        return (processor.as_fresh(sources[0][call.setting("position")], call.shape),)
 
     def evaluated(node: Node, *operands: Value) -> Value:
         assert callable(node.op.numpy)
@@ -82,9 +87,59 @@ def _call(processor: Processor[Any], call: Node, *sources: Value) -> tuple[Value
         for view in reversed(views):
             operand = evaluated(view, operand)
         operands.append(operand)
+    if call.op is STEPPED:
+        return (_stepped(processor, call.setting("scan"), operands),)
     if call.op is ops.MATMUL:
         return (arrays.matmul(*operands, out=processor.empty(call.shape)),)
     return (processor.as_fresh(evaluated(call, *operands), call.shape),)
+
+
+@lru_cache(32)
+def _step(processor: Processor[Any], scan: Scan) -> Runner:
+    body = scan.body.chain
+    layouts = [processor.fresh_layout(node.shape) for node in body.parameters]
+    return lowered_runner(processor, layouts, body, tuple(range(len(body.outputs))), None)
+
+
+def _stepped(processor: Processor[Any], scan: Scan, args: list[Value]) -> tuple[Value, ...]:
+    step, shapes = _step(processor, scan), [node.shape for node in scan.body.chain.parameters]
+    steps = float(args[1])
+    args = [
+        x if role == "row" else processor.as_fresh(x, x.shape)
+        for x, role in zip(args, scan.roles, strict=True)
+    ]
+    args[1] = processor.as_fresh(np.nan_to_num(steps), ())
+    changing = [0, *(position for position, role in enumerate(scan.roles) if role == "row")]
+
+    def run(inputs: list[Value]) -> Any:
+        for position in changing:
+            inputs[position] = processor.as_fresh(inputs[position], shapes[position])
+        return step(*inputs)
+
+    return scan.run(run, args, processor.empty)
+
+
+def lowered_runner(
+    processor: Processor[Any],
+    layouts: Sequence[Layout],
+    chain: Chain,
+    structure: Structure,
+    redo: Runner | None,
+) -> Runner:
+    """If the fused loops are too many kinds for LLVM, each operation gets its own, which are few kinds."""
+
+    def made(is_fused: bool) -> Runner:
+        if any(map(is_library_call, chain.nodes)):
+            return Staged(processor, layouts, chain, structure, redo, is_fused)
+        plan = fuse(chain, layouts, set(positions_in(structure)), redo is not None, is_fused)
+        return processor.runner(plan, structure, redo)
+
+    try:
+        return made(is_fused=True)
+    except TooLargeError:
+        if not processor.can_repeat:
+            raise
+    return made(is_fused=False)
 
 
 def _run_job(runners: Sequence[Runner], position: int, *sources: Value) -> Any:
@@ -99,8 +154,9 @@ class Staged:
         chain: Chain,
         structure: Structure,
         redo: Runner | None,
+        is_fused: bool,
     ) -> None:
-        self._structure, self._redo = structure, redo
+        self._structure, self._redo, self._is_fused = structure, redo, is_fused
         self._parameters = chain.parameters
         # A plan with no loops only looks at the arguments.
         self._jobs: list[Job] = [(Plan([Buffer(Role.ARGUMENT, layout) for layout in layouts]), (), None)]
@@ -147,7 +203,7 @@ class Staged:
         m.finish(
             [as_numbers(m, values[n], n.shape) if n.op.gives_mask else values[n] for n in made + watched]
         )
-        plan = fuse(m, [self._known[node] for node in sources], range(len(made)), is_checked)
+        plan = fuse(m, [self._known[node] for node in sources], range(len(made)), is_checked, self._is_fused)
         self._jobs.append((plan, tuple(range(len(made))), (lambda *_: None) if is_checked else None))
         self._stages.append(_Stage(partial(_run_job, self._runners, len(self._jobs) - 1), sources, results))
 

@@ -10,6 +10,7 @@ import ctypes
 import os
 from functools import cache
 
+from revdiff.native.codegen.interrupts import poll, was_interrupted
 from revdiff.native.codegen.python_api import as_pointer, call_c, call_python, immortal
 from revdiff.native.ir.builder import Function, Module
 from revdiff.native.ir.registers import INT, INT32, POINTER, VOID, Register
@@ -147,6 +148,8 @@ def _write_run_tiles(module: Module) -> None:
     with run.repeat(lambda: _peek(pool.at(_INSIDE)).differs(0)):
         _pause(run)
         spins.set(spins.get() + 1)
+        with run.when((spins.get() % _SPINS).equals(0)):  # A worker may be in a loop of very many steps.
+            poll(bases)
         if os.name == "posix":
             with run.when(spins.get() > _SPINS):  # The worker may be waiting for this very core.
                 call_c(run, ctypes.CDLL(None), "sched_yield", INT32)
@@ -165,6 +168,8 @@ def _write_run_loop(module: Module) -> None:
         count = (tiles - first).intrinsic("smin", batch)
         status.set(status.get() | run.call("run_tiles", INT, kernel, table, bases, first, count, threads))
         call_python(run, "PyEval_RestoreThread", VOID, state)
+        with run.when(was_interrupted(bases), rare=True):
+            run.give(run.constant(INT, -1))
         with run.when(call_python(run, "PyErr_CheckSignals", INT32).differs(0), rare=True):
             run.give(run.constant(INT, -1))
     run.give(status.get())
