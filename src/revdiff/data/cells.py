@@ -16,7 +16,7 @@ SPACES = " "
 SHEET_ERROR = r"#(?:N/A|NV|[A-Z/0]+[!?])"
 # With what takes a number's place: a time, a date, a failed formula.
 NUMBER = (
-    r"[-+−－]?(?:(?:\d+(?::\d\d)*|\d{1,3}(?:[.,'\s]\d{3})+)(?:[.．]\d*|,\d+)?|[.,]\d+)(?:[eEdD][-+−]?\d+)?"
+    r"[-+−－]?(?:(?:\d+(?::\d\d)*|[1-9]\d{0,2}(?:[.,'\s]\d{3})+)(?:[.．]\d*|,\d+)?|[.,]\d+)(?:[eEdD][-+−]?\d+)?"
     rf"|[-+]?(?i:nan|inf|infinity)|\d+[-/.]\d+[-/.]\d+(?:[ T][-+\d:.Z]+(?: [AP]M)?)?|{SHEET_ERROR}"
 )
 _is_number = re.compile(NUMBER).fullmatch

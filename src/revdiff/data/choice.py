@@ -8,7 +8,8 @@ from itertools import chain, islice
 
 import polars as pl
 
-from revdiff.data.cells import NUMBER, ROW, split_block
+from revdiff.data.cells import LINE, NUMBER, ROW, split_block
+from revdiff.data.outline import FOOTER, MAYBE_SUMMARY, MOST_CLOSING_ROWS
 from revdiff.data.scanning import Scanner, TextTable
 from revdiff.errors import DataError
 
@@ -24,7 +25,16 @@ def _standing(table: TextTable) -> tuple[bool, bool]:
     )
 
 
+def _closes(table: TextTable, other: TextTable) -> bool:
+    """Whether it is only the statistics or the footer below the other."""
+    is_below = table.scanner is other.scanner and other.first < table.first and other.size > 1
+    is_slight = table.size <= MOST_CLOSING_ROWS and not table.outline.header.names
+    return is_below and is_slight and table.top[LINE].str.contains(f"{MAYBE_SUMMARY}|{FOOTER}").all()
+
+
 def _gives_way(table: TextTable, other: TextTable) -> bool:
+    if _closes(table, other) and table.merit <= other.merit:
+        return True
     (is_sure, is_titled), theirs = _standing(table), _standing(other)
     is_slight = table.size <= other.size or (theirs[0] and not (is_titled and len(table.outline.titles) > 2))
     return table.merit < other.merit or (not is_sure and (False, is_titled) < theirs and is_slight)
@@ -68,7 +78,11 @@ class Choice:
         """After the last block, `notes` say what was left out."""
         table, outline, source = self.table, self.table.outline, self.table.scanner.source
         width, has_settings = len(outline.titles), False
-        for lines in filter(len, chain([table.top], table.blocks)):
+        for lines in chain([table.top], table.blocks):
+            if table.ambiguity:
+                raise DataError(f"{source}, {table.ambiguity}")
+            if lines.is_empty():
+                continue
             cells = split_block(lines, outline.separator, width, source)
             extra = cells.drop(ROW)[:, width:]
             if any(column.count() for column in extra):
@@ -77,6 +91,8 @@ class Choice:
                 has_settings |= not re.fullmatch(NUMBER, text.drop_nulls()[0])
                 if len(wrong := (extra[:, 0] if has_settings else text).is_not_null().arg_true()):
                     hint = "; a number with a comma in it needs quotes" * (outline.separator == ",")
+                    if cells[ROW][wrong[0]] == table.first:
+                        hint += "; if the header lacks a title, give --column with each position"
                     raise DataError(
                         f"{source}, row {cells[ROW][wrong[0]]}: it has more than the {width} cells expected "
                         f"({text[wrong[0]][:40]!r} is extra){hint}"
@@ -88,10 +104,7 @@ class Choice:
         is_doubtful &= any(re.fullmatch(NUMBER, title) for title in outline.titles)
         if table.scanner.parts > 1 or len(self._sheets) > 1 or has_settings or is_doubtful:
             notes.append(f"{source}: the table is taken from lines {table.first}-{table.last}")
-        if table.first_hash_row:
-            fate = (
-                "read as data, since most rows do; to leave it out, start it with '# '"
-                if table.has_hash_labels
-                else "left out as a comment; to keep it, put its first cell in quotes"
-            )
-            notes.append(f"row {table.first_hash_row} starts with '#' and is {fate}")
+        if outline.header.has_row_names:
+            notes.append(f"{source}: the header is one title short, so column 1 is taken as R's row names")
+        if table.hash_note:
+            notes.append(table.hash_note)

@@ -8,18 +8,27 @@ from functools import lru_cache, partial
 from itertools import chain, dropwhile, takewhile
 from typing import NamedTuple
 
-from revdiff.data.cells import SHEET_ERROR, SPACES, Line
+from revdiff.data.cells import NUMBER, SHEET_ERROR, SPACES, Line
 from revdiff.data.columns import Wanted
 
 AHEAD = 200  # The lines that are in view below the one that is judged.
 COMMENT = r"^ *[#%]"
 FAILED_CELL = rf"^ *{SHEET_ERROR}(\W|$)"  # It starts as a comment does, and is none.
-SUMMARY = r'^[ "]*(?i:(grand )?totals?|sum|mean|average):?[ "]*[,;|\s]'
+_LABEL = r'^[\s",;|]*(?i:{})[.:]?(?:[ "]*[,;|\t]|"? +"?[-+.\d])'
+_SUMMARIES = r"(?:grand |sub)?totals?|sum|mean|median|average|avg|st(?:d|andard)?[. ]*dev(?:iation)?"
+SUMMARY = _LABEL.format(_SUMMARIES)
+# These may as well name a row: N is nitrogen too, and "Total protein" a sample.
+MAYBE_SUMMARY = _LABEL.format(
+    rf"(?:{_SUMMARIES})(?: \w+)*|n|count|r?sd|std|sem?|%?cv|var(?:iance)?|m(?:in|ax)(?:imum)?"
+)
+_STAMP = r"(?:\d{1,4}[-/.](?:\d\d?|[A-Za-z]{3})[-/.]\d{2,4}|\d+(?::\d\d)+)"
+_COUNT = r"^\W*\d+ +[^\W\d]{3}\D*$"  # Such as "3 points".
+FOOTER = rf"{_COUNT}|^\D*(?:{_STAMP}\D*)+$"  # Its only figures are a count, or dates and times.
 _UNIT = r"[(\[].*[)\]]|[#%]|[pnuµμmckMG]?([smgLAVWKN]|Hz|Pa|eV)(/\w+)?|(?i:sec(ond)?|min|volt|ohm|°.|deg)s?"
 _CUT_NUMBER = r"\d[,;|\t]|[,;|\t]-?\d|^[-+\d.eE]+ [-+\d.eE ]+$"  # What the wrong separator leaves in a cell.
 # A title keeps a unit that follows it in brackets; or only several spaces part titles.
 _SPACED_TITLES = (r'(?:"[^"]*"|\S+(?: [(\[][^)\]]*[)\]])?)\s', r"\S+(?: \S+)*\s")
-_MOST_CLOSING_ROWS = 20
+MOST_CLOSING_ROWS = 20
 _has_later_number = re.compile(r"[,;|\s]-?\d").search
 _split = lru_cache(4 * AHEAD)(Line)
 
@@ -33,6 +42,7 @@ class Header(NamedTuple):
     is_not_comment: bool = False
     line: int = -1
     titles: Sequence[str] = ()
+    has_row_names: bool = False
 
 
 class Outline(NamedTuple):
@@ -42,6 +52,7 @@ class Outline(NamedTuple):
     titles: list[str]  # All empty if there is no header.
     columns: list[str]  # The shape of each, down the first rows.
     numeric: list[int]  # The places where most rows have numbers.
+    stamped: set[int]  # The places where the first rows have a date or a time.
     is_labelled: bool
     may_be_settings: bool  # It is short, each row starts with a word, and no title is wanted.
 
@@ -50,23 +61,45 @@ def _has_number(line: Line) -> bool:
     return "n" in line.shape or any(map(_has_later_number, line.words))
 
 
-def _readings(line: Line, row: Line) -> Iterator[tuple[int, list[str]]]:
-    """The ways to take a line as titles, with their fit. A comment mark or "Data:" may come first."""
+def _stamped(*lines: Line) -> set[int]:
+    return {place for line in lines for place, cell in enumerate(line.cells) if re.match(_STAMP, cell)}
+
+
+def _is_footer(line: Line, outline: Outline) -> bool:
+    """Whether it has a date, a time or a count of things where the rows have plain numbers."""
+    if re.match(_COUNT, line.text):  # In a row's width, only a plural tells "3 points" from "3 overflow".
+        is_prose = line.width != len(outline.titles) or bool(re.search(r"\w\ws\b", line.text))
+        return is_prose and "w" in map(line.at, outline.numeric)
+    return bool(re.match(FOOTER, line.text) and (_stamped(line) - outline.stamped) & {*outline.numeric})
+
+
+def _shows_row_names(line: Line, row: Line) -> bool:
+    """R quotes them and the titles but no number, or prints them at the margin under a blank."""
+    if line.text[0] == row.text[0] == '"':
+        return bool(re.search(r"\d|NA|Inf", re.sub(r'"[^"]*"', "", row.text)))
+    name = re.match(r"(\d+|[^-+.\d\s]\S*) ", row.text)
+    return row.separator == SPACES and name is not None and line.text[: name.end()].isspace()
+
+
+def _readings(line: Line, row: Line) -> Iterator[tuple[int, list[str], bool]]:
+    """The ways to take a line as titles: the fit, the titles, and whether row names have none.
+
+    A comment mark or "Data:" may come first.
+    """
     separator, is_spaced = row.separator, row.separator == SPACES
     bare = re.sub(r"^\s*[#%]*\s*(?:\w+:\s+)?" if is_spaced else r"^ *(#+ *|%+ +)", "", line.text)
-    is_like_r = line.text[0] == row.text[0] == '"' or (is_spaced and line.text[0] == " ")
-    is_like_r |= separator != "," and row.at(0) == "w" and line.shape[:2] == "ww" and bare == line.text
+    is_like_r = _shows_row_names(line, row) and not re.match(COMMENT, line.text)
     for text, pattern in [(bare, p) for p in _SPACED_TITLES] if is_spaced else [(bare, ""), (line.text, "")]:
         titles = Line(text.replace("\r", "\n"), separator, pattern=pattern).cells
-        if is_like_r and len(titles) == len(row.cells) - 1 and not re.match(COMMENT, line.text):
-            titles = ["", *titles]  # R gives its row names no title.
+        if has_row_names := is_like_r and len(titles) == len(row.cells) - 1:
+            titles = ["", *titles]
         while titles[-1:] == [""] and (separator == "," or len(titles) > len(row.shape.rstrip())):
             titles.pop()
             if separator != ",":  # More than a trailing separator shows columns with no title.
                 break
         spare = len(titles) - row.width
         has_titles = any(titles[1:]) or (row.width == 1 and re.match(r"\w[^,;|]*$", "".join(titles)))
-        yield (2 if spare == 0 else spare > 0 and not is_spaced) if has_titles else 0, titles
+        yield (2 if spare == 0 else spare > 0 and not is_spaced) if has_titles else 0, titles, has_row_names
 
 
 class Finder(NamedTuple):
@@ -76,11 +109,17 @@ class Finder(NamedTuple):
     missing: tuple[str, ...]
     separator: str | None
     lines: tuple[int, int] | None  # The table's, if the user gave them.
-    comment: str = COMMENT
+    decimal: str | None
+    comment: str
 
     def has_content(self, text: str) -> bool:
         is_comment = re.match(self.comment, text) and not re.match(FAILED_CELL, text)
         return bool(re.search(r"[^\W_]", text)) and not is_comment
+
+    def may_be_one_number(self, text: str) -> bool:
+        """Whether the line's commas, if it has any, may be inside a number and not between two."""
+        has_decimal_comma = re.search(r",(?!\d{3}\b)", text)
+        return bool(re.fullmatch(NUMBER, text.strip())) and not (has_decimal_comma and self.decimal == ".")
 
     def _header(self, above: Sequence[str], row: Line, first: int) -> Header:
         """Of the lines just above that split as the row does, the nearest that is not a row of units."""
@@ -99,11 +138,11 @@ class Finder(NamedTuple):
             is_setting = "n" in line.shape and (upper.shape == line.shape or upper.width == line.width == 2)
             may_be_ragged = is_nearest and is_content and "n" not in line.shape
             if is_over_units or (is_content and not _has_later_number(line.text)):
-                for fit, titles in _readings(line, row):
+                for fit, titles, has_row_names in _readings(line, row):
                     names = len(self.wanted.by_title(titles))
                     if (fit and (names or not is_setting)) or (names and may_be_ragged):
-                        header = Header(names, fit, not is_units, is_content, index, titles)
-                        best = header if header[:-1] > best[:-1] else best
+                        header = Header(names, fit, not is_units, is_content, index, titles, has_row_names)
+                        best = header if header[:-2] > best[:-2] else best
             if is_content:
                 if not is_units and (len(line.cells) < row.width or is_setting):
                     break
@@ -115,6 +154,7 @@ class Finder(NamedTuple):
         below, options = list(filter(self.has_content, lines[seed : seed + AHEAD])), []
         has_decimal_commas = re.search(r"\d -?[\d.]+,\d", lines[seed])
         in_order_of_choice = "\t;| ," if has_decimal_commas else "\t;|, "
+        is_one_number = self.decimal == "," and self.may_be_one_number(lines[seed])
         for separator in self.separator or in_order_of_choice:
             split = map(partial(_split, separator=separator, missing=self.missing), below)
             row = next(split)
@@ -126,7 +166,9 @@ class Finder(NamedTuple):
             is_clean = not any(re.search(_CUT_NUMBER, word) for line in near for word in line.words)
             is_clean &= len(row.cells) > 1 or " " not in row.text.strip()
             header = self._header(lines[:seed], row, first)
-            options.append(((is_clean, *header[:2], len(row.cells) > 1), header, row, split))
+            is_split = len(row.cells) > 1
+            fit = header.fit * bool(is_split or header.names)  # Any caption fits a single column.
+            options.append(((is_clean, header.names, fit, is_split != is_one_number), header, row, split))
         if not options:
             return None
         _, header, row, split = max(options, key=lambda option: option[0])
@@ -164,6 +206,8 @@ class Finder(NamedTuple):
             if is_above:
                 continue
             rows = [top, *rest]
+            while re.match(FOOTER, rows[-1].text) and not re.match(FOOTER, top.text):
+                rows.pop()
             if not top.is_labelled and sum(not line.is_labelled for line in rows) > 1:
                 rows = [*dropwhile(lambda line: line.is_labelled, rows[::-1])]  # Less any closing rows.
             titles = list(header.titles) or [""] * max(len(line.shape.rstrip()) for line in rows)
@@ -179,7 +223,15 @@ class Finder(NamedTuple):
             is_short = len(rows) < AHEAD // 4
             may_be_settings = is_short and not header.names and all(line.is_labelled for line in rows)
             return Outline(
-                top.separator, header, seed, titles, columns, numeric, is_labelled, may_be_settings
+                top.separator,
+                header,
+                seed,
+                titles,
+                columns,
+                numeric,
+                _stamped(top, *rest[:1]),
+                is_labelled,
+                may_be_settings,
             )
         return None
 
@@ -190,6 +242,7 @@ class Finder(NamedTuple):
         """
         key, width, before = outline.numeric[0], len(outline.titles), _split(lines[0], outline.separator)
         kept, even, strays, is_apart = 0, 0, 0, not before.width
+        may_be_setup = len(outline.columns[0]) == 1 and not outline.header.names  # A lone row of values.
         for count, text in enumerate(lines[1:], 1):
             if not self.has_content(text):
                 is_apart |= not re.match(self.comment, text)
@@ -197,7 +250,8 @@ class Finder(NamedTuple):
             line = _split(text, outline.separator, self.missing)
             kinds = "".join(map(line.at, outline.numeric))
             words = {line.cells[i] for i in outline.numeric if line.at(i) == "w"}
-            is_new = outline.may_be_settings or ((is_apart or line.width != width) and len(words) > 1)
+            is_new = len(words) > 1 and (is_apart or line.width != width or may_be_setup)
+            is_new |= outline.may_be_settings
             is_titles = is_new or words & set(outline.titles) or self.wanted.by_title(line.cells)
             if line.cells[:width] == outline.titles or (words and "n" not in kinds and is_titles):
                 return kept, False
@@ -208,7 +262,8 @@ class Finder(NamedTuple):
                 outline.numeric[-1] < line.width <= width,
             )
             has_label = outline.is_labelled and line.shape[:key].strip()
-            if has_label and re.match(SUMMARY, text):
+            summary = MAYBE_SUMMARY if strays else SUMMARY
+            if (has_label and re.match(summary, text)) or _is_footer(line, outline):
                 is_row = False
             elif is_full and kinds[0] == "n" and (set(kinds) == {"n"} or not has_label):
                 is_alike = line.width == width or (line.width < width and outline.separator != SPACES)
@@ -224,5 +279,5 @@ class Finder(NamedTuple):
             kept, even = kept if strays else count, count if is_even and even == count - 1 else even
         # Many labels under the numbers, or more after them, are rows.
         is_under_label = before.at(key) == "w" and self.has_content(before.text)
-        is_long = even > max(kept, 0 if is_under_label else _MOST_CLOSING_ROWS)
+        is_long = even > max(kept, 0 if is_under_label else MOST_CLOSING_ROWS)
         return (even, True) if is_long else (kept, kept == len(lines) - 1)

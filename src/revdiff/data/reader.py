@@ -18,10 +18,10 @@ from revdiff.data.cells import ROW
 from revdiff.data.choice import Choice
 from revdiff.data.columns import Wanted
 from revdiff.data.numbers import NumberReader
-from revdiff.data.outline import Finder
+from revdiff.data.outline import COMMENT, Finder
 from revdiff.data.rows import Rows
 from revdiff.data.scanning import Scanner
-from revdiff.data.sheets import sheets_as_text
+from revdiff.data.sheets import SHEET_COMMENT, sheets_as_text
 from revdiff.errors import ArgumentError, DataError
 from revdiff.files import WINDOWS_ENCODING, DecodedText, reporting
 
@@ -83,7 +83,10 @@ class DataFile:
             self._frames = self._parquet_frames(scan)
         else:
             separator = spelling.separator or ("\t" if workbook else None)
-            finder = Finder(wanted, tuple(spelling.missing), separator, spelling.lines)
+            comment = SHEET_COMMENT if workbook else COMMENT
+            finder = Finder(
+                wanted, tuple(spelling.missing), separator, spelling.lines, spelling.decimal, comment
+            )
             if workbook:
                 sheets = sheets_as_text(workbook, self.name, spelling.sheet, spelling.decimal or ".")
                 choice = Choice(self.name, (Scanner(self.name, *sheet, finder) for sheet in sheets))

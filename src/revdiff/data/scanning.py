@@ -4,15 +4,37 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 import polars as pl
 
-from revdiff.data.cells import LINE, NUMBER, ROW, SPACES, cell_pattern, numbered_lines
-from revdiff.data.outline import AHEAD, COMMENT, FAILED_CELL, SUMMARY, Finder, Outline
+from revdiff.data.cells import LINE, NUMBER, ROW, SPACES, Line, cell_pattern, numbered_lines
+from revdiff.data.outline import (
+    AHEAD,
+    COMMENT,
+    FAILED_CELL,
+    FOOTER,
+    MAYBE_SUMMARY,
+    MOST_CLOSING_ROWS,
+    SUMMARY,
+    Finder,
+    Outline,
+)
 
 _BLANK = r'^[\s,;|"]*$'
-_HASH_LABEL = r"^ *[#%][^#%\s].*[,;|\t]"  # Such as #12, in what may be a row as well as a comment.
-_COMMENT_AMONG_LABELS = r"^ *[#%]([#%\s]|[^,;|\t]*$)"
+_HASH_LABEL = r"^ *[#%][^#%\s].*[,;|\t]"  # Such as #a, in what may be a row as well as a comment.
+_NUMBERED_LABEL = r"^ *#\d+([,;|\t]| +-?\d)"
+_COMMENT_AMONG_LABELS = r"^ *[#%]([#%\s]|(\D|\d+ +[^-\d\s])[^,;|\t]*$|\d*$)"
+
+
+def _has_hash_labels(lines: list[str], finder: Finder) -> bool:
+    """Whether most rows start as #a does, or some as #12 and none with a number, as one put aside would."""
+    plain = list(filter(finder.has_content, lines))
+    below = lines[lines.index(plain[0]) :] if plain else []
+    if sum(bool(re.match(_HASH_LABEL, line)) for line in below) >= len(plain) > 0:
+        return True
+    has_numbered = any(re.match(_NUMBERED_LABEL, line) for line in lines)
+    return has_numbered and not any(re.match(r"\W*\d", line) for line in plain)
 
 
 class Scanner:
@@ -49,8 +71,7 @@ class Scanner:
             wordy = [*wordy, *passed.filter(~passed.str.contains(r"[,;|\s]-?\d[^,;|\s]*$"))][-AHEAD:]
             self.above = wordy + self.above[-2:]
         top = self.ahead()[0].head(5 * AHEAD).to_list()
-        plain = [index for index, line in enumerate(top) if self.finder.has_content(line)]
-        if plain and sum(bool(re.match(_HASH_LABEL, line)) for line in top[plain[0] :]) >= len(plain):
+        if self.finder.comment == COMMENT and _has_hash_labels(top, self.finder):
             self.finder = self.finder._replace(comment=_COMMENT_AMONG_LABELS)
         while count := min(self.ahead()[1], AHEAD):
             first, lines = len(self.above), [*self.above, *self._view[LINE].head(2 * AHEAD)]
@@ -89,7 +110,8 @@ class TextTable:
             all("n" in outline.columns[i] for i in self.used),
         )
         self.has_hash_labels = scanner.finder.comment != COMMENT and 0 not in self.used
-        self.first = self.last = self.size = self.first_hash_row = 0
+        self.first = self.last = self.size = 0
+        self.ambiguity = self.hash_note = ""  # They matter only if this table is chosen.
         self.has_ended, self.blocks = False, self._blocks()
         self.top = next(self.blocks)
 
@@ -103,6 +125,7 @@ class TextTable:
         number = "|".join([NUMBER, *map(pl.escape_regex, self.scanner.finder.missing)])
         before = f"(?:{cell_pattern(separator)}){{{outline.numeric[0]}}}"
         is_odd = ~lines.str.contains(rf'^{before}[{gap}\s"]*(?:(?:{number})[\s"]*(?:{gap}|$)|$)')
+        is_odd |= lines.str.contains(FOOTER)
         if outline.is_labelled:
             is_odd |= lines.str.contains(SUMMARY + r"|^\W*\d" * outline.may_be_settings)
         is_odd = (is_odd | lines.eq_missing(self._header)) & ~is_skipped
@@ -110,6 +133,68 @@ class TextTable:
             filled = lines.str.count_matches(rf"[^{gap}\s][^{gap}]*").set(is_skipped, None)
             is_odd |= filled.fill_null(strategy="forward").ne_missing(filled.fill_null(strategy="backward"))
         return is_odd.arg_true()
+
+    def _ambiguity(self, rows: pl.DataFrame, is_first: bool) -> str:
+        """Why the rows just taken may be read in two ways, and what settles it."""
+        outline, finder, lines = self.outline, self.scanner.finder, rows[LINE]
+        is_unsettled = outline.separator == "," and not (finder.separator or any(outline.titles))
+        if is_first and is_unsettled and self.used == {0} and all(map(finder.may_be_one_number, lines)):
+            whole = "--separator tab" if "." in lines[0] or finder.decimal else "--decimal comma"
+            return (
+                f"row {self.first}: {lines[0].strip()!r} may be one number or several; "
+                f"give {whole} for one, or --separator , for several"
+            )
+        if outline.is_labelled and not finder.lines:
+            is_last = (rows[ROW] == self.last) & self.has_ended
+            is_summary = lines.str.contains(SUMMARY) | (is_last & bool(re.match(MAYBE_SUMMARY, lines[-1])))
+            if is_summary.any():
+                return (
+                    f"row {rows[ROW].filter(is_summary)[0]}: its label may mark a summary of other rows; "
+                    f"start it with '# ' to leave it out, or give --lines {self.first}: to keep it"
+                )
+        return ""
+
+    def _setting_apart(self, head: list[str]) -> str:
+        """Settings may look just like rows: a first line of values, or last lines of a name and a value."""
+        outline, finder = self.outline, self.scanner.finder
+
+        def kind(line: str) -> str:
+            """A row is r, a comment #, and a gap or a heading is a space."""
+            if finder.has_content(line):
+                return " " if Line(line, outline.separator).shape == "w" else "r"
+            return " " if re.match(_BLANK, line) else "#"
+
+        if not outline.header.names and (gap := re.match("r +(?=rr)", "".join(map(kind, head)))):
+            return (
+                f"row {self.first}: it stands apart, and may be settings; give --lines "
+                f"{self.first + gap.end()}: to leave it out, or --lines {self.first}: to keep it"
+            )
+        last = next(filter(finder.has_content, reversed(self.scanner.above)), "")
+        if self.has_ended and outline.is_labelled and Line(last, outline.separator).width == 2:
+            tail = "".join(map(kind, self.scanner.above)).rstrip(" #")[self.first - self.last - 1 :]
+            if gap := re.search(f"(?<=rr) [ #r]{{1,{MOST_CLOSING_ROWS}}}$", tail):
+                end = self.last - len(gap[0])
+                return (
+                    f"row {end + 1}: the lines after this gap may be settings; give --lines "
+                    f"{self.first}:{end} to leave them out, or --lines {self.first}:{self.last} to keep them"
+                )
+        return ""
+
+    def _hash_note(self, lines: pl.Series, first: int) -> str:
+        """On the first of these lines that starts as a comment does, and is otherwise a row."""
+        outline = self.outline
+        for index in (lines.str.contains(rf"{COMMENT}.*\d") & (0 not in self.used)).arg_true().head(AHEAD):
+            line = Line(lines[index], outline.separator)
+            has_numbers = all(line.at(place) == "n" for place in outline.numeric if place)
+            if has_numbers and 1 < line.width <= len(outline.titles) and not re.match(FAILED_CELL, line.text):
+                fate = (
+                    "read as data; to leave it out, start it with '# '"
+                    if self.has_hash_labels and self.scanner.finder.has_content(line.text)
+                    else "left out as a comment; to keep it, put its first cell in quotes"
+                )
+                row = first + index + lines[:index].str.count_matches("\r").sum()
+                return f"row {row} starts with {line.text.lstrip()[0]!r} and is {fate}"
+        return ""
 
     def _blocks(self) -> Iterator[pl.DataFrame]:
         scanner, finder, outline = self.scanner, self.scanner.finder, self.outline
@@ -127,13 +212,22 @@ class TextTable:
                     if not goes_on:
                         self.has_ended, end = True, settled
                         break
-            taken = scanner.take(end := max(end, settled))
+            end, is_first = max(end, settled), not self.size
+            # The comments that adjoin the table may be its first or last rows.
+            above = scanner.above if is_first else []
+            before = [*takewhile(lambda t: t != self._header and not finder.has_content(t), above[::-1])][
+                ::-1
+            ]
+            after = (~is_skipped[end:]).extend_constant(True, 1).arg_max() if self.has_ended else 0
+            taken = scanner.take(end)
             rows = taken.filter(~is_skipped[:end])
-            if 0 not in self.used and not self.first_hash_row and (self.has_hash_labels or rows.height < end):
-                gaps = pl.col(LINE).str.count_matches(outline.separator, literal=True)
-                hashed = taken.filter(pl.col(LINE).str.contains(_HASH_LABEL), gaps >= len(outline.titles) - 1)
-                self.first_hash_row = next(iter(hashed[ROW]), 0)
+            if taken.height and not self.hash_note:
+                nearby = pl.concat([pl.Series(LINE, before, pl.String), lines[: end + (after or 0)]])
+                self.hash_note = self._hash_note(nearby, taken[ROW][0] - len(before))
             if rows.height:
                 self.first, self.last = self.first or rows[ROW][0], rows[ROW][-1]
                 self.size += rows.height
+                self.ambiguity = self.ambiguity or self._ambiguity(rows, is_first)
+            if not (self.ambiguity or finder.lines):
+                self.ambiguity = self._setting_apart(taken[LINE].head(MOST_CLOSING_ROWS * is_first).to_list())
             yield rows

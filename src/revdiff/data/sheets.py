@@ -10,6 +10,7 @@ import polars as pl
 from revdiff.data.columns import listing
 from revdiff.errors import DataError
 
+SHEET_COMMENT = r"^ *(# |[#%][^\t]*\t*$)"  # Beside other cells, #1 and "% ctrl" are labels.
 _ROWS_AT_ONCE = 50_000
 
 
