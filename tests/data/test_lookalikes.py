@@ -99,6 +99,11 @@ def test_what_may_be_a_row_or_not_is_refused(read, text, message, lines, values)
     assert read(text, 2, lines=lines)[0] == values
 
 
+def test_a_stray_gap_under_a_first_row_like_the_others(read):
+    values, notes = read("t,y\n0,0.5\n\n1,-1.5\n2,2.5\n", 2)
+    assert values == [0.5, -1.5, 2.5] and "lines 2-5" in notes
+
+
 def test_statistics_are_no_rival_table(read):
     assert read("name,y,z\nA,2,1\nB,4,1\nMean,3,1\nSD,1,0\nN,2,2\n", 2)[0] == [2, 4]
     assert read("A,2\nB,4\nMean,3\nSD,1\n", 2)[0] == [2, 4]

@@ -165,10 +165,16 @@ class TextTable:
             return " " if re.match(_BLANK, line) else "#"
 
         if not outline.header.names and (gap := re.match("r +(?=rr)", "".join(map(kind, head)))):
-            return (
-                f"row {self.first}: it stands apart, and may be settings; give --lines "
-                f"{self.first + gap.end()}: to leave it out, or --lines {self.first}: to keep it"
+            self.scanner.parts += 1  # Even if it is kept, a note gives the lines.
+            form, *others = (re.sub(r"[-+]?\d+|[^\W\d]+", "0", line) for line in head)
+            has_fraction = any(
+                re.search(r"\d[.,]\d", cell) for cell in Line(head[0], outline.separator).cells
             )
+            if not (has_fraction and form in others):  # Whole numbers alone show no likeness to the rows.
+                return (
+                    f"row {self.first}: it stands apart, and may be settings; give --lines "
+                    f"{self.first + gap.end()}: to leave it out, or --lines {self.first}: to keep it"
+                )
         last = next(filter(finder.has_content, reversed(self.scanner.above)), "")
         if self.has_ended and outline.is_labelled and Line(last, outline.separator).width == 2:
             tail = "".join(map(kind, self.scanner.above)).rstrip(" #")[self.first - self.last - 1 :]
