@@ -62,6 +62,10 @@ class PythonModel(Model):
             self._signature = inspect.signature(self._function)
         except (TypeError, ValueError):
             self._signature = inspect.signature(lambda *args: None)
+            if isinstance(self._function, np.ufunc):  # Older NumPy gives them no signature.
+                count = self._function.nin
+                names = [f"x{i + 1}" for i in range(count)] if count > 1 else ["x"]
+                self._signature = inspect.Signature([Parameter(x, Parameter.POSITIONAL_ONLY) for x in names])
         positional = [x for x in self._signature.parameters.values() if x.kind in _POSITIONAL]
         self._is_variadic = any(x.kind is Parameter.VAR_POSITIONAL for x in positional)
         self._defaults_read = getattr(self._function, "__defaults__", None)
