@@ -25,20 +25,20 @@ class Reads(NamedTuple):
     imports: frozenset[str]
 
 
-def _start(instruction: dis.Instruction) -> tuple[int, int] | None:
+def start_of(instruction: dis.Instruction) -> tuple[int, int] | None:
     place = instruction.positions
     return (place.lineno, place.col_offset) if place and place.lineno and place.col_offset else None
 
 
 def _tallies(instructions: Sequence[dis.Instruction]) -> Iterator[dis.Instruction]:
     """The loads in `log.append(…)` and `self.calls += 1`, which keep a record and feed no result."""
-    statements = {_start(one) for one in instructions if one.opname == "POP_TOP"} - {None}
+    statements = {start_of(one) for one in instructions if one.opname == "POP_TOP"} - {None}
     for place, one in enumerate(instructions):
         before = [other for other in instructions[max(place - 12, 0) : place] if other.opname != "SWAP"]
-        if one.opname in _ATTRIBUTES and one.argval == "append" and _start(one) in statements:
+        if one.opname in _ATTRIBUTES and one.argval == "append" and start_of(one) in statements:
             yield before[-1]
-        elif one.opname in _STORES and _start(one) and [x.argrepr for x in before[-2:]] == ["1", "+="]:
-            yield from (other for other in before if _start(other) == _start(one))
+        elif one.opname in _STORES and start_of(one) and [x.argrepr for x in before[-2:]] == ["1", "+="]:
+            yield from (other for other in before if start_of(other) == start_of(one))
 
 
 @lru_cache(1024)

@@ -8,30 +8,50 @@ one Python expression, so that a call pays some nanoseconds for each.
 from __future__ import annotations
 
 import copy
+import gc
 import logging
+import os
 import pickle
 import random
 import sys
+import weakref
 from array import array as typed_array
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import is_dataclass
 from functools import partial
 from io import IOBase
-from types import FunctionType, MappingProxyType, MemberDescriptorType, MethodType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from revdiff.tracing.chance import CALENDAR_WORDS, Reading, is_clock, is_only_reported, readings_named
 from revdiff.tracing.kinds import is_frame
 from revdiff.tracing.reads import is_library, package_of, reads_of
 from revdiff.tracing.records import Handle
 
-_ATOMS = (type(None), int, float, complex, str, bytes, range, slice, np.generic, np.dtype)
+_ATOMS = (
+    type(None),
+    int,
+    float,
+    complex,
+    str,
+    bytes,
+    range,
+    slice,
+    np.number,
+    np.bool_,
+    np.datetime64,
+    np.dtype,
+)
+_DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
+_ENVIRONMENT_WORDS = {"environ", "environb", "getenv", "getenvb"}
 # Modules and words that suggest a result which differs from call to call.
 _SOURCES = {"random", "numpy.random", "time", "datetime", "secrets", "uuid"}
-_DRAWING_WORDS = {"random", "urandom", "rvs", "sample"}
+_DRAWING_WORDS = {"random", "urandom", "getrandom", "times", "rvs", "sample", *CALENDAR_WORDS}
 # With these, code reads names that it does not spell out.
 _ANY_ATTRIBUTE = {"getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter"}
 _ANY_GLOBAL = {"eval", "exec", "globals"}
@@ -69,7 +89,10 @@ class Watch:
 
     def __init__(self, roots: Iterable[Any]) -> None:
         self.state: list[tuple[str, Any]] = []
-        self.may_vary = False
+        self.may_vary = self.has_iterators = False
+        self._codes: set[CodeType] = set()
+        self._clocks: set[str] = set()  # The names by which the code may reach one.
+        self._spaces: list[Mapping[str, Any]] = []  # In these, a new name may hide another.
         self._tests: list[str] = []
         self._objects: dict[str, Any] = {}  # What the tests name.
         self._generators: list[Any] = []
@@ -84,11 +107,19 @@ class Watch:
                 self._visit(*self._pending.popleft())
             for follow in self._holders:
                 follow()
+        for namespace in self._spaces:
+            self._test_no_new_names(namespace)
         if self.may_vary or self._attributes & _DRAWING_WORDS:
             self.may_vary = True
             self._generators += [random.random.__self__, np.random.normal.__self__]  # type: ignore[attr-defined]
         self._holders.clear()
         self.holds: Callable[[], bool | None] = self.guarded("True")
+
+    def may_use(self, observed: set[Reading]) -> bool:
+        """Whether these readings of a clock or of chance, or any that the code names, may reach a result."""
+        names = self._attributes.union(*(reads_of(code).variables for code in self._codes))
+        readings = observed.union(*(readings_named(code, self._clocks) for code in self._codes))
+        return not all(is_only_reported(reading, names) for reading in readings)
 
     def note_generators(self) -> None:
         self._drawn_from = list(map(_generator_state, self._generators))
@@ -110,6 +141,18 @@ class Watch:
         names = {f"o{len(self._objects) + i}": x for i, x in enumerate(objects)}
         self._objects |= names
         self._tests.append(template.format(*names))
+
+    def _test_no_new_names(self, namespace: Mapping[str, Any]) -> None:
+        if not namespace:
+            self._test("not {}", namespace)
+            return
+        self._test("len({}) == {}", namespace, len(namespace))
+        absent = self._attributes - namespace.keys()  # One may take the place of a name that is not read.
+        if len(absent) > 4:
+            self._test("{}({})", namespace.keys().isdisjoint, absent)
+        else:
+            for name in absent:
+                self._test("{} not in {}", name, namespace)
 
     def _follow(self, label: str, value: Any, template: str, *objects: Any) -> None:
         """The template is where the value is found."""
@@ -142,6 +185,14 @@ class Watch:
             if hasattr(kind, "data"):
                 self._follow(label, x.data, "{}.data", x)
             return x.latest if x.latest.value is not None else None
+        if kind in weakref.ProxyTypes:
+            with suppress(ReferenceError):
+                self._pending.append((label, x.__getattribute__.__self__))
+            return None
+        self._note_clocks(label, x)
+        if x is os.environ or x is getattr(os, "environb", None):
+            self._test("{} == {}", data := vars(x)["_data"], held := dict(data))
+            return held
         if kind is FunctionType:
             return self._function(x)
         if issubclass(kind, ModuleType):
@@ -151,6 +202,9 @@ class Watch:
             return x
         if is_frame(x):
             self._test("{}.equals({})", x, copy.deepcopy(x))
+            for name in ("attrs", "name"):  # `equals` leaves these out.
+                if hasattr(kind, name) and package_of(kind.__module__) != "polars":
+                    self._follow(label, getattr(x, name), f"{{}}.{name}", x)
             return pickle.dumps(x)
         if _generator_state(x) is not None:
             self._generators.append(x)
@@ -160,14 +214,48 @@ class Watch:
             return None
         if issubclass(kind, logging.Logger | IOBase | np.ufunc):
             return id(x)
+        if self._follow_reference(label, x):
+            return None
         has_attributes = self._instance(label, x)
-        if issubclass(kind, np.ndarray | typed_array | bytearray | memoryview):
+        if issubclass(kind, np.ndarray | np.void | typed_array | bytearray | memoryview):
             return self._array(label, x)
         if issubclass(kind, list | tuple | deque | set | frozenset | dict | MappingProxyType):
             return self._container(label, x)
         return None if has_attributes else id(x)
 
+    def _note_clocks(self, label: str, x: Any) -> None:
+        is_named = issubclass(type(x), type | ModuleType) or callable(x)
+        module = (
+            x.__name__ if type(x) is ModuleType else getattr(x if is_named else type(x), "__module__", "")
+        )
+        if package_of(module) == "pandas":
+            self._clocks |= CALENDAR_WORDS
+        if callable(x) and is_library(module or "builtins"):
+            self.may_vary |= str(module).startswith("numpy.random")
+            if is_clock(x):
+                self.may_vary = True
+                self._clocks.add(label)
+
+    def _follow_reference(self, label: str, x: Any) -> bool:
+        """Whether it stands for what lies elsewhere."""
+        if issubclass(type(x), weakref.ref):
+            self._follow(label, x(), "{}()", x)
+        elif type(x) is ContextVar:
+            self._follow(label, x.get(Watch), "{}.get({})", x, Watch)  # Any marker will do for no value.
+            with suppress(LookupError):
+                self._pending.append((label, x.get()))
+        elif issubclass(type(x), _DICT_VIEWS):
+            self._pending.extend((label, mapping) for mapping in gc.get_referents(x))
+        elif type(x) is np.flatiter:
+            self._pending.append((label, x.base))
+        else:
+            return False
+        return True
+
     def _array(self, label: str, x: Any) -> Any:
+        if isinstance(x, np.void):  # A row of a structured array, whose memory it shares.
+            self._test("{}.tobytes() == {}", x, data := x.tobytes())
+            return data
         if not isinstance(x, np.ndarray):
             self._test("bytes({}) == {}", x, data := bytes(x))
             return data
@@ -193,7 +281,11 @@ class Watch:
             if isinstance(x, set):
                 self._test("{} == {}", x, frozenset(x))
         else:
-            self._test("len({}) == {}", x, len(x))
+            if is_mapping and len(x) > 1:
+                self._test("[*{}] == {}", x, list(x))
+            else:
+                self._test("len({}) == {}", x, len(x))
+            self._pending.extend((label, key) for key in items if not issubclass(type(key), _ATOMS))
             for key, item in items.items():
                 self._follow(label, item, "{}[{}]", x, key)
         return list(items)
@@ -203,9 +295,13 @@ class Watch:
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         if is_library(namespace.get("__name__")):  # It may wrap a function of the user's.
             self.may_vary |= namespace["__name__"] in _SOURCES
-            self._pending.append((function.__name__, getattr(function, "__wrapped__", None)))
+            for name in ("__wrapped__", "registry"):  # `singledispatch` keeps its overloads in the second.
+                self._pending.append((function.__name__, getattr(function, name, None)))
+            if namespace is vars(os) and function.__name__ in _ENVIRONMENT_WORDS:
+                self._pending.append(("environ", os.environ))
             return code
         reads = reads_of(code)
+        self._codes.add(code)
         self._attributes |= reads.attributes
         if _ANY_ATTRIBUTE & (reads.variables | reads.attributes):
             self._reflective.add(package_of(namespace.get("__name__")))
@@ -226,6 +322,7 @@ class Watch:
         return code
 
     def _hold(self, owner: Any, namespace: Mapping[str, Any], more: Callable[[], Iterable[str]]) -> None:
+        self._spaces.append(namespace)
         self._holders.append(
             lambda: self._follow_names(owner, namespace, {*(namespace.keys() & self._attributes), *more()})
         )
@@ -234,11 +331,22 @@ class Watch:
         self.may_vary |= module.__name__ in _SOURCES
         if not is_library(module.__name__):
             self._hold(module, vars(module), lambda: _data_in(vars(module)) if self._reflective else ())
+        elif module is os:
+            self._holders.append(
+                lambda: self._follow_names(
+                    os, vars(os), self._attributes & _ENVIRONMENT_WORDS & vars(os).keys()
+                )
+            )
         return module
 
     def _class(self, kind: type, is_called: bool) -> None:
         self.may_vary |= kind.__module__ in _SOURCES or kind.__module__.startswith("numpy.random")
-        for base in kind.__mro__:
+        if (id(kind), f"called: {is_called}") in self._followed:
+            return
+        self._followed.add((id(kind), f"called: {is_called}"))
+        if not is_library(kind.__module__):
+            self._test("{}.__mro__ is {}", kind, kind.__mro__)
+        for base in (*kind.__mro__, *type.mro(type(kind))):
             if not is_library(base.__module__):
                 self._hold(base, vars(base), partial(self._implied_names, base, is_called))
 
@@ -256,13 +364,16 @@ class Watch:
     def _instance(self, label: str, x: Any) -> bool:
         """Follows its attributes, and says whether it has any."""
         kind = type(x)
-        self.may_vary |= isinstance(x, Iterator) or getattr(x, "__module__", "") in _SOURCES
+        self.has_iterators |= isinstance(x, Iterator)
+        self.may_vary |= self.has_iterators or getattr(x, "__module__", "") in _SOURCES
         if callable(x) and is_library(kind.__module__):
             parts = [getattr(x, name, None) for name in _WRAPPED]
             self._pending.extend((label, part) for part in parts)
             if any(part is not None for part in parts) or package_of(kind.__module__) == "revdiff":
                 return False
         self._class(kind, is_called=False)
+        if not is_library(kind.__module__):
+            self._test("type({}) is {}", x, kind)
         # A library's own methods are not read, and so may use any attribute.
         is_opaque = any(
             is_library(base.__module__) and base.__module__ not in ("builtins", "abc", "typing")
@@ -277,10 +388,11 @@ class Watch:
         for name in sorted(slots):
             if hasattr(x, name):
                 self._follow(name, getattr(x, name), "getattr({}, {})", x, name)
+            else:
+                self._test("not hasattr({}, {})", x, name)
         namespace = getattr(x, "__dict__", None)
         if isinstance(namespace, dict):
-            # A new attribute may hide one of the class.
-            self._test("{}.__dict__ is {} and len({}) == {}", x, namespace, namespace, len(namespace))
+            self._test("{}.__dict__ is {}", x, namespace)
             self._hold(x, namespace, lambda: namespace if is_opaque or self._is_reflective(kind) else ())
         return bool(slots) or isinstance(namespace, dict)
 
