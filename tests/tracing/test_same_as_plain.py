@@ -2,6 +2,7 @@
 
 import random
 import warnings
+from collections.abc import Iterable, Sized
 
 import numpy as np
 import pandas as pd
@@ -284,3 +285,106 @@ def test_a_result_that_ignores_its_argument_gets_a_warning(transform):
         assert [warning.filename for warning in caught] == [__file__]
     with warnings.catch_warnings(action="error"):
         transform(lambda x: 2 * x)(1.0)
+
+
+@pytest.mark.parametrize("kind", ["float", "int", "float64", "no axes", "floats", "list", "Series"])
+@pytest.mark.parametrize(
+    "test",
+    [
+        lambda x: hasattr(x, "__len__"),
+        lambda x: hasattr(x, "__iter__"),
+        lambda x: hasattr(x, "__getitem__"),
+        lambda x: hasattr(x, "shape"),
+        lambda x: hasattr(x, "values"),
+        lambda x: hasattr(2 * x, "sum"),
+        lambda x: getattr(x, "ndim", None) is None,
+        lambda x: isinstance(x, Iterable),
+        lambda x: isinstance(x, Sized),
+        np.iterable,
+    ],
+)
+def test_a_scalar_is_told_from_an_array(test, kind):
+    def f(x):
+        return np.sum(x) * (3 if test(x) else 2)
+
+    x = ARGUMENTS[kind]()
+    assert revdiff.compile(f)(x) == value_and_grad(f)(x)[0] == f(x)
+
+
+def guarded(function, caught, **modes):
+    def f(x):
+        try:
+            with np.errstate(**modes):
+                return np.sum(function(x))
+        except caught:
+            return 1.0 + 5 * np.sum(x)
+
+    return f
+
+
+@pytest.mark.parametrize(
+    ("f", "x"),
+    [
+        (guarded(lambda x: np.sin(x) * (1 / x), ZeroDivisionError), 0.0),
+        (guarded(lambda x: 1 / (1 + 1 / x), ArithmeticError), 0.0),
+        (guarded(lambda x: 3 // x + 3 % x, Exception), 0.0),
+        (guarded(lambda x: 1 / 10.0**x, OverflowError), 400.0),
+        (guarded(np.log, FloatingPointError, all="raise"), 0.0),
+        (guarded(np.exp, FloatingPointError, all="raise"), -1000.0),
+        (guarded(lambda x: 1 / x, FloatingPointError, all="raise"), np.zeros(2)),
+    ],
+)
+def test_a_handler_of_arithmetic_is_reached(f, x):
+    value, slope = value_and_grad(f)(x)
+    assert value == f(x) and np.all(slope == 5)
+    compiled, usual = revdiff.compile(f), 0 * x + 2
+    assert compiled(usual) == compiled(usual) == pytest.approx(f(usual))
+    with pytest.raises(revdiff.TracingError, match="catches an error"):
+        compiled(x)
+
+
+@pytest.mark.parametrize("x", [0.0, np.zeros(2)])
+def test_arithmetic_that_is_not_caught_gives_infinity(x):
+    f = guarded(lambda x: 1 / x, KeyError, all="raise")
+    assert value_and_grad(f)(x)[0] == revdiff.compile(f)(x) == np.inf
+
+
+def test_a_python_float_beside_float32_is_float32():
+    s = np.array([0.1, 0.5], np.float32)
+    for f in (lambda s: np.sum(s > 0.1), lambda s: np.sum(np.equal(0.1, s)), lambda s: np.sum(s - 0.1 > 0)):
+        assert revdiff.compile(f)(s) == f(s) == 1
+    compiled = revdiff.compile(lambda s, limit: np.sum(s > limit))
+    assert compiled(s, 0.2) == compiled(s, 0.2) == 1
+    with pytest.raises(revdiff.TracingError, match="tie"):
+        compiled(s, 0.1)
+
+
+@pytest.mark.parametrize(
+    "view", [lambda y: y[0, ...], lambda y: y[:1].reshape(()), lambda y: y[:1].squeeze()]
+)
+def test_a_view_of_no_axes_shares_changes(view):
+    def f(x):
+        z = view(y := x * 1)
+        z += 5
+        total = y.sum()
+        y[0] = 0
+        return total + z
+
+    x = np.array([1.0, 2.0, 3.0])
+    assert revdiff.compile(f)(x) == value_and_grad(f)(x)[0] == f(x) == 11
+
+
+def test_a_python_float_rounds_in_decimal():
+    assert value_and_grad(lambda x: round(x, 2))(2.675) == (2.67, 0)
+    compiled = revdiff.compile(lambda x: round(x, 2))
+    assert [compiled(x) for x in (2.676, 0.125, np.float64(2.675), 2.671)] == [2.68, 0.12, 2.68, 2.67]
+    with pytest.raises(revdiff.TracingError, match="tie"):
+        compiled(2.675)
+
+
+def test_a_column_is_an_attribute():
+    def f(df):
+        return df.a.sum() + (2 * df).source.sum()
+
+    df = pd.DataFrame({"a": [1.0, 2.0], "source": 5.0})
+    assert revdiff.compile(f)(df) == value_and_grad(f)(df)[0] == 23

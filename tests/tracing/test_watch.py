@@ -1,9 +1,13 @@
 """A compiled function follows what it reads from globals, closures and objects."""
 
+import datetime
 import itertools
 import logging
+import os
 import random
 import time
+import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from types import ModuleType, SimpleNamespace
@@ -50,6 +54,24 @@ CHANGES = [
     ("k = 2; g = revdiff.primitive(lambda x: k * x, lambda x, y, g: k * g)", "g(x)", "k = 3"),
     ("w = revdiff.Variable(2.0)", "w.data * x", "w.data += 1"),
     ("s = scipy.interpolate.CubicSpline([0, 1, 2], [0, 1, 4])", "s(1.5) * x", "s.c *= 2"),
+    ("class A: k = 2\nclass B(A): pass\na = B()", "a.k * x", "B.k = 5"),
+    ("class A: k = 2\nclass B: k = 3\na = A()", "a.k * x", "a.__class__ = B"),
+    ("class A: k = 2\na = A(); a.j = 1", "a.k * x", "del a.j; a.k = 3"),
+    ("class M(type): k = 2\nclass A(metaclass=M): pass", "A.k * x", "M.k = 3"),
+    ("d = {'k': 2}; a = d.values()", "sum(a) * x", "d['k'] = 3"),
+    ("a = {'k': 2, 'j': 3}", "[*a.values()][0] * x", "a['k'] = a.pop('k')"),
+    ("import collections as c; a = c.OrderedDict(k=2, j=3)", "[*a.values()][0] * x", "a.move_to_end('k')"),
+    ("import weakref\nclass A: k = 2\nb = A(); a = weakref.ref(b)", "a().k * x", "b.k = 3"),
+    ("import weakref\nclass A: k = 2\nb = A(); a = weakref.proxy(b)", "a.k * x", "A.k = 3"),
+    ("import contextvars; a = contextvars.ContextVar('a', default=2)", "a.get() * x", "a.set(3)"),
+    ("a = pd.DataFrame({'y': [1.0]}); a.attrs['k'] = 2", "a.attrs['k'] * x", "a.attrs['k'] = 3"),
+    ("rows = np.ones(2, [('k', float)]); a = rows[0]", "a['k'] * x", "rows['k'] = 3"),
+    ("def g(): pass", "getattr(g, 'k', 2) * x", "g.k = 3"),
+    (
+        "import functools; k = 2; g = functools.singledispatch(abs); g.register(float, lambda x: k * x)",
+        "g(x)",
+        "k = 3",
+    ),
 ]
 
 
@@ -156,6 +178,68 @@ def test_what_differs_at_every_call_is_refused(function):
     for _ in range(2):
         with pytest.raises(revdiff.TracingError, match="pass it as an argument"):
             compiled(1.0)
+
+
+def test_the_environment_is_followed(monkeypatch):
+    for f in (lambda x: x * int(os.environ.get("SCALE", "1")), lambda x: x * int(os.getenv("SCALE", "1"))):
+        compiled = revdiff.compile(f)
+        for scale in "23":
+            monkeypatch.setenv("SCALE", scale)
+            assert compiled(1.0) == compiled(1.0) == int(scale)
+
+
+def through_a_list(x):
+    times = []
+    times.append(int(time.time()))
+    return x * times[0]
+
+
+def test_a_slow_clock_is_followed():
+    clock = pd.Timestamp.now
+    plain = [
+        lambda x: x * int(time.time()),
+        lambda x: x * datetime.datetime.now().second,
+        lambda x: x * int(pd.Timestamp.now().timestamp()),
+        lambda x: x * clock().second,
+        lambda x: x * np.datetime64("now").astype(float),
+        through_a_list,
+    ]
+    pairs = [(f, revdiff.compile(f)) for f in plain]
+    for _ in range(2):
+        time.sleep(1.01 - time.time() % 1)
+        for f, compiled in pairs:
+            with suppress(revdiff.TracingError):  # The second may end while it is first traced.
+                before, found, after = f(1.0), compiled(1.0), f(1.0)
+                assert found in (before, after)
+
+
+@pytest.mark.parametrize("fresh", [np.random.default_rng, random.Random])
+def test_a_rare_draw_is_followed(fresh):
+    compiled, found = revdiff.compile(lambda x: x * (fresh().random() > 0.02)), set()
+    for _ in range(2000):
+        with suppress(revdiff.TracingError):
+            found.add(compiled(1.0))
+        if len(found) == 2:
+            break
+    assert found == {0, 1}
+
+
+def test_a_function_that_times_itself_is_not_traced_again():
+    durations, model, seed = [], Model(2.0), 0
+
+    def f(x):
+        start = time.perf_counter()
+        y = model.k * x + 0 * np.random.default_rng(seed).random()
+        logging.getLogger(__name__).warning("%s at %s", uuid.uuid4(), datetime.datetime.now())
+        model.elapsed = time.perf_counter() - start
+        print(f"{time.perf_counter() - start:.3f} s")
+        durations.append(time.perf_counter() - start)
+        return y
+
+    compiled = revdiff.compile(f)
+    assert compiled(1.0) == 2
+    count = len(durations)
+    assert (compiled(2.0), len(durations)) == (4, count)
 
 
 def test_a_seeded_draw_is_a_constant():

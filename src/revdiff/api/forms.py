@@ -19,11 +19,14 @@ from revdiff.chain.shapes import Shape, shape_of
 from revdiff.errors import TracingError
 from revdiff.interpret.values import real_array
 from revdiff.tracing.calls import Transcript, transcript_of, warn_constant
+from revdiff.tracing.chance import readings_in
 from revdiff.tracing.containers import Nesting, flatten, leaf_names, leaves_like, leaves_of, rebuild
 from revdiff.tracing.kinds import Kind
 from revdiff.tracing.numpy.linalg import MatrixError
 from revdiff.tracing.recorder import operand
 from revdiff.tracing.records import Handle
+from revdiff.tracing.specimens import with_kind
+from revdiff.tracing.traced import disguise
 from revdiff.tracing.watch import Watch
 
 _MOST_REMEMBERED = 64
@@ -35,6 +38,9 @@ _DIFFERS = "would give another value if compiled"
 _INTEGERS = (
     "its integers wrap round, are cut to whole numbers, or have more digits than float64; "
     "pass floats, or subtract an offset first"
+)
+_ARITHMETIC = (
+    "it catches an error of arithmetic here, or rounding decides a tie; use np.where, np.round or float64"
 )
 _NAN = "it skips a NaN as pandas does, or handles a LinAlgError; drop the NaN, or use revdiff.grad uncompiled"
 
@@ -96,6 +102,7 @@ class Specialization:
         self._is_variadic = is_variadic
         self._roots = [function, *(leaf.value for leaf in form.leaves if type(leaf) is Fixed)]
         self._watch = Watch(self._roots)
+        self._is_restless = False  # Whether a clock or chance may reach the result.
         self._transcripts: dict[tuple[Shape, ...], Transcript | None] = {}  # None if it cannot be traced.
         groups = list(map(leaf_names, form.nestings, [*whole.parameters, "keywords"]))
         roles = dict(zip((name for group in groups for name in group), form.leaves, strict=True))
@@ -140,7 +147,7 @@ class Specialization:
         return self._transcripts[shapes] is not None
 
     def _of_leaves(self, *inputs: Any) -> Any:
-        remaining = iter(inputs)
+        remaining = map(disguise, inputs)
         leaves = (role.value if type(role) is Fixed else next(remaining) for role in self.form.leaves)
         *args, keywords = [rebuild(nesting, leaves) for nesting in self.form.nestings]
         return (
@@ -164,10 +171,6 @@ class Specialization:
                 self._transcripts.clear()
             self._transcripts[tuple(shapes)] = transcript
             chain = transcript.chain
-            for node, name in zip(
-                [*chain.parameters, *chain.outputs], [*self._kinds, self._name], strict=True
-            ):
-                node.name = name
             if chain.parameters and set(chain.parameters).isdisjoint(
                 x for node in chain.nodes for x in node.args
             ):
@@ -180,7 +183,19 @@ class Specialization:
             kind.as_array() if not shape and (kind.holder is list or kind.is_frame) else kind
             for kind, shape in zip(self._kinds.values(), shapes, strict=True)
         ]
-        return transcript_of(self._of_leaves, shapes, kinds, self.form.scattered)
+        transcript = transcript_of(self._of_leaves, shapes, kinds, self.form.scattered)
+        chain = transcript.chain
+        for node, name in zip([*chain.parameters, *chain.outputs], [*self._kinds, self._name], strict=True):
+            node.name = name
+        return transcript
+
+    def _transcript_now(self, shapes: tuple[Shape, ...]) -> Transcript:
+        """Only running it again shows what a clock or chance has done since."""
+        transcript = self._transcript(shapes)
+        if self._is_restless and _bodies(fresh := self._trace(shapes)) != _bodies(transcript):
+            self._start_afresh()
+            transcript = self._transcripts[shapes] = fresh
+        return transcript
 
     def _steady_trace(self, shapes: Sequence[Shape]) -> Transcript:
         """A first run may fill a cache or seed a generator. The next must leave all as it finds it."""
@@ -206,6 +221,8 @@ class Specialization:
             for _ in range(min(1 + _NODES_RETRACED // len(transcript.chain.nodes), _MOST_RETRACES)):
                 if Body(self._trace(shapes).chain) != expected:
                     raise TracingError(f"{self._name} uses chance, a clock or an iterator, {_AS_ARGUMENT}")
+            readings = readings_in(partial(self._trace, shapes), self._watch.has_iterators)
+            self._is_restless |= readings is None or self._watch.may_use(readings)
         return transcript
 
     def answer(self, question: Question, inputs: Sequence[Any]) -> Answer:
@@ -236,8 +253,10 @@ class Specialization:
     def _flat_answer(self, question: Question, inputs: Sequence[Any]) -> Answer:
         is_map = question.kind == "map"
         if question.kind == "value" and any(isinstance(x, Handle) for x in inputs):
+            kinds = self._kinds.values()
+            inputs = [with_kind(x, k) if k.holder is list else x for x, k in zip(inputs, kinds, strict=True)]
             return Answer(operand(self._of_leaves(*inputs), "the result"))
-        transcript = self._transcript(self._shapes(question, inputs))
+        transcript = self._transcript_now(self._shapes(question, inputs))
         if transcript.misfits is None and not transcript.doubts_nan:
             result, runner = self._subject.answer(question, inputs)
             return Answer(result, runner and self._shortcut(question, inputs, runner))
@@ -246,11 +265,14 @@ class Specialization:
         counter = None
         if transcript.misfits:
             counts, counter = self._misfits.answer(Question("map" if is_map else "value"), inputs)
-            if np.any(counts[0] if is_map else counts):
+            counts = counts[0] if is_map else counts
+            if np.any(counts):
+                cause = _ARITHMETIC if np.isnan(counts).any() else _INTEGERS
                 # Python's own ints grow, and are mostly just rounded, as in r**12. NumPy's wrap round.
-                if is_map or any(kind.is_given and kind.holder is not int for kind in self._kinds.values()):
-                    raise TracingError(f"{self._name} {_DIFFERS}: {_INTEGERS}")
-                self._compare(inputs, _INTEGERS)
+                wraps = any(kind.is_given and kind.holder is not int for kind in self._kinds.values())
+                if is_map or (wraps and cause is _INTEGERS):
+                    raise TracingError(f"{self._name} {_DIFFERS}: {cause}")
+                self._compare(inputs, cause)
         result, runner = self._subject.answer(question, inputs)
         if transcript.doubts_nan and not is_map and _has_nan(result):
             self._compare(inputs, _NAN)
@@ -261,6 +283,7 @@ class Specialization:
         """The runner, behind the tests that a call has this form and that the watch still holds."""
         if (
             self._is_variadic
+            or self._is_restless
             or self.form.nestings[-1] != _NO_KEYWORDS
             or not (self._is_flat or question.out is None)
         ):
@@ -289,11 +312,19 @@ class Specialization:
         except np.linalg.LinAlgError as error:
             raise MatrixError(str(error)) from error
         except Exception as error:
+            if cause is _ARITHMETIC and isinstance(error, ArithmeticError):
+                return  # It was not caught after all, so NaN or infinity stands.
             raise TracingError(f"{self._name} itself raises {error!r} on these arguments") from error
+        is_narrow = any(kind.dtype.char in "ef" for kind in self._kinds.values())
+        tolerance = 1e-5 if is_narrow else 1e-9
         if not np.allclose(
-            ours.get() if is_on_gpu(ours) else ours, theirs, rtol=1e-9, atol=0, equal_nan=True
+            ours.get() if is_on_gpu(ours) else ours, theirs, rtol=tolerance, atol=0, equal_nan=True
         ):
             raise TracingError(f"{self._name} {_DIFFERS}: {cause}")
+
+
+def _bodies(transcript: Transcript) -> list[Body]:
+    return [Body(chain) for chain in (transcript.chain, transcript.misfits) if chain]
 
 
 def _shape(leaf: Any, name: str) -> Shape:

@@ -40,7 +40,13 @@ class _Reference(ref[Handle]):
 
 def as_view(view: Value, base: Value, derive: Callable[[Any], Any]) -> Value:
     """Notes that NumPy would share memory here. `derive` takes the same view of any array."""
-    if isinstance(view, Handle) and isinstance(base, Handle) and view.shape and base.shape:
+    if (
+        isinstance(view, Handle)
+        and isinstance(base, Handle)
+        and (base.shape or base.kind.holder is np.ndarray)
+    ):
+        if not view.shape:
+            view.kind = view.kind._replace(holder=np.ndarray)
         view.source = base, derive
         if base.views is None:
             base.views = set()

@@ -24,7 +24,7 @@ from revdiff.tracing.reads import package_of
 from revdiff.tracing.recorder import IDENTITY, TRACED, operand
 from revdiff.tracing.records import Handle, Record, Trace
 from revdiff.tracing.refusals import RefusalsStand
-from revdiff.tracing.traced import Traced, TracedList
+from revdiff.tracing.traced import TracedList, disguise, traced_value
 from revdiff.transforms.lower import replayed
 
 UserCode = Callable[..., Any]
@@ -54,6 +54,7 @@ def _input(leaf: Any, trace: Trace) -> Handle:
     # What is differentiated is float64, whatever its dtype.
     if kind.holder is not np.generic or not record.shape:
         handle.kind = kind if kind.dtype.kind == "f" or kind.holder is int else _as_floats(kind)
+    disguise(handle)
     return handle
 
 
@@ -101,7 +102,7 @@ class Call:
         is_bare = isinstance(argnum, int)
         leaves: list[Any] = []
         self.nesting = flatten(args[positions[0]] if is_bare else tuple(args[i] for i in positions), leaves)
-        self.trace = trace = Trace(Traced)
+        self.trace = trace = Trace(traced_value)
         handles = [_input(leaf, trace) for leaf in leaves]
         self.inputs = [handle.latest for handle in handles]
         traced = rebuild(self.nesting, iter(handles), TracedList)
@@ -166,10 +167,12 @@ def traced_chain(
     function: Callable[..., Sequence[Any]], shapes: Sequence[Shape], trace: Trace | None = None
 ) -> CompiledChain:
     """The function, which gives a list, on any arguments of these shapes."""
-    trace = trace or Trace(Traced)
+    trace = trace or Trace(traced_value)
     inputs = [Record(PARAMETER, (), (), None, shape, trace) for shape in shapes]
     with np.errstate(all="ignore"):
-        _, outputs = _run(trace, lambda: [operand(x, "the result") for x in function(*map(Traced, inputs))])
+        _, outputs = _run(
+            trace, lambda: [operand(x, "the result") for x in function(*map(traced_value, inputs))]
+        )
     return CompiledChain(inputs, outputs, trace.start)
 
 
@@ -189,7 +192,7 @@ def transcript_of(
     scattered: Collection[int] = (),
 ) -> Transcript:
     """A list or tuple that it returns is stacked. The arguments at `scattered` are not held row by row."""
-    trace = Trace(Traced)
+    trace = Trace(traced_value)
 
     def run(*handles: Handle) -> list[Value]:
         trace.scattered.update(handles[position].latest for position in scattered)

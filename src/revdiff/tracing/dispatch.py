@@ -5,14 +5,16 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from math import inf
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from revdiff.chain.op import Rule, Value
-from revdiff.chain.shapes import with_rank
+from revdiff.chain.shapes import shape_of, with_rank
 from revdiff.errors import TracingError
 from revdiff.tracing.assignment import as_view, overwrite
+from revdiff.tracing.doubts import TINY, narrowed, raise_as_plain
 from revdiff.tracing.kinds import NUMPY
 from revdiff.tracing.recorder import (
     IDENTITY,
@@ -137,15 +139,17 @@ def call_function(
         out = options.pop("out", None)
     given, args = args, [*map(operand, args[: meaning.arrays]), *args[meaning.arrays :]]
     result = _call(function, meaning.function, args if is_usual else list(map(as_array, args)), options)
+    if isinstance(result, Handle) and result.latest.value is None and not meaning.is_view:
+        raise_as_plain(function, (), result)
     if out is not None:
         return _stored(name_of(function), result, out)
     if isinstance(result, Handle) and id(result) in map(id, args):
         result = apply(IDENTITY, [result])  # An assignment into one must not change the other.
     if not is_usual or function in DISCRETE:
         result = Trial(method or function, given, options).applied_to(result, only_moves=meaning.is_view)
-    if function is np.einsum and len(args) == 2:
+    if function is np.einsum and len(args) == 2 and shape_of(result):
         return as_view(result, args[1], partial(function, args[0]))
-    if meaning.is_view and args:
+    if meaning.is_view and args and (shape_of(result) or function in (np.reshape, np.squeeze)):
         return as_view(result, args[0], lambda x: function(x, *args[1:], **options))
     return result
 
@@ -171,13 +175,19 @@ def call_ufunc(ufunc: Any, method: str, inputs: Sequence[Any], options: Mapping[
     if name not in UFUNCS:
         raise _unsupported(f"np.{name}" if hasattr(np, ufunc.__name__) else name)
     if not options and is_ordinary(inputs):
-        return UFUNCS[name](*inputs)
+        result = UFUNCS[name](*inputs)
+        if isinstance(result, Handle):
+            value = result.latest.value
+            if value is None or (type(value) is float and not TINY < abs(value) < inf):
+                raise_as_plain(ufunc, inputs if method == "__call__" else (), result)
+        return result
     options = _without_defaults(name, options)
     (out,) = options.pop("out", [None])
     where = options.pop("where", None) if method == "__call__" and out is not None else None
     if options and method == "__call__":
         raise refusal(f"np.{name} on a traced value does not take {', '.join(options)}=; use np.where")
-    result = _call(ufunc, UFUNCS[name], list(map(as_array, inputs)), options)
+    result = _call(ufunc, UFUNCS[name], list(map(as_array, narrowed(ufunc, inputs))), options)
+    raise_as_plain(ufunc, inputs if method == "__call__" else (), result)
     if method != "at" and not is_ordinary(inputs):
         result = Trial(ufunc if method == "__call__" else getattr(ufunc, method), inputs, options).applied_to(
             result

@@ -35,6 +35,11 @@ def call_method(function: Any, x: Handle, args: Sequence[Any], options: Mapping[
     return call_function(function, (x, *args), options, method)
 
 
+def has_label(x: Handle, name: str) -> bool:
+    """pandas gives a column, or an item of a Series, as an attribute too."""
+    return bool(x.kind.labels) and name in x.kind.labels[-1].index
+
+
 def get_item(x: Handle, key: Any) -> Value:
     """A frame of the elements' places says which of them the key picks."""
     if is_unknown(key):

@@ -14,6 +14,7 @@ from revdiff.chain.op import CONSTANT, OPS, RESULT, Elementwise, JointOp, Op, Ru
 from revdiff.chain.ops.layout import stack
 from revdiff.chain.shapes import Shape, shape_of
 from revdiff.interpret.values import as_value
+from revdiff.tracing.handlers import may_be_caught, offered
 from revdiff.tracing.kernels import KERNELS, WITH_SLOPES
 from revdiff.tracing.kinds import BOOLEANS, check_not_matrix
 from revdiff.tracing.records import Handle, Length, Record, StandIn, Trace
@@ -22,6 +23,7 @@ from revdiff.tracing.snapshots import snapshot
 from revdiff.transforms.stable import STABLE_FORMS
 
 IDENTITY = OPS["root"]
+SIMPLE_HANDLES: set[type] = set()  # Unless they have a draft, their `record` is `latest`, which is quicker.
 _FLOAT = np.dtype(float)
 _LARGEST = 2**1023
 _STRICTER_THAN_NUMPY = ("cross_entropy", "solve")  # About shapes.
@@ -102,6 +104,10 @@ def _evaluated(op: Op, values: Sequence[Value], settings: tuple[Any, ...]) -> Va
         if op.name in _STRICTER_THAN_NUMPY:
             _shape(op, tuple(map(shape_of, values)), settings)
         value = KERNELS[op](*values, *settings)
+    except FloatingPointError as error:  # The function has an `np.errstate` of its own.
+        if may_be_caught():
+            raise offered(error) from None
+        return _quietly_evaluated(op, values, settings)
     except ValueError:
         if op.name in OPS:
             op.shape(list(map(shape_of, values)), settings)  # It says what is wrong in revdiff's words.
@@ -137,12 +143,15 @@ def apply(op: Op, operands: Sequence[Any], settings: tuple[Any, ...] = ()) -> Va
     is_scalar, is_known, has_plain_arrays = not settings and isinstance(op, Elementwise), True, False
     for x in operands:
         if type(x) is float or (type(x) is int and -_LARGEST < x < _LARGEST):
-            args.append(float(x))
-            values.append(args[-1])
+            args.append(x := float(x))
+            values.append(x)
             continue
-        x = value = (
-            x.record if isinstance(x, Handle) else _argument(x, len(args) < _TAKE_MASKS.get(op.name, 0))
-        )
+        if type(x) in SIMPLE_HANDLES and x.draft is None:
+            x = value = x.latest
+        elif isinstance(x, Handle):
+            x = value = x.record
+        else:
+            x = value = _argument(x, len(args) < _TAKE_MASKS.get(op.name, 0))
         if not isinstance(x, Record):
             has_plain_arrays = has_plain_arrays or type(x) is np.ndarray
         elif x.trace.is_open:
@@ -179,7 +188,8 @@ def apply(op: Op, operands: Sequence[Any], settings: tuple[Any, ...] = ()) -> Va
         value = evaluated(op, values, settings)
     if trace is None or op.gives_mask:
         return value
-    return trace.handle(Record(op, args, settings, value, getattr(value, "shape", ()), trace))
+    shape = () if is_scalar else getattr(value, "shape", ())
+    return trace.handle(Record(op, args, settings, value, shape, trace))
 
 
 def results_of(op: JointOp, operands: Sequence[Any], settings: tuple[Any, ...] = ()) -> list[Value]:

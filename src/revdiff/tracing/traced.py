@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,11 +15,15 @@ from revdiff.chain.shapes import describe
 from revdiff.errors import ShapeError, TracingError
 from revdiff.tracing import frames
 from revdiff.tracing.assignment import as_view, overwrite, set_item
+from revdiff.tracing.disguises import IfPlainHas, Methodless, NoAttributeError, is_asking
 from revdiff.tracing.dispatch import CREATORS, UFUNCS, call_function, call_ufunc, create
+from revdiff.tracing.doubts import TINY, narrowed, raise_as_plain, rounded_in_decimal
 from revdiff.tracing.indexing import get_item, is_basic, items_of, picked
 from revdiff.tracing.kinds import FLOAT, NUMPY
+from revdiff.tracing.reads import is_library
 from revdiff.tracing.recorder import (
     IDENTITY,
+    SIMPLE_HANDLES,
     TRACED,
     apply,
     is_boolean,
@@ -26,15 +31,22 @@ from revdiff.tracing.recorder import (
     operand,
     value_of,
 )
-from revdiff.tracing.records import Handle
+from revdiff.tracing.records import Handle, Record
 from revdiff.tracing.refusals import refusal
-from revdiff.tracing.specimens import AS_ARRAYS, Trial, as_array, doubt_unless_whole, is_ordinary, with_kind
+from revdiff.tracing.specimens import (
+    AS_ARRAYS,
+    Trial,
+    as_array,
+    doubt_unless_whole,
+    is_ordinary,
+    with_kind,
+)
 
 
 def _in_place(forward: Rule) -> Rule:
     def method(self: Traced, other: Any) -> Value:
         result = forward(self, other)
-        if not self.shape and self.kind.holder is not np.ndarray:  # `+=` only rebinds a scalar.
+        if not self.latest.shape and self.kind.holder is not np.ndarray:  # `+=` only rebinds a scalar.
             return result
         if isinstance(result, TracedList):
             raise refusal("a list among the arguments cannot grow in place; write s = s + more")
@@ -49,7 +61,9 @@ def _by_trial(python: Rule, traced: Rule, operands: Sequence[Any]) -> Value:
     trial = Trial(python, operands, {})
     if type(trial.outcome) in (list, tuple) and python is not divmod:  # Python joins these and repeats them.
         return TracedList(python(*(list(x) if np.iterable(x) else operator.index(x) for x in operands)))
-    return trial.applied_to(traced(*map(as_array, operands)))
+    result = traced(*map(as_array, narrowed(python, operands)))
+    raise_as_plain(python, operands, result)
+    return disguise(trial.applied_to(result))
 
 
 def _arithmetic(name: str, python: Rule) -> tuple[Rule, Rule, Rule]:
@@ -62,8 +76,12 @@ def _arithmetic(name: str, python: Rule) -> tuple[Rule, Rule, Rule]:
         if not ((mine is NUMPY or mine is FLOAT) and (theirs is NUMPY or theirs is FLOAT)):
             return _by_trial(python, TRACED[op], operands)
         result = apply(op, operands)
-        if mine is FLOAT and theirs is FLOAT and type(result) is not float:
-            result.kind = FLOAT
+        if isinstance(result, Handle):
+            if mine is FLOAT and theirs is FLOAT:
+                result.kind = FLOAT
+            value = result.latest.value
+            if value is None or (type(value) is float and not TINY < abs(value) < math.inf):
+                raise_as_plain(python, operands, result)
         return result
 
     return forward, lambda self, other: forward(self, other, True), _in_place(forward)
@@ -71,11 +89,14 @@ def _arithmetic(name: str, python: Rule) -> tuple[Rule, Rule, Rule]:
 
 def _operator(name: str, python: Rule) -> tuple[Rule, Rule, Rule]:
     """The same three, for a ufunc."""
+    may_raise = name in ("floor_divide", "divmod", "matmul")
 
     def forward(*operands: Any) -> Value:
         if not is_ordinary(operands):
             return _by_trial(python, UFUNCS[name], operands)
         result = UFUNCS[name](*operands)
+        if may_raise:
+            raise_as_plain(python, operands, result)
         for x in operands:
             if x.kind is NUMPY if isinstance(x, Handle) else type(x) not in (float, int):
                 return result
@@ -115,6 +136,7 @@ def _conversion(convert: Rule, reason: str) -> Rule:
     return method
 
 
+_new = object.__new__
 _PLAIN_KINDS = {float: FLOAT, int: FLOAT, np.float64: NUMPY, np.ndarray: NUMPY}  # Beside a traced float.
 _TO_INT = (
     "a traced value cannot become an int without losing its derivative; use math.floor(x) or x.astype(int)"
@@ -123,10 +145,6 @@ _FOR_INDICES = (
     ". Under compile every argument is traced: index a plain array with revdiff.math.take(array, indices), "
     "and leave a count out of wrt"
 )
-
-
-class _NoAttributeError(TracingError, AttributeError):
-    """What the plain value has, and a traced one lacks."""
 
 
 class Traced(Handle):
@@ -188,12 +206,16 @@ class Traced(Handle):
         return self.kind.python_type(self.shape) if self.latest.trace.is_open else type(self)
 
     def __getattr__(self, name: str) -> Any:
-        if name[:1] == "_" or name in Handle.__slots__ or not hasattr(self.__class__, name):
+        if name[:1] == "_" or name in Handle.__slots__:
             raise AttributeError(f"a traced value has no attribute {name!r}")
-        raise _NoAttributeError(
-            f"{self.__class__.__name__}.{name} cannot be traced; use NumPy's functions"
-            + AS_ARRAYS * self.kind.is_frame
-        )
+        plain = self.__class__
+        if not hasattr(plain, name) or plain is type(self):
+            if frames.has_label(self, name):
+                return frames.get_item(self, name)
+            raise AttributeError(f"{plain.__name__!r} object has no attribute {name!r}")
+        message = f"{plain.__name__}.{name} cannot be traced; use NumPy's functions"
+        message += AS_ARRAYS * self.kind.is_frame
+        raise (refusal if is_asking(sys._getframe(1), name) else NoAttributeError)(message)
 
     def _reshape_in_place(self, shape: Any) -> None:
         if self.source is not None or self.views or self.latest.trace.is_lasting:
@@ -249,7 +271,7 @@ class Traced(Handle):
     def __getitem__(self, key: Any) -> Value:
         kind = self.kind
         if kind is not NUMPY and kind.is_frame:
-            return frames.get_item(self, key)
+            return disguise(frames.get_item(self, key))
         items = (key,) if type(key) is int else items_of(key)
         if self.draft is None or any(map(is_unknown, items)):
             result = get_item(self, items)
@@ -261,7 +283,9 @@ class Traced(Handle):
             return result
         if kind is not NUMPY:
             result.kind = kind.of_part(result.shape)
-        if not result.shape or not is_basic(items) or (kind.holder is list and type(key) is slice):
+            disguise(result)
+        is_element = not result.latest.shape and (type(key) is int or all(x is not ... for x in items))
+        if is_element or not is_basic(items) or (kind.holder is list and type(key) is slice):
             return result
         return as_view(result, self, lambda x: x[items])
 
@@ -289,7 +313,14 @@ class Traced(Handle):
         return math.ceil(value_of(self, "math.ceil"))  # type: ignore[no-any-return]
 
     def __round__(self, digits: int | None = None) -> Value:
-        return round(value_of(self, "round")) if digits is None else self.round(digits)
+        if digits is None:
+            return round(value_of(self, "round"))
+        if abs(digits) > sys.float_info.max_10_exp:
+            raise refusal(f"round to {digits} digits cannot be traced; leave it out")
+        result = self.round(digits)
+        if self.kind is FLOAT and isinstance(result, Handle):
+            return with_kind(rounded_in_decimal(self, digits, result), FLOAT)
+        return result
 
     def __deepcopy__(self, memo: Any) -> Value:
         return self.copy()
@@ -329,11 +360,7 @@ class Traced(Handle):
     def conj(self) -> Value:
         return self
 
-    def to_numpy(self) -> Value:
-        """As a Series has it."""
-        return as_array(self)
-
-    values = property(to_numpy)
+    to_numpy, values = IfPlainHas("to_numpy", as_array), IfPlainHas("values", property(as_array))
 
     def fill(self, value: Any) -> None:
         overwrite(self, value)
@@ -352,6 +379,47 @@ class Traced(Handle):
         if self.shape:
             return [item.tolist() for item in self]
         return with_kind(self, self.kind._replace(holder=list).of_part(()))
+
+
+class _Disguised(Traced, metaclass=Methodless):
+    """A scalar or a list. It hides what only arrays have, which would cost an array time at each use."""
+
+    __slots__ = ()
+
+
+class _Labelled(Traced):
+    """One of pandas' objects. To the user's code, a column such as `source` hides an attribute of ours."""
+
+    __slots__ = ()
+
+    def __getattribute__(self, name: str) -> Any:
+        is_users = not is_library(sys._getframe(1).f_globals.get("__name__"))
+        if is_users and not hasattr(self.__class__, name) and frames.has_label(self, name):
+            return frames.get_item(self, name)
+        return super().__getattribute__(name)
+
+
+SIMPLE_HANDLES.update((Traced, _Disguised))
+_Disguised.__name__ = _Labelled.__name__ = Traced.__name__
+_SPECIAL = ("__len__", "__iter__", "__getitem__", "__setitem__", "__index__", "__array__")
+for _name, _attribute in vars(Traced).items():
+    if _name in _SPECIAL or (_name[0] != "_" and hasattr(np.ndarray, _name)):
+        setattr(_Disguised, _name, IfPlainHas(_name, _attribute))
+
+
+def traced_value(record: Record) -> Traced:
+    """Every operation comes here, so it does the work of `Handle.__init__` without a second call."""
+    x = _new(Traced if record.shape else _Disguised)
+    x.latest, x.kind = record, NUMPY
+    x.draft = x.source = x.views = None
+    return x
+
+
+def disguise(x: Any) -> Any:
+    """Gives a traced array the class that its kind needs."""
+    if type(x) is Traced and (x.kind.holder is list or x.kind.labels):
+        vars(object)["__class__"].__set__(x, _Labelled if x.kind.labels else _Disguised)
+    return x
 
 
 def _on_array(name: str, of_list: Rule | None = None, when: type = int) -> Rule:

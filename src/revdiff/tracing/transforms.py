@@ -19,6 +19,7 @@ from revdiff.tracing.calls import Argnum, Call, UserCode, positions_of, warn_if_
 from revdiff.tracing.chains import RecordedChain
 from revdiff.tracing.containers import Nesting, leaves_like, rebuild
 from revdiff.tracing.custom import CustomOp
+from revdiff.tracing.handlers import without_offers
 from revdiff.tracing.recorder import TRACED, operand
 from revdiff.tracing.records import Handle, Record
 
@@ -45,7 +46,10 @@ class Derivative:
 
     @np.errstate(all="ignore")
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
-        return self._compute(self.__wrapped__, self._argnum, args, keywords)
+        try:
+            return self._compute(self.__wrapped__, self._argnum, args, keywords)
+        except ArithmeticError as error:
+            return without_offers(error, self._compute, self.__wrapped__, self._argnum, args, keywords)
 
 
 def _call(function: UserCode, argnum: Argnum, args: Any, keywords: Any) -> Call:
