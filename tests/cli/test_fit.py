@@ -68,7 +68,7 @@ def test_a_search_says_that_it_left_the_starts():
 
 
 def test_a_bad_start_points_at_the_operation_and_the_row():
-    status, out, err = run("fit", "y(x, k=1.5): sqrt(k - x)", "line.csv", "--plot", "p.png")
+    status, out, err = run("fit", "y(x, k=1.5): sqrt(k - x)", "line.csv", "--local", "--plot", "p.png")
     assert (status, out, Path("p.png").exists()) == (1, "", False)
     assert "line.csv, row 5 (x = 2): at the start, y is NaN because of sqrt(-0.5)" in err and "^^^^" in err
 

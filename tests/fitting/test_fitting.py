@@ -146,8 +146,16 @@ def test_data_frames(frame):
 @pytest.mark.parametrize(
     ("model", "options", "message"),
     [
-        ("y(x, k=1): ln(k - x)", {}, "row 5 (x = 1): at the start, y is infinite because of ln(0)"),
-        ("y(x, k=0): sqrt(k + x)", {}, "row 0 (x = 0): at the start, dy/dk is infinite because sqrt(0)"),
+        (
+            "y(x, k=1): ln(k - x)",
+            {"local": True},
+            "row 5 (x = 1): at the start, y is infinite because of ln(0)",
+        ),
+        (
+            "y(x, k=0): sqrt(k + x)",
+            {"local": True},
+            "row 0 (x = 0): at the start, dy/dk is infinite because sqrt(0)",
+        ),
         ("y(x=1, a=1): a*x", {}, "'x' has a value, and is also a column"),
         ("y(x): x", {}, "nothing to vary"),
         ("z(x, a=1): a*x", {}, "no column 'z'; its columns are 'x', 'y'"),

@@ -186,3 +186,44 @@ def test_an_exact_fit_with_a_spare_term_has_converged():
         "y(x, a=1, k=1, b=1, q=2): a*exp(-k*x) + b*exp(-q*x)", {"x": X, "y": 3 * np.exp(-X / 2)}
     )
     assert fit.converged and fit.rss < 1e-25
+
+
+# The model, as text and for SciPy, and its parameters for x from `low` to `low + 9` units.
+DOMAINS = {
+    "a*sqrt(1 - x/k)": (lambda x, a, k: a * np.sqrt(1 - x / k), lambda low, u: [3, (low + 9.4) * u]),
+    "a*(k - x)^b": (lambda x, a, k, b: a * (k - x) ** b, lambda low, u: [3 / u**0.35, (low + 9.4) * u, 0.35]),
+    "a*ln(x - k) + b": (lambda x, a, k, b: a * np.log(x - k) + b, lambda low, u: [2, (low - 0.5) * u, 5]),
+    "a*sqrt(x - k)": (lambda x, a, k: a * np.sqrt(x - k), lambda low, u: [2 / u**0.5, (low - 0.05) * u]),
+    "a*(x - k)^b": (lambda x, a, k, b: a * (x - k) ** b, lambda low, u: [1 / u**1.5, (low - 0.5) * u, 1.5]),
+}
+
+
+@pytest.mark.parametrize("body", DOMAINS)
+@pytest.mark.parametrize(
+    ("low", "unit", "rows"),
+    [
+        (1, 1e-6, 60),
+        (0, 1, 60),
+        (-20, 1e3, 60),
+        (1, 1e8, 60),
+        (300, 1, 60),
+        (2000, 1e-6, 60),
+        (1, 0.5, 30_000),
+    ],
+)
+def test_a_start_outside_the_domain_goes_to_the_search(body, low, unit, rows):
+    model, truth = DOMAINS[body][0], np.array(DOMAINS[body][1](low, unit))
+    if low < 0 and "x/k" in body:
+        low, truth = 20, np.array(DOMAINS[body][1](20, unit))
+    x = np.linspace(low, low + 9, rows) * unit
+    y = model(x, *truth) + np.random.default_rng(0).normal(0, 0.01 * np.ptp(model(x, *truth)), rows)
+    with np.errstate(invalid="ignore"):
+        scales, _ = curve_fit(lambda x, *p: model(x, *truth * p), x, y, np.ones(len(truth)))
+    fit = revdiff.fit(f"y(x, a=1, k=1{', b=1' * ('b' in body)}): {body}", {"x": x, "y": y})
+    assert fit.converged and fit.rss < 1.001 * np.sum((y - model(x, *truth * scales)) ** 2)
+
+
+@pytest.mark.parametrize(("body", "local"), [("a*sqrt(x - k)", True), ("a*sqrt(-1 - (x - k)^2)", False)])
+def test_a_start_outside_the_domain_is_an_error_if_no_search_mends_it(body, local):
+    with pytest.raises(revdiff.DomainError, match="at the start"):
+        revdiff.fit(f"y(x, a=1, k=1): {body}", {"x": X, "y": np.sqrt(X + 1)}, local=local)

@@ -99,7 +99,7 @@ class Candidate:
 
 def _is_worth_a_search(problem: Problem, first: Candidate | None) -> bool:
     if first is None:
-        return any(problem.unknowns.is_at_bound(problem.unknowns.start)) or problem.start_is_out_of_range()
+        return True
     return first.is_in_doubt and not (first.converged and problem.is_linear.all())  # That has one minimum.
 
 

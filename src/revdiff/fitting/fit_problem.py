@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from revdiff.calculus.derivatives import gradient_chain
-from revdiff.chain.nodes import forward_pass
 from revdiff.data.columns import Wanted
 from revdiff.data.expressions import Expression
 from revdiff.data.rows import Array, Rows, counted, rows_in_memory
@@ -21,7 +19,6 @@ from revdiff.errors import ArgumentError, DataError, DomainError, FormulaError
 from revdiff.fitting.roles import linear_unknowns, terms
 from revdiff.fitting.unknowns import Bounds, Unknowns
 from revdiff.formula import Formula, Wrt
-from revdiff.interpret.arrays import ARRAYS
 
 if TYPE_CHECKING:
     from revdiff.data.reader import Spelling
@@ -145,7 +142,12 @@ class Problem:
         if self.rows.size <= most:
             return np.arange(self.rows.size)
         edges = np.arange(most + 1) * self.rows.size // most
-        return np.random.default_rng(0).integers(edges[:-1], edges[1:])
+        chosen = np.random.default_rng(0).integers(edges[:-1], edges[1:])
+        if self._undefined_row is None:
+            return chosen
+        # The rows at the ends are the first to leave the domain.
+        columns = [self.rows.columns[name] for name in self.predictors]
+        return np.union1d(chosen, [self._undefined_row, *map(np.argmin, columns), *map(np.argmax, columns)])
 
     def blocks(self, x: Array) -> Iterator[Array]:
         """For some rows at a time, the partials and below them the model less the data, all over sigma.
@@ -172,6 +174,7 @@ class Problem:
         weighted = np.concatenate([-block[-1] for block in self.blocks(x)])
         return weighted if self.sigmas is None else weighted * self.sigmas
 
+    @cached_property
     def _undefined_row(self) -> int | None:
         """The first on which the model or a partial is not finite at the start."""
         is_finite = np.concatenate(
@@ -179,22 +182,9 @@ class Problem:
         )
         return None if is_finite.all() else int(is_finite.argmin())
 
-    def start_is_out_of_range(self) -> bool:
-        """Whether a bad start is only at the wrong scale, as in exp(1000), and not outside the domain."""
-        if (index := self._undefined_row()) is None:
-            return True
-        cells = {name: column[index] for name, column in self.rows.columns.items()}
-        slopes = gradient_chain(self.model.chain, self.model.varied_positions)
-        try:
-            with np.errstate(over="raise", under="raise"):
-                forward_pass(slopes, ARRAYS, self.model.inputs(cells, list(self.unknowns.start)))
-        except FloatingPointError:
-            return True
-        return False
-
     def bad_start(self) -> DomainError:
         """The error for a start at which the model or a partial is not finite."""
-        if (index := self._undefined_row()) is None:
+        if (index := self._undefined_row) is None:
             return DomainError("the residuals overflow at the start; give starting values nearer the data")
         cells = {name: self.rows.cells(index)[name] for name in self.predictors}
         cause = blame(self.formula, cells, self.unknowns.names)
