@@ -14,6 +14,7 @@ from revdiff.api.requests import Request
 from revdiff.api.runners import Processors, runner_for
 from revdiff.calculus.derivatives import Mode
 from revdiff.calculus.programs import Method
+from revdiff.calculus.sides import two_sided
 from revdiff.chain.algebra import Operators
 from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import Value
@@ -22,7 +23,6 @@ from revdiff.chain.structure import Runner, arranged
 from revdiff.errors import ArgumentError, ShapeError
 from revdiff.syntax.conditions import check_indices
 from revdiff.transforms.scan_writer import storeless
-from revdiff.transforms.smooth import smoothed
 
 _MOST_REMEMBERED = 128
 
@@ -68,7 +68,7 @@ class Subject:
         if traced := [x for x in inputs if isinstance(x, Operators)]:  # The work is recorded, not run.
             if kind == "map":
                 raise ArgumentError("map cannot take traced values; call the function on the arrays instead")
-            chain, structure = self._request(kind, inputs, smoothed).program(masked=True)
+            chain, structure = self._request(kind, inputs, two_sided).program(masked=True)
             return Answer(arranged(structure, outputs_of(chain, traced[0].algebra, inputs)))
         processor = self.processors.get(on_gpu)
         if kind == "map":

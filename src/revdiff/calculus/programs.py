@@ -19,6 +19,7 @@ from revdiff.calculus.derivatives import (
     with_same_parameters,
 )
 from revdiff.calculus.linearization import Linearization
+from revdiff.calculus.sides import two_sided
 from revdiff.chain.masks import is_nonzero
 from revdiff.chain.nodes import Chain, Node, forward_pass, outputs_of
 from revdiff.chain.op import Value
@@ -27,7 +28,6 @@ from revdiff.chain.shapes import Shape
 from revdiff.chain.structure import Structure
 from revdiff.transforms.hoist import hoisted
 from revdiff.transforms.merge import merged
-from revdiff.transforms.smooth import smoothed
 
 Method: TypeAlias = Literal["value", "jacobian", "value_and_grad", "hessian", "jvp", "vjp", "hvp"]
 MATRICES, SECOND_ORDER = ("jacobian", "value_and_grad", "hessian"), ("hessian", "hvp")
@@ -80,7 +80,7 @@ def check_size(chain: Chain, wrt: Sequence[int], method: Method) -> None:
 def last_differentiated(chain: Chain, wrt: Sequence[int], method: Method, masked: bool) -> Chain:
     """Second derivatives are first ones of the gradient."""
     chain = hoisted(chain)
-    return gradient_chain(smoothed(chain), wrt, masked) if method in SECOND_ORDER else chain
+    return gradient_chain(two_sided(chain, wrt), wrt, masked) if method in SECOND_ORDER else chain
 
 
 def named(outputs: Sequence[Any], rows: Sequence[Sequence[Any]]) -> Results:

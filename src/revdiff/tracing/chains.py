@@ -9,6 +9,7 @@ import numpy as np
 
 from revdiff.calculus.derivatives import linearize
 from revdiff.calculus.linearization import Linearization
+from revdiff.calculus.sides import two_sided
 from revdiff.chain.algebra import FLOATS, Algebra
 from revdiff.chain.masks import is_nonzero
 from revdiff.chain.nodes import Chain, Node
@@ -17,7 +18,7 @@ from revdiff.chain.shapes import shape_of
 from revdiff.tracing.kernels import KERNELS
 from revdiff.tracing.recorder import TRACED
 from revdiff.tracing.records import Length, Record, ancestors, operation
-from revdiff.transforms.smooth import MAGNITUDES, smoothed
+from revdiff.transforms.smooth import MAGNITUDES
 
 
 class RecordedChain(Chain):
@@ -58,7 +59,7 @@ class RecordedChain(Chain):
         for record, node in self.node_of.items():
             stays_traced = is_traced and record.trace.is_open
             values[node.number] = record.trace.handle(record) if stays_traced else record.value
-        if is_traced and self._may_be_at_kink() and (smooth := smoothed(self)) is not self:
+        if is_traced and self._may_be_at_kink() and (smooth := two_sided(self)) is not self:
             inputs = [values[node.number] for node in self.parameters]
             return linearize(smooth, TRACED, inputs, range(self._input_count), masked)
         m: Algebra = TRACED if is_traced else FLOATS if self.is_scalar else KERNELS

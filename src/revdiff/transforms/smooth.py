@@ -3,7 +3,7 @@
 A magnitude r has a kink at 0, but r² has none, and nor has any function that is even in r. The chain rule
 cannot see that, as it meets the kink first. So this pass follows each value that is odd in r, which is r
 times something smooth, until an operation makes it even; where r is 0 it then takes the form in r².
-First derivatives are right without it.
+First derivatives are right without it. What it misses of `abs`, calculus/sides.py takes from both sides.
 """
 
 from __future__ import annotations
