@@ -98,3 +98,35 @@ def test_each_row_of_a_table_follows_the_same_rules(text, sigmas, tmp_path):
     assert_allclose(
         [float(x) for row in rows for x, name in zip(row, header, strict=True) if "sigma" in name], sigmas
     )
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "abs(x) + y",
+        "x**3 + y",
+        "floor(x + 0.5) + y",
+        "x*z*z + y",
+        "0.01*x + x*z*z",
+        "abs(x - z) + y",
+        "exp(abs(x)/4) + y",
+        "abs(x) + 0.001*x",
+    ],
+)
+def test_no_error_is_dropped_beside_one_that_has_a_slope(body, tmp_path):
+    x, y, z = np.random.default_rng(0).normal([0, 1, 0], [1, 0.001, 1], (400_000, 3)).T
+    expected = eval(body, {"x": x, "y": y, "z": z, "floor": np.floor, "exp": np.exp}).std()
+    text = f"f(x=0 ± 1, y=1 ± 0.001, z=0 ± 1): {body}"
+    result = revdiff.evaluate(text)
+    assert result.sigma == pytest.approx(expected, rel=0.1) and not result.shares
+    (tmp_path / "y.csv").write_text("y\n1\n")
+    assert run("table", text, tmp_path / "y.csv").out.split(",")[-1].strip().lower() == "nan"
+
+
+def test_no_element_of_an_array_is_dropped():
+    result = revdiff.evaluate("f(x=[0, 1] ± [1, 0.001]): sum(abs(x))")
+    assert result.sigma == pytest.approx(math.sqrt(1 - 2 / math.pi), rel=0.05)
+
+
+def test_an_input_that_hardly_matters_leaves_the_error_exact():
+    assert revdiff.evaluate("f(x=0 ± 0.01, y=1 ± 1): x^3 + y").sigma == 1

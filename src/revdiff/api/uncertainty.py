@@ -8,16 +8,15 @@ from random import Random
 from typing import NamedTuple
 
 from revdiff.api.notes import Note
-from revdiff.calculus.spread import has_changed, shaped, spread, steps_in
+from revdiff.calculus.spread import MOST_PROBED, shaped, spread, steps_in
 from revdiff.chain.algebra import Algebra
-from revdiff.chain.masks import both, filled
+from revdiff.chain.masks import both, filled, negated
 from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import Value
 from revdiff.formula import Formula
 from revdiff.interpret.blame import is_not_finite
 from revdiff.interpret.run import anywhere, interpreter
 
-_MOST_PROBED = 20
 _SAMPLED_STEPS, _FEWEST_SAMPLES, _MOST_SAMPLES = 400_000, 20, 4000
 
 
@@ -35,23 +34,24 @@ def uncertainty(formula: Formula) -> Uncertainty:
         zeros = [0.0 * error for error in errors]
         found, (value,) = spread(chain, m, zeros, errors), outputs_of(chain, m, zeros)
         sigma, parts, notes = found.sigma(m), found.parts, []
-        if anywhere(found.is_curved):
-            first, second = (_shown(x, found.is_curved) for x in (found.first_order, found.second_order))
+        if anywhere(is_curved := both(m, found.is_curved, negated(m, found.is_missed))):
+            first, second = (_shown(x, is_curved) for x in (found.first_order, found.second_order))
             notes.append(
                 f"the error of {name} is {first} to first order, and {second} with second-order terms"
             )
-        is_flat, changes = m.is_equal(sigma, 0.0), False
+        is_flat = m.is_equal(sigma, 0.0)
         for label, moved in _probes(chain, m, errors):
             if anywhere(is_not_finite(m, moved)):
                 notes.append(f"{label} ± 2 errors leaves the domain of {name}, so its error is only a guide")
-            changes |= anywhere(both(m, is_flat, has_changed(m, value, moved)))
         shares = {
             node.name: m.select(is_flat, 0.0, m.pow(m.div(part, sigma), 2.0))
             for node, part in zip(chain.parameters, parts, strict=True)
         }
-        if changes:
-            sigma, shares = m.select(is_flat, _sampled(chain, m, errors, value), sigma), {}
-            notes.append(f"{name} has no slope or curvature here, so its error is from random samples")
+        if anywhere(found.is_missed):
+            sigma, shares = m.select(found.is_missed, _sampled(chain, m, errors, value), sigma), {}
+            notes.append(
+                f"slopes and curvatures miss how {name} changes here, so its error is from random samples"
+            )
     ordered = {label: shares[label] for label in formula.sigmas if shares}
     return Uncertainty(sigma, ordered, list(map(Note, dict.fromkeys(notes))))
 
@@ -63,7 +63,7 @@ def _shown(values: Value, mask: Value) -> str:
 def _probes(chain: Chain, m: Algebra, errors: Sequence[Value]) -> Iterator[tuple[str, Value]]:
     """The value with an input moved by two errors each way; then with all of them moved."""
     nodes = chain.parameters
-    moves = [(node.name, [node]) for node in nodes] if len(nodes) <= _MOST_PROBED else []
+    moves = [(node.name, [node]) for node in nodes] if len(nodes) <= MOST_PROBED else []
     has_left = False
     for label, moved in [*moves, ("the point", nodes)]:
         for step in (2.0, -2.0) if moved is not nodes or not has_left else ():

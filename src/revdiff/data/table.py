@@ -13,9 +13,9 @@ from revdiff.api.compiled import CompiledFunction
 from revdiff.api.models import Model
 from revdiff.api.notes import Note
 from revdiff.calculus.derivatives import Mode
-from revdiff.calculus.spread import has_changed, spread
-from revdiff.chain.masks import both, filled
-from revdiff.chain.nodes import outputs_of
+from revdiff.calculus.spread import spread
+from revdiff.chain.masks import filled
+from revdiff.chain.op import Value
 from revdiff.data.output import kept_as_text, would_run
 from revdiff.data.reader import Block, DataFile
 from revdiff.data.rows import Array, Rows, counted
@@ -31,16 +31,14 @@ class _Trouble(NamedTuple):
 
 
 def _errors(formula: Formula, columns: list[str], is_native: bool) -> CompiledFunction:
-    """A function of one row. It is NaN where the value changes though it has no slope or curvature."""
+    """A function of one row. It is NaN where slopes and curvatures miss how the value changes."""
     uncertain, m = formula.uncertain_chain(columns), SimplifiedChain(guards_digits=True)
     cells, nodes = [m.add_parameter((), name) for name in columns], uncertain.parameters[len(columns) :]
     sigmas = [filled(m, m.constant(formula.sigmas[node.name]), node.shape) for node in nodes]
-    centre, *probes = ([*cells, *(m.mul(step, sigma) for sigma in sigmas)] for step in (0.0, -2.0, 2.0))
-    (value,) = outputs_of(uncertain, m, centre)
-    sigma = spread(uncertain, m, centre, sigmas).sigma(m) if nodes else 0.0
-    for probe in probes:
-        changes = has_changed(m, value, *outputs_of(uncertain, m, probe))
-        sigma = m.select(both(m, m.is_equal(sigma, 0.0), changes), math.nan, sigma)
+    sigma: Value = 0.0
+    if nodes:
+        found = spread(uncertain, m, [*cells, *(m.mul(0.0, error) for error in sigmas)], sigmas)
+        sigma = m.select(found.is_missed, math.nan, found.sigma(m))
     m.finish([filled(m, sigma, uncertain.outputs[0].shape)])
     return CompiledFunction(Model("sigma", columns, {}, lambda shapes: m), [], native=is_native)
 
