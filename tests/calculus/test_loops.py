@@ -120,6 +120,7 @@ NESTED = {
     "iterate([v*x, c + sum(v)], v=[x, y], c=0, k=1..2)[1]": "(x + y)*(1 + x)",
     "sum(iterate(s + [x, y]^k, s=0, k=1..2))": "x + y + x^2 + y^2",
     "d = [x, 2, y, 4]; sum(d[k]*d[3 - k]*d[k - 1], k=0..3)": "x*16 + 2*y*x + y*4 + 4*x*y",
+    "sum(k*abs(x - 0.7)^2*y, k=1..2)": "3*(x - 0.7)^2*y",
     "iterate(sqrt(s*x), s=0, k=1..3) + y": "0*x + y",
 }
 

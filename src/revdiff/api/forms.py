@@ -15,6 +15,7 @@ from revdiff.api.devices import is_on_gpu
 from revdiff.api.subject import Answer, Question, Subject
 from revdiff.chain.body import Body
 from revdiff.chain.nodes import Chain
+from revdiff.chain.op import OPS
 from revdiff.chain.shapes import Shape, shape_of
 from revdiff.errors import TracingError
 from revdiff.interpret.values import real_array
@@ -28,6 +29,7 @@ from revdiff.tracing.records import Handle
 from revdiff.tracing.specimens import with_kind
 from revdiff.tracing.traced import disguise
 from revdiff.tracing.watch import Watch
+from revdiff.transforms.lower import LoweredChain, replayed
 
 _MOST_REMEMBERED = 64
 _NO_KEYWORDS = flatten({}, [])
@@ -217,9 +219,9 @@ class Specialization:
                 )
             self._start_afresh()
         if self._watch.may_vary:
-            expected = Body(transcript.chain)
+            expected = _bodies(transcript)
             for _ in range(min(1 + _NODES_RETRACED // len(transcript.chain.nodes), _MOST_RETRACES)):
-                if Body(self._trace(shapes).chain) != expected:
+                if _bodies(self._trace(shapes)) != expected:
                     raise TracingError(f"{self._name} uses chance, a clock or an iterator, {_AS_ARGUMENT}")
             readings = readings_in(partial(self._trace, shapes), self._watch.has_iterators)
             self._is_restless |= readings is None or self._watch.may_use(readings)
@@ -324,7 +326,8 @@ class Specialization:
 
 
 def _bodies(transcript: Transcript) -> list[Body]:
-    return [Body(chain) for chain in (transcript.chain, transcript.misfits) if chain]
+    """Lowered, since each trace makes a user's own operations anew."""
+    return [Body(replayed(x, LoweredChain(OPS))) for x in (transcript.chain, transcript.misfits) if x]
 
 
 def _shape(leaf: Any, name: str) -> Shape:

@@ -13,8 +13,10 @@ from revdiff.calculus.derivatives import linearize, pushforward
 from revdiff.chain.masks import both, filled
 from revdiff.chain.nodes import Chain, Node, outputs_of
 from revdiff.chain.op import OPS, PARAMETER, JointOp, Value
+from revdiff.chain.scan import all_nodes
+from revdiff.transforms.scan_writer import with_bodies
 from revdiff.transforms.simplify import SimplifiedChain
-from revdiff.transforms.smooth import smoothed
+from revdiff.transforms.smooth import MAGNITUDES, smoothed
 
 _ABS, _RELU, _MAX, _MIN = (OPS[name] for name in ("abs", "relu", "maximum", "minimum"))
 _DEEPEST = 3  # Each level of kinks inside kinks costs sweeps of its own.
@@ -23,6 +25,8 @@ _DEEPEST = 3  # Each level of kinks inside kinks costs sweeps of its own.
 def two_sided(chain: Chain, wrt: Sequence[int] | None = None) -> Chain:
     """The chain to take higher derivatives of. It is the same one, unless it has a magnitude."""
     chain = smoothed(chain)
+    if any(node.op in MAGNITUDES for node in all_nodes(chain)):
+        chain = with_bodies(chain, two_sided)
     if not any(node.op is _ABS for node in chain.nodes):
         return chain
     wrt = range(len(chain.parameters)) if wrt is None else wrt

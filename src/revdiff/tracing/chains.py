@@ -67,7 +67,8 @@ class RecordedChain(Chain):
 
     def _may_be_at_kink(self) -> bool:
         return any(
-            record.op in MAGNITUDES and (record.value is None or not np.all(record.value))
+            record.op.has_body
+            or (record.op in MAGNITUDES and (record.value is None or not np.all(record.value)))
             for record in self.node_of
         )
 

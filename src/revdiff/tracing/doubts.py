@@ -13,7 +13,7 @@ import numpy as np
 from revdiff.chain.op import Value
 from revdiff.tracing.handlers import may_be_caught, offered
 from revdiff.tracing.recorder import TRACED, is_unknown
-from revdiff.tracing.records import Handle
+from revdiff.tracing.records import IN_BODY, Handle
 
 m = TRACED
 TINY = sys.float_info.min
@@ -24,6 +24,8 @@ _UNDERFLOWING = {"mul", "multiply", "truediv", "divide", "pow", "power", "square
 
 def _leave_to_plain(mask: Handle) -> None:
     """Has the call ask the plain function if any is true. A NaN tells this from a misfit of integers."""
+    if IN_BODY.get():
+        return
     marks = m.select(mask, math.nan, 0.0)
     mask.latest.trace.misfits.append(m.sum(marks, tuple(range(len(mask.shape)))) if mask.shape else marks)
 

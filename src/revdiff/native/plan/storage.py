@@ -59,10 +59,13 @@ def domain(node: Node) -> Shape:
 
 
 class Storage:
-    """`stages` gives the pass that computes each kept node; `wanted` are kept in any case."""
+    """`stages` gives the pass that computes each kept node; `wanted` are kept in any case.
+
+    If it `keeps_arrays`, no loop computes more than one operation.
+    """
 
     def __init__(self, chain: Chain, wanted: Collection[Node], keeps_arrays: bool = False) -> None:
-        self._nodes = chain.nodes
+        self._nodes, self._keeps_arrays = chain.nodes, keeps_arrays
         self._kept = {node for node in wanted if node.args and not is_view(node)}
         self.ready: dict[Node, int] = {}  # The first pass that can use a node, at any index.
         self._in_step: dict[Node, int] = {}  # The same, at the index being computed.
@@ -89,7 +92,7 @@ class Storage:
                 if arg.args:
                     self._kept.add(arg)
         self._schedule()
-        if not chain.is_scalar:
+        if not (chain.is_scalar or keeps_arrays):
             self._keep_repeated()
             self._schedule()
             self._lodge(wanted)
@@ -121,7 +124,7 @@ class Storage:
                 is_gradual = node.op is ops.SCATTER and not is_overlay(node)
                 later = soon + 1 + 2 * len(node.args) * is_gradual
             ready[node] = later
-            in_step[node] = soon if is_elementwise else later
+            in_step[node] = soon if is_elementwise and not (self._keeps_arrays and node.shape) else later
 
     def _uses(self) -> Iterator[tuple[Node, set[_Use]]]:
         """From the last node to the first, the ways in which loops need each. The caller may keep it."""

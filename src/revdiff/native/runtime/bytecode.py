@@ -13,6 +13,7 @@ from revdiff.chain.shapes import Shape
 from revdiff.chain.structure import Runner, Structure
 from revdiff.native.codegen.kernel import Word
 from revdiff.native.codegen.python_api import ALIGNED, WRITEABLE
+from revdiff.native.plan.lifetimes import heirs_of
 from revdiff.native.plan.loops import ELEMENTS, NUMBER, Access, Again, Buffer, Loop, Plan, Repeat, Role
 from revdiff.native.plan.tiling import Tiled
 from revdiff.native.runtime import recycling
@@ -53,7 +54,9 @@ def _run(tiled: Tiled, kernel: Kernel, most_threads: int) -> list[int]:
 
 
 class _Assembler:
-    def __init__(self, plan: Plan, structure: Structure, written: set[int | None]) -> None:
+    def __init__(
+        self, plan: Plan, structure: Structure, written: set[int | None], heirs: dict[int, int]
+    ) -> None:
         self.words: list[int] = []
         self.allocators: list[Any] = []
         self._plan = plan
@@ -70,8 +73,10 @@ class _Assembler:
         if len(small) > 1:
             self._carve(small)
         for base, buffer in enumerate(plan.buffers):
-            if base not in self._places:
+            if base not in self._places and base not in heirs:
                 self._provide(base, buffer, base in written)
+        for base, owner in heirs.items():
+            self.words += [Do.POINT_INTO, base, owner, 0]
 
     def _allocate(self, base: int, shape: Shape) -> int:
         allocator, place = recycling.allocator(shape), self._object()
@@ -166,7 +171,7 @@ def assembled(
 ) -> Runner:
     """The native function for a plan. It calls `redo` instead if a checked value is not finite."""
     written = {write.access.buffer for task in plan.tasks if isinstance(task, Loop) for write in task.writes}
-    assembler = _Assembler(plan, structure, written)
+    assembler = _Assembler(plan, structure, written, heirs_of(plan, [task for task, _ in launches]))
     assembler.add_launches(launches)
     if redo:
         assembler.words += [Do.REDO_IF_NON_FINITE, id(redo)]
