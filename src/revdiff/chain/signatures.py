@@ -26,7 +26,7 @@ class Operations:
     add = sub = mul = div = pow = mod = hypot = direction = log_base = logaddexp = _binary
     is_less = is_at_most = is_equal = mask_and = mask_or = logical_and = _binary
     less = less_equal = greater = greater_equal = equal = not_equal = take = matmul = solve = _binary
-    maximum = minimum = where = masked_matmul = join = scatter = _several
+    maximum = minimum = where = masked_form = masked_matmul = join = scatter = _several
     sum = max_of = norm = logsumexp = softmax = log_softmax = transpose = _along
     broadcast = reshape = _shaped
     polygamma_n = sinc_n = cumsum = position = _counted

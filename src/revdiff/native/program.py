@@ -22,15 +22,15 @@ from revdiff.transforms.merge import merged
 _FEW_POINTS = 4096
 
 
-def _lowered(
-    chain: Chain, strict: bool = False, watches_indices: bool = False, can_repeat: bool = True
-) -> Chain:
+def _lowered(chain: Chain, strict: bool = False, is_watched: bool = False, can_repeat: bool = True) -> Chain:
     """A comparison would hide the NaN of a bad index, so indices may be extra outputs, to be checked."""
     if len(chain.nodes) > MOST_WORK and not can_repeat:
         raise TooLargeError
-    m = NativeChain(strict, can_repeat)
+    m = NativeChain(strict, can_repeat, is_watched)
     outputs = outputs_of(chain, m, m.parameters_like(chain))
-    return m.finish([*outputs, *dict.fromkeys(m.positions if watches_indices else ())])
+    return m.finish(
+        [*outputs, *dict.fromkeys(m.node_for(x) for x in m.watched if is_watched and x not in outputs)]
+    )
 
 
 def array_program(

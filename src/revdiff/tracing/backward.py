@@ -7,15 +7,17 @@ walked as they stand, which saves building a chain for a single use. All other c
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator, Sequence
+from functools import reduce
 from heapq import heappop, heappush
 
-from revdiff.calculus.derivatives import masked_if_needed, pullback, vector_seeds
+from revdiff.calculus.derivatives import masked_if_needed, pullback, results, vector_seeds
 from revdiff.calculus.sweeps import pull_back
 from revdiff.calculus.totals import Totals
 from revdiff.chain.op import Elementwise, JointOp, Value
+from revdiff.chain.shapes import shape_of
 from revdiff.tracing.chains import RecordedChain
 from revdiff.tracing.kernels import KERNELS
-from revdiff.tracing.recorder import SCALARS
+from revdiff.tracing.recorder import SCALARS, TRACED
 from revdiff.tracing.records import Handle, Record, Trace
 
 
@@ -76,4 +78,14 @@ def adjoints_of(
         wanted.update(sweep_records(seeds, wanted))
         return list(wanted.values())
 
-    return sweep(True) if is_traced else masked_if_needed(sweep, [output.value for output, _ in seeds])
+    if not is_traced:
+        return masked_if_needed(sweep, [output.value for output, _ in seeds])
+    if all(output.value is not None for output, _ in seeds):
+        return sweep(True)
+    # Only compiled code will see whether masks are needed, so it is given both.
+    at = RecordedChain(inputs, outputs, trace.start).linearization(is_traced=True, masked=False)
+    total = reduce(
+        TRACED.add, [TRACED.sum(x, tuple(range(x.ndim))) if shape_of(x) else x for x in results(at)]
+    )
+    unmasked = pullback(at, vector_seeds(at.chain.outputs, vectors))
+    return [TRACED.masked_form(*forms, total) for forms in zip(sweep(True), unmasked, strict=True)]

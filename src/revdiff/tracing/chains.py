@@ -59,7 +59,7 @@ class RecordedChain(Chain):
         for record, node in self.node_of.items():
             stays_traced = is_traced and record.trace.is_open
             values[node.number] = record.trace.handle(record) if stays_traced else record.value
-        if is_traced and self._may_be_at_kink() and (smooth := two_sided(self)) is not self:
+        if is_traced and masked and self._may_be_at_kink() and (smooth := two_sided(self)) is not self:
             inputs = [values[node.number] for node in self.parameters]
             return linearize(smooth, TRACED, inputs, range(self._input_count), masked)
         m: Algebra = TRACED if is_traced else FLOATS if self.is_scalar else KERNELS

@@ -1,7 +1,7 @@
 """Takes out of a scan what need not wait for the step before.
 
-What is the same at every step is done once. A lookup or a matrix product that needs no state is done for
-all the steps together, and so is a total of products, such as the gradient of a recurrent network's weights.
+What is the same at every step is done once. A lookup, a matrix product or a slow function that needs no
+state is done for all the steps together. So is a total of products, such as the gradient of some weights.
 """
 
 from __future__ import annotations
@@ -21,6 +21,9 @@ from revdiff.chain.steps import reshaped
 from revdiff.transforms.scan_writer import ScanWriter, with_scans
 
 _ADD, _SUB, _MUL, _NEG = (OPS[name] for name in ("add", "sub", "mul", "neg"))
+# For one number these take as long as for a vector of them.
+_SLOW = {"exp", "ln", "log1p", "sin", "cos", "tan", "atan", "tanh", "erf", "lgamma", "sigmoid", "softplus"}
+_MOST_IN_LANES = 2**18
 _SMALLEST_PRODUCT = 128  # Terms. Smaller ones stay in registers.
 _MOST_HOISTED = 2**24  # Elements of one array.
 
@@ -95,7 +98,12 @@ def _hoist(m: Chain, args: Sequence[Value], scan: Scan) -> list[Value]:
             outside[node] = batcher.apply(node, [outside[arg] for arg in node.args])
         elif length and node not in stateful:
             is_large = node.op is ops.MATMUL and _terms(node) >= _SMALLEST_PRODUCT and scan.has_rows
-            if node.op is ops.TAKE or (is_large and not changing.issuperset(node.args)):
+            is_slow = node.op.name in _SLOW and scan.has_rows and length * prod(node.shape) <= _MOST_IN_LANES
+            if (
+                node.op is ops.TAKE
+                or (is_slow and prod(node.shape) < 8)
+                or (is_large and not changing.issuperset(node.args))
+            ):
                 rows = at_all_steps(node)
         if rows is not None:
             outside[node], inside[node] = Item(rows, True), writer.input("row", rows)

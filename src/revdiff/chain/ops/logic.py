@@ -34,6 +34,16 @@ elementwise(
 )
 
 
+elementwise(
+    "masked_form",
+    "a derivative; then the same without masks, which will do if it and the third argument are finite",
+    one,
+    None,
+    None,
+    definition=lambda m, masked, unmasked, value: masked,
+)
+
+
 def not_whole(end: float) -> ShapeError:
     return ShapeError(f"an end of a loop must be a whole number, of at most 15 digits, not {end:g}")
 

@@ -18,7 +18,7 @@ from revdiff.native.ir.builder import Function
 from revdiff.native.ir.registers import DOUBLE, INT32, POINTER, VOID, Register, Type
 from revdiff.native.plan.costs import PLAIN_POWERS
 
-_OPERATION_BITS = 7
+_OPERATION_BITS = 9
 
 
 class Tape:
@@ -29,7 +29,8 @@ class Tape:
         last_use.update((output, output) for output in chain.outputs)
         self.slots = {parameter: slot for slot, parameter in enumerate(chain.parameters)}
         self.size, self.code, free = len(self.slots), array("I"), list[int]()
-        self._operations: dict[tuple[str, int, float | None], int] = {}
+        self._operations: dict[tuple[str, tuple[bool, ...], float | None], int] = {}
+        previous = None
         for node in chain.nodes:
             if node.op is PARAMETER:
                 continue
@@ -39,12 +40,18 @@ class Tape:
             self.size = max(self.size, self.slots[node] + 1)
             if node.op is CONSTANT:
                 operands = [0, *struct.unpack("II", struct.pack("d", node.setting("value")))]
-            head = self.slots[node] << _OPERATION_BITS | self._operation(node)
+            head = self.slots[node] << _OPERATION_BITS | self._operation(node, previous)
+            previous = node
             self.code.extend([head, *operands, 0, 0][:4])
 
-    def _operation(self, node: Node) -> int:
+    def _operation(self, node: Node, previous: Node | None) -> int:
+        """An operand that is the previous result stays in a register, for memory would delay it."""
         literal = literal_of(node) if node.op is ops.POW else None
-        key = node.op.name, len(node.args), literal if literal in PLAIN_POWERS else None
+        key = (
+            node.op.name,
+            tuple(arg is previous for arg in node.args),
+            literal if literal in PLAIN_POWERS else None,
+        )
         return self._operations.setdefault(key, len(self._operations))
 
     def run(self, caller: Function, type_: Type, scratch: Register) -> None:
@@ -55,14 +62,19 @@ class Tape:
         def word(position: int) -> Register:
             return instruction.at(position, "i32").load(INT32).convert("zext", "i64")
 
-        def perform(name: str, count: int, literal: float | None) -> None:
-            operands = [memory.at(word(1 + i) * type_.lanes).load(type_) for i in range(count)]
+        def perform(name: str, is_latest: tuple[bool, ...], literal: float | None) -> None:
+            operands = [
+                latest.get() if is_held else memory.at(word(1 + i) * type_.lanes).load(type_)
+                for i, is_held in enumerate(is_latest)
+            ]
             if operands:
                 result = as_number(emit_operation(f, name, operands, literal, is_inlined=True))
             else:
                 result = f.emit(DOUBLE, f"load double, {instruction.at(1)}, align 4").spread(type_.lanes)
             memory.at((head >> _OPERATION_BITS) * type_.lanes).store(result)
+            latest.set(result)
 
+        latest = f.variable(f.constant(type_, 0.0))
         with f.count(0, words, 4) as position:
             instruction = f.constant(POINTER, address).at(position, "i32")
             head = word(0)

@@ -15,7 +15,7 @@ from revdiff.chain.op import RESULT, ArrayOp, Op, Reduction, Value
 from revdiff.chain.ops.layout import stack
 from revdiff.chain.ops.linear_algebra import as_matrices
 from revdiff.chain.scan import Scan, ScanOp
-from revdiff.chain.shapes import Axes, Key, Shape, key_shape, shape_of, without_axes
+from revdiff.chain.shapes import Axes, Key, Shape, key_along, key_shape, shape_of, without_axes
 from revdiff.chain.steps import reshaped
 from revdiff.native.elementary import FUNCTIONS
 from revdiff.native.plan.costs import is_on_scalars
@@ -43,14 +43,16 @@ def is_library_call(node: Node) -> bool:
 class NativeChain(LoweredChain):
     """A loop cannot raise, so a bad index gives NaN; if `strict`, indices are left to NumPy, which can."""
 
-    def __init__(self, strict: bool, can_repeat: bool = True, is_body: bool = False) -> None:
+    def __init__(
+        self, strict: bool, can_repeat: bool = True, is_watched: bool = False, is_body: bool = False
+    ) -> None:
         super().__init__(kept=FUNCTIONS, expanded=() if strict else [op.name for op in ops.CHECKS])
-        self._strict, self._can_repeat = strict, can_repeat
+        self._strict, self._can_repeat, self._is_watched = strict, can_repeat, is_watched
         self.is_body = is_body
-        self.positions: list[Value] = []  # Each is NaN for a bad index.
+        self.watched: list[Value] = []  # If one is not finite, as for a bad index, the results will not do.
 
     def nested(self) -> NativeChain:
-        return NativeChain(self._strict, self._can_repeat, is_body=True)
+        return NativeChain(self._strict, self._can_repeat, self._is_watched, is_body=True)
 
     def lowered_scan(self, op: ScanOp, args: Sequence[Value], scan: Scan) -> tuple[Value, ...]:
         if not is_on_scalars(scan.body.chain) and is_small(scan):
@@ -60,13 +62,13 @@ class NativeChain(LoweredChain):
     def finish_scan(self, op: ScanOp, writer: ScanWriter) -> list[Value]:
         body = writer.body
         assert isinstance(body, NativeChain)
-        if checks := [body.sum(x, tuple(range(len(x.shape)))) if shape_of(x) else x for x in body.positions]:
+        if checks := [body.sum(x, tuple(range(len(x.shape)))) if shape_of(x) else x for x in body.watched]:
             total = writer.input("state", 0.0)
             writer.output(reduce(body.add, checks, total), total, ())
         body.finish([value for value, _ in writer.outputs])
         is_stepped = any(map(is_library_call, body.nodes)) or not (self._can_repeat or is_on_scalars(body))
         results = super().finish_scan(STEPPED if is_stepped else op, writer)
-        self.positions += results[-1:] * bool(checks)
+        self.watched += results[-1:] * bool(checks)
         return results
 
     def apply(self, op: Op, arguments: Sequence[Value], settings: tuple[Any, ...]) -> Value:
@@ -74,8 +76,14 @@ class NativeChain(LoweredChain):
         lowered = rewrite and rewrite(self, op, *arguments, *settings)
         result = super().apply(op, arguments, settings) if lowered is None else lowered
         if op in ops.CHECKS:
-            self.positions.append(result)
+            self.watched.append(result)
         return result
+
+    def _masked_form(self, op: Op, masked: Value, unmasked: Value, value: Value) -> Value | None:
+        if not self._is_watched:
+            return None
+        self.watched += [unmasked, value]
+        return filled(self, unmasked, op.shape(list(map(shape_of, (masked, unmasked, value))), ()))
 
     def _reduction(self, op: Reduction, x: Value, axes: Axes) -> Value | None:
         """One axis at a time, and only those longer than 1."""
@@ -126,9 +134,12 @@ class NativeChain(LoweredChain):
                 cells[key].append(part)
             sums = [reduce(self.add, terms) if terms else 0.0 for terms in cells.values()]
             return self.join(*sums, tuple(cells), shape)
-        if all(key[1:] == tuple(map(range, shape[1:])) for key in keys):
-            rows = [key[0] if isinstance(key[0], range) else range(key[0], key[0] + 1) for key in keys]
-            edges = [range(0), *sorted(rows, key=lambda run: run.start), range(shape[0], shape[0])]
+        axis = next((a for a, n in enumerate(shape) if any(key[a] != range(n) for key in keys)), 0)
+        if all(key == key_along(shape, axis, key[axis]) for key in keys):
+            rows = [
+                key[axis] if isinstance(key[axis], range) else range(key[axis], key[axis] + 1) for key in keys
+            ]
+            edges = [range(0), *sorted(rows, key=lambda run: run.start), range(shape[axis], shape[axis])]
             if all(run.step == 1 and run.stop == following.start for run, following in pairwise(edges)):
                 return self.join(*parts, keys, shape)
         return None
@@ -158,6 +169,7 @@ _REWRITES = {
     "length": lambda m, op, count: float(count) if m.is_body else None,
     "scatter": NativeChain._scatter,
     "solve": NativeChain._solve,
+    "masked_form": NativeChain._masked_form,
     "take": NativeChain._indexed,
     "put": NativeChain._indexed,
 }
