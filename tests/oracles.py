@@ -34,6 +34,7 @@ FUNCTIONS = {
     "log2": _real(lambda x: mp.log(x, 2)),
     "pow": _real(mp.power),
     "cbrt": lambda x: mp.sign(x) * mp.cbrt(abs(x)),
+    "factorial": mp.factorial,
     "lgamma": lambda x: mp.log(abs(mp.gamma(x))),
     "mod": lambda x, y: x - y * mp.floor(x / y),
     "sigmoid": lambda x: 1 / (1 + mp.exp(-x)),

@@ -21,6 +21,11 @@ def test_a_pickled_python_function():
     assert (value, partial.tolist()) == (6, [[3, 0], [0, 2]])
 
 
+def test_a_pickled_derivative():
+    """It names classes and functions of `tracing/transforms.py`, which therefore keep their places."""
+    assert pickle.loads((STORED / "derivative.pickle").read_bytes())(0.0) == 1
+
+
 def test_a_saved_formula_file():
     text = (STORED / "formulas.txt").read_text(encoding="utf-8")
     period = revdiff.evaluate(text)

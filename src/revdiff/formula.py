@@ -155,7 +155,7 @@ class Workspace:
 
     def read_all(self, text: str, file: str | None = None, last_definition: bool = False) -> Formula:
         """Reads every statement of a text. Gives the last, or the last that has a name. Any bad one is an
-        error, for the subject may have been meant to use it.
+        error, for the last may have been meant to use it.
         """
         if not isinstance(text, str):
             raise ArgumentError(f"a formula is text, such as 'f(x=3): x^2', not {type(text).__name__}")

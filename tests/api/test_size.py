@@ -34,10 +34,38 @@ def doubling(levels):
     )
 
 
-def test_a_chain_too_long_for_llvm_is_interpreted():
+def test_a_chain_too_long_for_llvm_runs_from_a_tape(monkeypatch, capsys):
+    monkeypatch.setenv("REVDIFF_PRINT", "ir")
     f = revdiff.compile(doubling(16))
     assert f.value_and_grad(1) == (65, 1)
     np.testing.assert_array_equal(f.map([1, 2]), [[65, 66], [1, 1]])
+    assert capsys.readouterr().err.count("define internal void @tape") == 2
+
+
+def scalar_steps(w, x):
+    state = total = 1.0
+    for item in x:
+        state = np.where(item > 0, np.sqrt(item) * w[0], np.sin(state * w[1])) + state**2 / 9
+        total += np.log1p(abs(state) ** 1.5)
+    return total
+
+
+def array_steps(w, x):
+    state = np.linspace(0, 1, 30)
+    for item in x:
+        state = np.tanh(state[::-1] * w[0] + item) / np.sum(state**2 + w[1] ** 2)
+    return np.sum(state * np.linalg.solve(np.eye(2) + np.outer(w, w), w)[0])
+
+
+@pytest.mark.parametrize("steps", [scalar_steps, array_steps])
+@pytest.mark.parametrize("dtype", [float, np.int16])
+def test_long_python_loops_stay_native(steps, dtype, monkeypatch):
+    monkeypatch.setattr("revdiff.native.runtime.processor.MOST_WORK", 5500)
+    monkeypatch.setattr("revdiff.api.runners._interpreted", None)
+    w, x = np.array([0.4, -1.3]), (3 * np.sin(np.arange(150))).astype(dtype)
+    value, gradient = revdiff.compile(steps, wrt="w").value_and_grad(w, x)
+    expected = revdiff.value_and_grad(steps)(w, x.astype(float))
+    np.testing.assert_allclose([value, *gradient], [expected[0], *expected[1]], 1e-10)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory with setrlimit")

@@ -4,20 +4,23 @@ import numpy as np
 import pytest
 
 import revdiff
+from revdiff.calculus.derivatives import jacobian, linearize
+from revdiff.calculus.scan import SCAN
 from revdiff.chain.algebra import FLOATS
 from revdiff.chain.masks import as_numbers, is_nonzero
 from revdiff.chain.nodes import Chain, outputs_of
-from revdiff.chain.op import BUILTINS, OPS, Builtin, Elementwise
+from revdiff.chain.op import BUILTINS, OPS, ArrayOp, Builtin, Elementwise
 from revdiff.chain.signatures import Operations
 from revdiff.interpret.run import on_arrays
 from revdiff.native import elementary
-from revdiff.native.codegen import body
+from revdiff.native.codegen import operations
 from revdiff.native.plan import basics
 from revdiff.native.plan.loops import layout_of
-from revdiff.native.program import array_program
+from revdiff.native.program import array_runner
 from revdiff.native.runtime.processor import Cpu
 from revdiff.tracing import kernels
 from revdiff.transforms import simplify, unroll
+from revdiff.transforms.batch import Item, batched
 from revdiff.transforms.lower import replayed
 from revdiff.writers import c, text, vocabulary
 from revdiff.writers.python import python_source
@@ -34,6 +37,8 @@ SAMPLES = {
     "constant": (1.5,),
     "length": (3,),
     "is_nan": (V[:1],),
+    "whole": (ROWS[1:2],),
+    "masked_form": (V, V, V),
     "pow_log": (V, abs(V), V, 2),
     "broadcast": (V, (3, 2)),
     "reshape": (A, (4,)),
@@ -54,6 +59,7 @@ def sample(op):
     if op.name in SAMPLES:
         operands = SAMPLES[op.name]
     else:
+        assert isinstance(op, Elementwise) and not op.settings, f"add {op.name} to SAMPLES"
         operands = [np.linspace(*ends, 9)[[i + 2, 7]] for i, ends in enumerate(op.domain)]
     count, m = len(operands) - len(op.settings), Chain()
     args = [m.add_parameter(x.shape, f"x{i}") for i, x in enumerate(operands[:count])]
@@ -67,7 +73,7 @@ def on_floats(chain, inputs):
 
 
 def natively(chain, inputs):
-    return array_program(Cpu(), list(map(layout_of, inputs)), chain, 0, lambda *_: np.nan)(*inputs)
+    return array_runner(Cpu(), list(map(layout_of, inputs)), chain, 0, lambda *_: np.nan)(*inputs)
 
 
 def in_python(chain, inputs):
@@ -98,9 +104,34 @@ def check(op, back_end):
 
 
 @pytest.mark.parametrize("back_end", BACK_ENDS)
-@pytest.mark.parametrize("name", sorted(OPS.keys() - {"parameter", "result"}))
+@pytest.mark.parametrize("name", sorted(OPS.keys() - {"parameter", "result", SCAN.name}))
 def test_a_back_end_has_the_operation(name, back_end):
     check(OPS[name], back_end)
+
+
+@pytest.mark.parametrize("name", [name for name in SAMPLES if isinstance(OPS[name], ArrayOp)])
+@pytest.mark.parametrize("mode", ["reverse", "forward"])
+def test_an_array_operation_has_the_slopes_of_its_values(name, mode):
+    chain, inputs = sample(OPS[name])
+    for position in filter(OPS[name].has_slope, range(len(inputs))):
+        x = inputs[position]
+        step = 1e-6 * np.cos(np.arange(x.size)).reshape(x.shape)
+        with on_arrays() as m:
+            ((partial,),) = jacobian(linearize(chain, m, inputs, [position], masked=True), mode)
+            above, below = (
+                outputs_of(chain, m, [*inputs[:position], moved, *inputs[position + 1 :]])[0]
+                for moved in (x + step, x - step)
+            )
+        np.testing.assert_allclose(np.tensordot(partial, step, x.ndim), (above - below) / 2, 1e-6, 1e-14)
+
+
+@pytest.mark.parametrize("name", sorted(OPS.keys() - {"parameter", "result", SCAN.name}))
+def test_an_operation_has_a_rule_for_batches(name):
+    chain, inputs = sample(OPS[name])
+    samples = [inputs, [x[::-1] for x in inputs]]
+    with on_arrays() as m:
+        (found,) = batched(chain, m, 2, [Item(np.stack(pair), True) for pair in zip(*samples, strict=True)])
+        np.testing.assert_allclose(found, [outputs_of(chain, m, one)[0] for one in samples], 1e-13, 1e-15)
 
 
 @pytest.mark.parametrize("back_end", BACK_ENDS)
@@ -127,7 +158,7 @@ def test_a_composed_array_operation_takes_one_entry(monkeypatch):
     [
         [name for name in vars(Operations) if name[0] != "_"],
         elementary.FUNCTIONS,
-        body._ON_NUMBERS | body._ON_MASKS,
+        operations._ON_NUMBERS | operations._ON_MASKS,
         basics._REWRITES,
         kernels._KERNELS,
         simplify._REWRITES,

@@ -39,7 +39,7 @@ MEANINGS = oracles.FUNCTIONS | {
 SMOOTH = [
     op
     for op in OPS.values()
-    if isinstance(op, Elementwise) and any(op.partials) and op.name not in ("select", "where")
+    if isinstance(op, Elementwise) and any(op.partials) and op.name not in ("select", "where", "masked_form")
 ]
 SPECIAL_POINTS = [
     *(

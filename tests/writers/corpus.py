@@ -76,7 +76,16 @@ def _call(function):
 
 FUNCTIONS = sorted({_call(one) for one in BUILTINS.values() if isinstance(one.op, Elementwise)})
 ANSWERED = [case for case in cases() if "error" not in case]
-EXAMPLES = [{"formula": text} for text in ARRAYS + SCALARS + FUNCTIONS] + ANSWERED
+LOOPS = [
+    "f(r=0.004, pay=900): iterate(b*(1 + r) - pay, b=200000, month=1..360)",
+    "f(x=0.5, n=8): sum(x^k/factorial(k), k=0..n)",
+    "f(u=1.1): iterate([b, a + u*b], a=0, b=1, k=1..10)",
+    "f(a=0.3, d=[1, 4, 2]): scan(s + a*(d[k] - s), s=0, k=0..len(d)-1)",
+    "f(x=2.5): iterate(where(k > 1, x*k*s, s), s=sqrt(x - 2), k=1..3)",
+    "f(k=0.5, s=2, loop=3): sum(prod(k + s*loop/(j + 1), j=0..i), i=0..2) + prod(s, k=1..0)",
+    "f(w=[0.1, 0.5, -0.3, 0.2, 0.9]): sum(iterate(sin(s*w + w[k]), s=w, k=0..3))",
+]
+EXAMPLES = [{"formula": text} for text in ARRAYS + SCALARS + FUNCTIONS + LOOPS] + ANSWERED
 each_example = pytest.mark.parametrize("case", EXAMPLES, ids=lambda case: case["formula"][:70])
 needs_gcc = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
 

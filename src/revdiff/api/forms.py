@@ -37,14 +37,16 @@ _NO_KEYWORDS = flatten({}, [])
 _NODES_RETRACED, _MOST_RETRACES = 2000, 20
 _AS_ARGUMENT = "which compile would freeze; pass it as an argument"
 _DIFFERS = "would give another value if compiled"
-_INTEGERS = (
+_WHY_INTEGERS = (
     "its integers wrap round, are cut to whole numbers, or have more digits than float64; "
     "pass floats, or subtract an offset first"
 )
-_ARITHMETIC = (
+_WHY_ARITHMETIC = (
     "it catches an error of arithmetic here, or rounding decides a tie; use np.where, np.round or float64"
 )
-_NAN = "it skips a NaN as pandas does, or handles a LinAlgError; drop the NaN, or use revdiff.grad uncompiled"
+_WHY_NAN = (
+    "it skips a NaN as pandas does, or handles a LinAlgError; drop the NaN, or use revdiff.grad uncompiled"
+)
 
 
 class Fixed(NamedTuple):
@@ -134,7 +136,7 @@ class Specialization:
         return before.state == self._watch.state
 
     def _shapes(self, question: Question, inputs: Sequence[Any]) -> tuple[Shape, ...]:
-        if question.kind == "map":
+        if question.method == "map":
             return ((),) * len(inputs)
         return tuple(map(_shape, inputs, self._kinds))
 
@@ -229,13 +231,13 @@ class Specialization:
 
     def answer(self, question: Question, inputs: Sequence[Any]) -> Answer:
         """The question's vectors and the answer nest as the varied arguments do."""
-        if question.vectors and question.kind != "vjp" and not self._is_flat:
+        if question.vectors and question.method != "vjp" and not self._is_flat:
             parts = leaves_like(
                 self._varied, question.vectors[0] if self._is_bare else question.vectors, "the vector"
             )
             question = question._replace(vectors=list(compress(parts, self._is_traced)))
         result, shortcut = self._flat_answer(question, inputs)
-        return Answer(result if self._is_flat else self._nested(question.kind, result), shortcut)
+        return Answer(result if self._is_flat else self._nested(question.method, result), shortcut)
 
     def _nested(self, kind: str, result: Any) -> Any:
         """With None for a leaf that is fixed."""
@@ -253,8 +255,8 @@ class Specialization:
         return nested(map(nested, result)) if kind == "hessian" else (result[0], nested(result[1]))
 
     def _flat_answer(self, question: Question, inputs: Sequence[Any]) -> Answer:
-        is_map = question.kind == "map"
-        if question.kind == "value" and any(isinstance(x, Handle) for x in inputs):
+        is_map = question.method == "map"
+        if question.method == "value" and any(isinstance(x, Handle) for x in inputs):
             kinds = self._kinds.values()
             inputs = [with_kind(x, k) if k.holder is list else x for x, k in zip(inputs, kinds, strict=True)]
             return Answer(operand(self._of_leaves(*inputs), "the result"))
@@ -269,15 +271,15 @@ class Specialization:
             counts, counter = self._misfits.answer(Question("map" if is_map else "value"), inputs)
             counts = counts[0] if is_map else counts
             if np.any(counts):
-                cause = _ARITHMETIC if np.isnan(counts).any() else _INTEGERS
+                cause = _WHY_ARITHMETIC if np.isnan(counts).any() else _WHY_INTEGERS
                 # Python's own ints grow, and are mostly just rounded, as in r**12. NumPy's wrap round.
                 wraps = any(kind.is_given and kind.holder is not int for kind in self._kinds.values())
-                if is_map or (wraps and cause is _INTEGERS):
+                if is_map or (wraps and cause is _WHY_INTEGERS):
                     raise TracingError(f"{self._name} {_DIFFERS}: {cause}")
                 self._compare(inputs, cause)
         result, runner = self._subject.answer(question, inputs)
         if transcript.doubts_nan and not is_map and _has_nan(result):
-            self._compare(inputs, _NAN)
+            self._compare(inputs, _WHY_NAN)
         is_quick = runner and counter and not is_map and not transcript.doubts_nan
         return Answer(result, self._shortcut(question, inputs, runner, counter) if is_quick else None)
 
@@ -296,7 +298,7 @@ class Specialization:
             names: dict[str, Any] = {
                 "runner": runner,
                 "counter": counter,
-                "nested": partial(self._nested, question.kind),
+                "nested": partial(self._nested, question.method),
             }
             tests, traced = self.form.tests(inputs, names, extra=question.out is not None)
             call = "runner(*args)" if self._is_flat else f"nested(runner({traced}))"
@@ -314,7 +316,7 @@ class Specialization:
         except np.linalg.LinAlgError as error:
             raise MatrixError(str(error)) from error
         except Exception as error:
-            if cause is _ARITHMETIC and isinstance(error, ArithmeticError):
+            if cause is _WHY_ARITHMETIC and isinstance(error, ArithmeticError):
                 return  # It was not caught after all, so NaN or infinity stands.
             raise TracingError(f"{self._name} itself raises {error!r} on these arguments") from error
         is_narrow = any(kind.dtype.char in "ef" for kind in self._kinds.values())

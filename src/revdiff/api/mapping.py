@@ -73,9 +73,9 @@ class Mapper:
         )
         native = None
         if processor:
-            from revdiff.native.program import map_program
+            from revdiff.native.program import map_runner
 
-            native = partial(map_program, processor, list(map(layout_of, arguments)), *sizes, self._lowered)
+            native = partial(map_runner, processor, list(map(layout_of, arguments)), *sizes, self._lowered)
 
         def program(masked: bool) -> Program:
             body, structure = self._body(masked)

@@ -52,7 +52,7 @@ class FormulaModel(Model):
     def answer(
         self, subject: Subject, question: Question, args: Sequence[Any], keywords: Mapping[str, Any]
     ) -> Answer:
-        if not self._definition.has_loops or question.kind == "map":
+        if not self._definition.has_loops or question.method == "map":
             return super().answer(subject, question, args, keywords)
         arguments = bind(self.name, self.parameters, self.defaults, args, keywords)
         numbers = numbers_among(arguments)

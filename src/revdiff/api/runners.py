@@ -108,9 +108,9 @@ def runner_for(
 ) -> tuple[Runner, bool]:
     layouts, native = list(map(layout_of, inputs)), None
     if processor:
-        from revdiff.native.program import array_program
+        from revdiff.native.program import array_runner
 
-        native = partial(array_program, processor, layouts)
+        native = partial(array_runner, processor, layouts)
     if not request.is_piecemeal:
         return unmasked_first(request.program, native, _interpreted, on_gpu, request.is_short)
     swept = cache(partial(last_differentiated, request.written, request.wrt, request.method))

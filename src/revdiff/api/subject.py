@@ -30,7 +30,7 @@ _MOST_REMEMBERED = 128
 class Question(NamedTuple):
     """A method of a compiled function, with the vectors of a product and the `out` of `map`."""
 
-    kind: Method | Literal["map"]
+    method: Method | Literal["map"]
     vectors: Sequence[Any] = ()
     out: Any = None
 
@@ -56,7 +56,7 @@ class Subject:
     _mapper: Mapper | None = field(default=None, init=False)
 
     def answer(self, question: Question, arguments: Sequence[Any]) -> Answer:
-        kind, given = question.kind, [*arguments, *question.vectors]
+        kind, given = question.method, [*arguments, *question.vectors]
         names = [*self.parameters, *["vector"] * len(question.vectors)]
         if on_gpu := any(map(is_on_gpu, given)):
             inputs = gpu_values(given, names)

@@ -30,10 +30,10 @@ def reverse_sweep(at: Linearization, seeds: Iterable[Seed]) -> Iterator[tuple[No
             if not isinstance(node.op, JointOp):
                 yield node, adjoint
             if moving := at.moving[node.number]:
-                pull_back(at.m, node, at.operands(node), moving, at.variation(node), adjoint, adjoints)
+                hand_back(at.m, node, at.operands(node), moving, at.variation(node), adjoint, adjoints)
 
 
-def pull_back(
+def hand_back(
     m: Algebra,
     node: Any,
     operands: Sequence[Value],

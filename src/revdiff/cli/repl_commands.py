@@ -19,6 +19,7 @@ from revdiff.explain.exporting import sources_of
 from revdiff.files import read_text
 from revdiff.formula import Formula
 from revdiff.syntax.lines import split_text
+from revdiff.syntax.loop_calls import LOOPS
 from revdiff.writers import reference
 
 # What each takes, and what it does.
@@ -161,10 +162,13 @@ class Session:
         name = argument.strip(":()")
         if name in self.functions:
             print(self.functions[name].span[0].text.strip())
-        elif name.lower() in BUILTINS:
-            print(reference.description(BUILTINS[name.lower()]))
+        elif (word := name.lower()) in BUILTINS or word in LOOPS:
+            if word in BUILTINS:
+                print(reference.description(BUILTINS[word]))
+            if word in LOOPS:
+                print(": ".join(LOOPS[word]))
         elif name and name not in COMMANDS:
-            known = [*BUILTINS, *self.functions, *COMMANDS]
+            known = [*BUILTINS, *LOOPS, *self.functions, *COMMANDS]
             raise ArgumentError(f"there is no function or command '{name}'{suggestion(name, known)}")
         else:
             usages = [
@@ -172,7 +176,8 @@ class Session:
                 for key, (takes, does) in COMMANDS.items()
                 if name in ("", key)
             ]
-            names = textwrap.fill("Functions: " + " ".join(f.name for f in reference.functions()), 80)
+            words = sorted({*LOOPS, *(f.name for f in reference.functions())})
+            names = textwrap.fill(f"Functions: {' '.join(words)}", 80)
             print("\n".join(usages if name else [_INTRODUCTION, *usages, _CLOSING, names]))
 
     def _quit(self, argument: str) -> None:

@@ -14,7 +14,12 @@ from prompt_toolkit.styles import Style
 from revdiff.chain.op import BUILTINS
 from revdiff.cli.repl_commands import COMMANDS, Session
 from revdiff.syntax.lines import Splitter
+from revdiff.syntax.loop_calls import LOOPS
 from revdiff.syntax.resolver import CONSTANTS
+
+_SUMMARIES = {name: loop[1] for name, loop in LOOPS.items()} | {
+    name: f.summary for name, f in BUILTINS.items()
+}
 
 STYLE = Style.from_dict(
     {
@@ -52,7 +57,7 @@ class FormulaLexer(Lexer):
 
     def _style(self, token: re.Match[str]) -> str:
         if token.lastgroup == "call":
-            is_known = token[0].lower() in BUILTINS or token[0] in self._session.functions
+            is_known = token[0].lower() in _SUMMARIES or token[0] in self._session.functions
             return "class:function" * is_known
         return f"class:{token.lastgroup}" if token.lastgroup else ""
 
@@ -93,4 +98,4 @@ class FormulaCompleter(Completer):
         for name, definition in functions.items():
             yield name + bracket, f"{name}({', '.join(definition.names)})"
         yield from ((name, f"{value:.6g}") for name, value in CONSTANTS.items())
-        yield from ((name + bracket, BUILTINS[name].summary) for name in sorted(BUILTINS))
+        yield from ((name + bracket, summary) for name, summary in sorted(_SUMMARIES.items()))

@@ -18,7 +18,7 @@ from revdiff.chain.op import Value
 from revdiff.chain.scan import all_nodes, has_scans
 from revdiff.chain.shapes import shape_of
 from revdiff.data.rows import Array
-from revdiff.errors import DomainError, FormulaError
+from revdiff.errors import DomainError, FormulaError, ShapeError
 from revdiff.formula import Formula, Wrt, numbers_among, wrt_positions
 from revdiff.syntax.builder import build
 from revdiff.transforms.lower import replayed
@@ -47,7 +47,7 @@ def blame(formula: Formula, point: Mapping[str, Value], wrt: Sequence[str]) -> N
     """Why the value or a partial is not finite at this point."""
     try:
         notes = evaluate_formula(at_point(formula, point), wrt=wrt).located_notes
-    except DomainError as error:
+    except (DomainError, ShapeError) as error:
         return Note(error.message, error.span)
     return next((note for note in notes if " because " in note.message), Note("the result overflows"))
 

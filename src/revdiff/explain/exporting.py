@@ -17,9 +17,9 @@ from revdiff.writers.routine import Routine
 
 def _used(definition: Definition) -> list[Definition]:
     code = list(definition.code)
-    for action, subject, _, _ in code:  # It grows by the steps of loops.
-        code += subject.code if action == "repeat" else ()
-    called = [subject[0] for action, subject, _, _ in code if action == "call"]
+    for action, payload, _, _ in code:  # It grows by the steps of loops.
+        code += payload.code if action == "repeat" else ()
+    called = [payload[0] for action, payload, _, _ in code if action == "call"]
     return called + [part for one in definition.parameters for part in (one.value, one.sigma) if part]
 
 

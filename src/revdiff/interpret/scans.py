@@ -79,9 +79,9 @@ def _alone(scan: Scan, shapes: Sequence[Any]) -> tuple[Chain, tuple[int, ...]]:
 @lru_cache(64)
 def _native(scan: Scan, layouts: tuple[Layout, ...]) -> Runner | None:
     """The second program, for a result that is not finite, raises for a bad index."""
-    from revdiff.native.program import array_program
+    from revdiff.native.program import array_runner
 
-    program = partial(array_program, _processor(), layouts, *_alone(scan, [x.shape for x in layouts]))
+    program = partial(array_runner, _processor(), layouts, *_alone(scan, [x.shape for x in layouts]))
     strict = cache(lambda: program(None))
     try:
         return program(lambda *args: strict()(*args))
@@ -91,8 +91,8 @@ def _native(scan: Scan, layouts: tuple[Layout, ...]) -> Runner | None:
 
 @lru_cache(64)
 def _mapped(scan: Scan, layouts: tuple[Layout, ...]) -> Runner:
-    from revdiff.native.program import map_program
+    from revdiff.native.program import map_runner
 
     chain, structure = _alone(scan, [()] * len(layouts))
     points = broadcast_shapes([layout.shape for layout in layouts])
-    return map_program(_processor(), layouts, len(structure), points, (), {}, chain, structure, None)
+    return map_runner(_processor(), layouts, len(structure), points, (), {}, chain, structure, None)

@@ -33,7 +33,7 @@ def _lowered(chain: Chain, strict: bool = False, is_watched: bool = False, can_r
     )
 
 
-def array_program(
+def array_runner(
     processor: Processor[Any],
     layouts: Sequence[Layout],
     chain: Chain,
@@ -49,7 +49,7 @@ def array_program(
     return lowered_runner(processor, layouts, chain, structure, redo)
 
 
-def map_program(
+def map_runner(
     processor: Processor[Any],
     layouts: Sequence[Layout],
     rows: int,
@@ -60,7 +60,7 @@ def map_program(
     structure: Structure,
     redo: Runner | None,
 ) -> Runner:
-    """Like `array_program`, for one loop of a chain on scalars over the points. `bodies` keeps it lowered.
+    """Like `array_runner`, for one loop of a chain on scalars over the points. `bodies` keeps it lowered.
 
     The body's outputs are the elements of results that have the shape `each` at a point. If there is one
     layout more than the body has parameters, it is of an array that takes the results as its rows.

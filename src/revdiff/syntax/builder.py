@@ -97,36 +97,36 @@ def _expand(
     frames: list[tuple[Iterator[Instruction], list[Node]]] = [(iter(instructions), list(arguments))]
     while frames:
         code, slots = frames[-1]
-        for action, subject, count, span in code:
+        for action, payload, count, span in code:
             if action == "load":
-                stack.append(chain.node_for(slots[subject]) if chain.outer else slots[subject])
+                stack.append(chain.node_for(slots[payload]) if chain.outer else slots[payload])
                 continue
             chain.span = span
             if action == "number":
-                stack.append(chain.append(CONSTANT, (), (subject,), ()))
+                stack.append(chain.append(CONSTANT, (), (payload,), ()))
                 continue
             operands = stack[len(stack) - count :]
             del stack[len(stack) - count :]
             if action == "apply":
-                node = chain.apply(subject, operands, ())
+                node = chain.apply(payload, operands, ())
             elif action == "build":
                 first = len(chain.nodes)
-                node = subject(chain, *operands)
+                node = payload(chain, *operands)
                 for part in chain.nodes[first:]:
                     _check_size(part, most_elements)
             elif action == "store":
-                operands[0].name = operands[0].name or subject
+                operands[0].name = operands[0].name or payload
                 slots.append(operands[0])
                 continue
             elif action == "repeat":
                 from revdiff.syntax.loops import repeated
 
-                step = partial(_step, subject.code, slots, most_elements, with_error)
-                node = repeated(chain, subject, operands, step)
+                step = partial(_step, payload.code, slots, most_elements, with_error)
+                node = repeated(chain, payload, operands, step)
             elif action == "noise":
-                node = with_error(subject, operands[0]) if with_error else operands[0]
+                node = with_error(payload, operands[0]) if with_error else operands[0]
             else:
-                callee, order = subject
+                callee, order = payload
                 passed = dict(zip(order, operands, strict=True))
                 frames.append((iter(callee.code), [passed[slot] for slot in range(count)]))
                 break

@@ -9,19 +9,19 @@ from revdiff.errors import Span
 
 MAX_NODES = 2_000_000
 
-# What an instruction does with its subject and the top `count` entries of the stack:
+# What an instruction does with its payload and the top `count` entries of the stack:
 Action: TypeAlias = Literal[
     "number",  # pushes the number
     "load",  # pushes the parameter or local in this slot
     "store",  # pops a new local, which has this name
     "apply",  # applies the operation
     "build",  # calls the function on the chain and the entries
-    "call",  # expands the definition; the subject also gives the parameter that each entry goes to
+    "call",  # expands the definition; the payload also gives the parameter that each entry goes to
     "noise",  # marks the top entry as the written value of this parameter, which has a ±
     "repeat",  # builds the loop, from its ends and the starts of its states
 ]
 
-# The action, its subject, the count, and the text that it came from.
+# The action, its payload, the count, and the text that it came from.
 Instruction: TypeAlias = tuple[Action, Any, int, Span]
 
 MAX_LOOP_DEPTH = 12

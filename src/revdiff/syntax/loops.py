@@ -15,8 +15,8 @@ from revdiff.chain.scan import ENDS, Fate, Role, Scan
 from revdiff.chain.shapes import broadcast_shapes, describe
 from revdiff.errors import LimitError, ShapeError
 from revdiff.syntax.conditions import check_indices, conditions_in
+from revdiff.syntax.constructs import fixed_value, made_from
 from revdiff.syntax.definition import MAX_LOOP_DEPTH, Repetition
-from revdiff.syntax.forms import fixed_value, made_from
 from revdiff.syntax.written import WrittenChain
 
 _KEEP_WHOLE = {"add", "sub", "mul", "neg"}

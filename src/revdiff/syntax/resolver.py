@@ -11,7 +11,7 @@ from revdiff.chain.op import BUILTINS, OPS, Builtin
 from revdiff.chain.ops.layout import stack
 from revdiff.chain.ops.linear_algebra import matmul
 from revdiff.errors import FormulaError, LimitError, Source, Span, suggestion
-from revdiff.syntax import forms
+from revdiff.syntax import constructs
 from revdiff.syntax.ambiguity import Ambiguities
 from revdiff.syntax.definition import (
     MAX_LOOP_DEPTH,
@@ -83,10 +83,10 @@ class Resolver:
     def _span(self, tree: Tree) -> Span:
         return self._source, tree.start, tree.end
 
-    def _after(self, operands: Sequence[Tree], action: Action, subject: Any, span: Span) -> None:
+    def _after(self, operands: Sequence[Tree], action: Action, payload: Any, span: Span) -> None:
         """Schedules the operands, from left to right, and then the instruction that takes them."""
         self._size += 1
-        self._pending.append((action, subject, len(operands), span))
+        self._pending.append((action, payload, len(operands), span))
         self._pending += operands[::-1]
 
     def _number(self, tree: Tree) -> None:
@@ -144,7 +144,7 @@ class Resolver:
     def _comparison(self, tree: Tree) -> None:
         links = [(_BINARY[operator.text], self._span(operator)) for operator in tree.children[1::2]]
         self._size += 2 * len(links) - 2
-        self._after(tree.children[::2], "build", partial(forms.compare, links), self._span(tree))
+        self._after(tree.children[::2], "build", partial(constructs.compare, links), self._span(tree))
 
     def _group(self, tree: Tree) -> None:
         self._pending += tree.children
@@ -169,7 +169,7 @@ class Resolver:
             return
         patterns = [item.text if item.kind == "slice" else "x" for item in items]
         operands = [part for item in items for part in (item.children if item.kind == "slice" else [item])]
-        self._after([target, *operands], "build", partial(forms.index, patterns), span)
+        self._after([target, *operands], "build", partial(constructs.index, patterns), span)
 
     def _call(self, tree: Tree) -> None:
         name, span = tree.text, (self._source, tree.start, tree.start + len(tree.text))
@@ -278,7 +278,7 @@ class Resolver:
         if builtin.op:
             self._after(positional, "apply", builtin.op, self._span(tree))
         else:
-            build = partial(forms.call, builtin, list(keywords))
+            build = partial(constructs.call, builtin, list(keywords))
             self._after([*positional, *keywords.values()], "build", build, self._span(tree))
 
     def _wrong_count(self, tree: Tree, signature: str) -> FormulaError:

@@ -11,7 +11,7 @@ from functools import reduce
 from heapq import heappop, heappush
 
 from revdiff.calculus.derivatives import masked_if_needed, pullback, results, vector_seeds
-from revdiff.calculus.sweeps import pull_back
+from revdiff.calculus.sweeps import hand_back
 from revdiff.calculus.totals import Totals
 from revdiff.chain.op import Elementwise, JointOp, Value
 from revdiff.chain.shapes import shape_of
@@ -54,7 +54,7 @@ def sweep_records(
             operands.append(record.value)
             operands += record.settings
             algebra = SCALARS if not record.shape and isinstance(op, Elementwise) else KERNELS
-            pull_back(algebra, record, operands, moving, None, adjoint, adjoints)
+            hand_back(algebra, record, operands, moving, None, adjoint, adjoints)
 
 
 def is_nested(trace: Trace, outputs: Iterable[Value], vectors: Iterable[Value]) -> bool:

@@ -17,7 +17,7 @@ from revdiff.chain.nodes import Chain
 from revdiff.chain.op import PARAMETER, Value
 from revdiff.chain.shapes import Shape, shape_of
 from revdiff.errors import ArgumentError, TracingError
-from revdiff.tracing.chains import CompiledChain
+from revdiff.tracing.chains import PortableChain
 from revdiff.tracing.containers import flatten, rebuild
 from revdiff.tracing.kinds import FLOAT, NUMPY, Kind, is_frame, kind_of
 from revdiff.tracing.reads import package_of
@@ -165,7 +165,7 @@ class Transcript(NamedTuple):
 
 def traced_chain(
     function: Callable[..., Sequence[Any]], shapes: Sequence[Shape], trace: Trace | None = None
-) -> CompiledChain:
+) -> PortableChain:
     """The function, which gives a list, on any arguments of these shapes."""
     trace = trace or Trace(traced_value)
     inputs = [Record(PARAMETER, (), (), None, shape, trace) for shape in shapes]
@@ -173,10 +173,10 @@ def traced_chain(
         _, outputs = _run(
             trace, lambda: [operand(x, "the result") for x in function(*map(traced_value, inputs))]
         )
-    return CompiledChain(inputs, outputs, trace.start)
+    return PortableChain(inputs, outputs, trace.start)
 
 
-def closed(chain: CompiledChain) -> CompiledChain:
+def closed(chain: PortableChain) -> PortableChain:
     if chain.captures:
         raise TracingError(
             "a compiled function uses a Variable or a traced value that is not one of its arguments, "

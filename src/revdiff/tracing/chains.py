@@ -73,7 +73,7 @@ class RecordedChain(Chain):
         )
 
 
-class CompiledChain(RecordedChain):
+class PortableChain(RecordedChain):
     """With constants in the forms that every back end takes."""
 
     def _node(self, arg: Value) -> Node:

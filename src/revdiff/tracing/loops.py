@@ -16,7 +16,7 @@ from revdiff.chain.ops.layout import transpose
 from revdiff.chain.shapes import Shape, checked_axes, describe, shape_of
 from revdiff.errors import ArgumentError, ShapeError
 from revdiff.tracing.calls import UserCode, traced_chain
-from revdiff.tracing.chains import CompiledChain
+from revdiff.tracing.chains import PortableChain
 from revdiff.tracing.containers import Nesting, flatten, leaf_names, leaves_like, rebuild
 from revdiff.tracing.recorder import TRACED, is_boolean, marked_boolean, operand
 from revdiff.tracing.records import IN_BODY, Handle
@@ -47,7 +47,7 @@ class _Traced:
                 IN_BODY.reset(token)
             return self.outputs
 
-        self.chain: CompiledChain = traced_chain(run, shapes)
+        self.chain: PortableChain = traced_chain(run, shapes)
         self.captures = [record.trace.handle(record) for record in self.chain.captures]
 
     def handed_back(self, results: Sequence[Value]) -> list[Value]:

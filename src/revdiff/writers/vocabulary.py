@@ -25,6 +25,7 @@ OPPOSITES |= {second: first for first, second in OPPOSITES.items()}
 _TRUTHS = {*OPPOSITES, "logical_and", "logical_or", "logical_not"}
 _HELPERS = {
     "pow_log",
+    "masked_form",
     "direction",
     "one_minus_square",
     "lorentzian",

@@ -11,9 +11,10 @@ from revdiff.native.codegen import cpu, gpu
 from revdiff.native.ir.builder import Module
 from revdiff.native.ir.target import GPU, Target
 from revdiff.native.plan.loops import layout_of
-from revdiff.native.program import array_program
+from revdiff.native.program import array_runner
 from revdiff.native.runtime.jit import assembly
 from revdiff.native.runtime.processor import Processor
+from revdiff.transforms.scan_writer import storeless
 from tests.engines import assert_matches, needs_gpu
 
 LOSS = "L(w, x, y): sum((y - w[0]*exp(-w[1]*x))^2)"
@@ -22,7 +23,7 @@ LOSS = "L(w, x, y): sum((y - w[0]*exp(-w[1]*x))^2)"
 class Listing(Processor):
     """Generates code for a processor that need not be here, and runs nothing."""
 
-    arrays, can_raise = np, False
+    arrays, can_raise, can_repeat = np, False, False
 
     def __init__(self, target):
         super().__init__()
@@ -42,12 +43,12 @@ class Listing(Processor):
 def listing(target, text, *inputs, wrt=None, mapped=False):
     f, processor = revdiff.compile(text, wrt=wrt), Listing(target)
     if mapped:
-        Mapper(lambda: f._subject._request("value_and_grad", [0.0] * len(inputs))).runner(
+        Mapper(lambda: f._subject._request("value_and_grad", [0.0] * len(inputs), storeless)).runner(
             inputs, processor, True
         )
     else:
         request = f._subject._request("value_and_grad", inputs)
-        array_program(processor, list(map(layout_of, inputs)), *request.program(True), None)
+        array_runner(processor, list(map(layout_of, inputs)), *request.program(True), None)
     return processor
 
 
@@ -58,6 +59,13 @@ def test_ptx_is_generated_with_no_library_calls_and_no_fused_user_arithmetic():
     assert ".extern" not in ptx
     plain = listing(GPU, "f(x, y): x*y - x", x, x, mapped=True).text
     assert set(re.findall(r"\b(?:fma|mul|sub)\.[\w.]*f64", plain)) == {"mul.rn.f64", "sub.rn.f64"}
+
+
+def test_a_loop_under_map_is_one_kernel_whatever_its_count():
+    text, x = "f(x, n): iterate(sin(s*x), s=1, k=1..n) + sum(x/k, k=1..{})".format, np.ones(1000)
+    short, long = (listing(GPU, text(count), x, x, mapped=True).text for count in (10, 10**9))
+    assert (long.count(".entry"), long.count("\n")) == (1, short.count("\n"))
+    assert ".extern" not in long
 
 
 def test_a_sum_over_data_reads_the_data_in_one_kernel():

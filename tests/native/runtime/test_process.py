@@ -94,6 +94,50 @@ def test_ctrl_c_stops_a_long_map():
     """)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        'revdiff.compile("f(x, n): iterate(sin(s*x), s=1, k=1..n)").grad(1.0, count)',
+        'revdiff.compile("f(x, n): sum(sum(x*j, j=1..n), k=1..n)").grad(1.0, count)',
+        'revdiff.compile("f(x, n): iterate(sin(s*x), s=x, k=1..n)")(np.ones(100), count)',
+        'revdiff.compile("f(x, n): iterate(sin(s*x), s=1, k=1..n)").map(x, np.where(x == x[-9], count, 1))',
+        'revdiff.evaluate(f"f(x=1): sum(x/k, k=1..{count})")',
+    ],
+)
+def test_ctrl_c_stops_a_loop_of_many_steps(call):
+    run(f"""
+        import signal, threading
+        count = 3.0
+        {call}
+        count = 1e14
+        threading.Timer(1.0, signal.raise_signal, [signal.SIGINT]).start()
+        try:
+            {call}
+        except KeyboardInterrupt:
+            answer()
+        else:
+            raise AssertionError("not interrupted")
+    """)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_million_steps_take_memory_for_their_states_alone():
+    run("""
+        def peak():
+            return int(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1]) * 1024
+        def f(w, steps):
+            step = lambda s, _: (np.sin(s * w[0] + w[1]) * np.cos(w[2:].sum() * s), None)
+            return revdiff.scan(step, 0.1, length=steps)[0]
+        g = revdiff.compile(f, wrt="w")
+        g.value_and_grad(np.ones(9), 2000)
+        before = peak()
+        g(np.ones(9), 2_000_000)
+        assert peak() - before < 6_000_000, peak() - before
+        g.value_and_grad(np.ones(9), 2_000_000)
+        assert peak() - before < 6_000_000 + 2_000_000 * 8, peak() - before
+    """)
+
+
 def test_idle_workers_sleep():
     run("""
         answer()

@@ -22,7 +22,7 @@ from revdiff.native.runtime.processor import Job, Processor
 from revdiff.transforms.simplify import SimplifiedChain
 
 
-class _Stage(NamedTuple):
+class _Stretch(NamedTuple):
     run: Callable[..., Sequence[Value] | None]  # It gives None if a checked value is not finite.
     sources: Sequence[Node]
     results: Sequence[Node | int]  # An int is the position of an output.
@@ -160,15 +160,15 @@ class Staged:
         self._parameters = chain.parameters
         # A plan with no loops only looks at the arguments.
         self._jobs: list[Job] = [(Plan([Buffer(Role.ARGUMENT, layout) for layout in layouts]), (), None)]
-        self._known = dict(zip(chain.parameters, layouts, strict=True))  # What the stages so far leave.
-        self._stages: list[_Stage] = []
+        self._known = dict(zip(chain.parameters, layouts, strict=True))  # What the stretches so far leave.
+        self._stretches: list[_Stretch] = []
         self._runners: list[Runner] = []  # One for each job, once all are planned.
         for kept, calls in _rounds(chain):
             missing = [node for node in dict.fromkeys(kept) if node not in self._known]
             self._add_loops(missing, missing, [], is_checked=False)
             for call in calls:
-                self._stages.append(
-                    _Stage(partial(_call, processor, call), list(map(_source, call.args)), [call])
+                self._stretches.append(
+                    _Stretch(partial(_call, processor, call), list(map(_source, call.args)), [call])
                 )
             self._known.update((node, processor.fresh_layout(node.shape)) for node in missing + calls)
 
@@ -189,7 +189,7 @@ class Staged:
     def _add_loops(
         self, made: list[Node], results: Sequence[Node | int], watched: list[Node], is_checked: bool
     ) -> None:
-        """A stage that computes these nodes from those that are known."""
+        """A stretch that computes these nodes from those that are known."""
         if not (needed := reachable(made + watched, lambda node: () if node in self._known else node.args)):
             return
         m, sources, values = SimplifiedChain(), [], {}
@@ -205,14 +205,16 @@ class Staged:
         )
         plan = fuse(m, [self._known[node] for node in sources], range(len(made)), is_checked, self._is_fused)
         self._jobs.append((plan, tuple(range(len(made))), (lambda *_: None) if is_checked else None))
-        self._stages.append(_Stage(partial(_run_job, self._runners, len(self._jobs) - 1), sources, results))
+        self._stretches.append(
+            _Stretch(partial(_run_job, self._runners, len(self._jobs) - 1), sources, results)
+        )
 
     def __call__(self, *inputs: Value) -> Any:
         if self._runners[0](*inputs) is None:
             return None
         values: dict[Node | int, Value] = dict(zip(self._parameters, inputs, strict=True))
         with np.errstate(all="ignore"):
-            for run, sources, results in self._stages:
+            for run, sources, results in self._stretches:
                 made = run(*[values[node] for node in sources])
                 if made is None:
                     assert self._redo is not None
