@@ -103,6 +103,16 @@ class Formula:
         numbers = numbers_among(inputs) if self.definition.has_loops and not is_general else {}
         return build(self.definition, list(map(shape_of, inputs)), conditions, numbers)
 
+    def loop_ends(self) -> set[str]:
+        """The parameters that must stay whole."""
+        if not self.definition.has_loops:
+            return set()
+        inputs = [self.point.get(name) for name in self.parameters]
+        return {
+            x.name
+            for x in build(self.definition, list(map(shape_of, inputs)), (), numbers_among(inputs)).ends
+        }
+
     def uncertain_chain(self, columns: Collection[str] = ()) -> Chain:
         """A function of these scalars, and then of the errors, which have the names in `sigmas`."""
         return build_uncertain(self.definition, columns, self._labels)

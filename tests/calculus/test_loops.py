@@ -150,6 +150,12 @@ def test_each_point_has_its_own_count():
     ]
 
 
+@pytest.mark.parametrize("mode", MODES)
+def test_an_end_that_is_not_whole_spoils_no_other_branch(mode):
+    f = revdiff.compile("f(x, n): if(n > 0, sum(x*k, k=1..n), x)", wrt="x", mode=mode)
+    np.testing.assert_array_equal(f.map(2.0, [2, -1.5, 1.5]), [[6, 2, np.nan], [3, 1, np.nan]])
+
+
 def test_a_compiled_function_follows_its_count():
     f = revdiff.compile("f(w, n): sum(scan(s*w, s=1, k=1..n))", wrt="w")
     g = revdiff.compile("f(w, n): iterate(s*w, s=1, k=1..n)", wrt="w")
@@ -167,6 +173,7 @@ def test_a_compiled_function_follows_its_count():
         ("sum(k, k=0..2.5)", r"whole number.*2\.5"),
         ("f(n=1.5): sum(k, k=0..n)", r"whole number.*1\.5"),
         ("sum(sum(j, j=0..k/2), k=0..2)", r"whole number.*0\.5"),
+        ("f(n=3 ± 1): sum(k, k=0..n)", "must be exact"),
         ("sum(k, k=0..inf)", "whole number"),
         ("sum(k, k=0..[1, 2])", r"shape \(2,\)"),
         ("sum(k, k=1..2) + k", "unknown name 'k'"),

@@ -18,6 +18,7 @@ from tests import oracles
 MEANINGS = oracles.FUNCTIONS | {
     "root": lambda x: x,
     "reduced_scalar": lambda x: x,
+    "if_whole": lambda x, end: x,
     "neg": lambda x: -x,
     "add": lambda x, y: x + y,
     "sub": lambda x, y: x - y,

@@ -53,6 +53,16 @@ def test_check_and_minimize():
     assert found["point"]["x"] == pytest.approx(5)
 
 
+def test_an_end_is_never_moved():
+    formula = "f(x=1, n=5): sum((x - k)^2, k=1..n)"
+    assert run(formula, "--check").status == 0
+    assert json.loads(run("minimize", formula, "--format", "json").out)["point"] == {
+        "x": pytest.approx(3),
+        "n": 5,
+    }
+    assert "cannot be varied" in run("minimize", formula, "--wrt", "x,n").err
+
+
 def test_a_column_may_be_an_end(tmp_path):
     (path := tmp_path / "terms.csv").write_text("n\n0\n3\n2.5\n")
     done = run(

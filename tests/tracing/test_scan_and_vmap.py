@@ -208,6 +208,29 @@ def test_values_nest():
     np.testing.assert_array_equal(found["y"], 2 * DATA)
 
 
+def test_booleans_and_keywords():
+    assert scan(lambda c, x: (c + x, c), False, [1, 2, 3])[1].tolist() == [0, 1, 3]
+    assert scan(lambda c, x: (c ^ x, ~c), False, [True, True])[1].tolist() == [True, False]
+    assert vmap(lambda x, y: ~x * y)([True, False], y=[10, 20]).tolist() == [0, 20]
+
+
+@pytest.mark.parametrize("draw", [np.random.default_rng(0).normal, np.random.rand, iter(range(9)).__next__])
+def test_what_differs_from_step_to_step_is_refused(draw):
+    for call in (
+        lambda: scan(lambda c, _: (c + draw(), c), 0.0, length=4),
+        lambda: vmap(lambda x: x + draw())(POINT),
+    ):
+        with pytest.raises(revdiff.TracingError, match="draws a random number"):
+            call()
+
+
+def test_a_lookup_is_taken_out_of_the_loop():
+    """Inside it, each step would make a whole array of zeros: a million squared in all."""
+    count = 1_000_000
+    slopes = grad(lambda d: scan(lambda c, i: (c / 2 + d[i], None), 0.0, np.arange(count))[0])(np.ones(count))
+    assert slopes[-3:].tolist() == [0.25, 0.5, 1]
+
+
 def test_no_steps_and_no_samples():
     carry, ys = scan(lambda s, x: (s * x, s), np.ones(3), np.ones((0, 3)))
     assert (carry.tolist(), ys.shape) == ([1, 1, 1], (0, 3))

@@ -15,11 +15,11 @@ from revdiff.api.devices import is_on_gpu
 from revdiff.api.subject import Answer, Question, Subject
 from revdiff.chain.body import Body
 from revdiff.chain.nodes import Chain
-from revdiff.chain.op import OPS
 from revdiff.chain.shapes import Shape, shape_of
 from revdiff.errors import TracingError
 from revdiff.interpret.values import real_array
 from revdiff.tracing.calls import Transcript, transcript_of, warn_constant
+from revdiff.tracing.chains import comparable
 from revdiff.tracing.chance import readings_in
 from revdiff.tracing.containers import Nesting, flatten, leaf_names, leaves_like, leaves_of, rebuild
 from revdiff.tracing.kinds import Kind
@@ -29,7 +29,6 @@ from revdiff.tracing.records import Handle
 from revdiff.tracing.specimens import with_kind
 from revdiff.tracing.traced import disguise
 from revdiff.tracing.watch import Watch
-from revdiff.transforms.lower import LoweredChain, replayed
 
 _MOST_REMEMBERED = 64
 _NO_KEYWORDS = flatten({}, [])
@@ -328,8 +327,7 @@ class Specialization:
 
 
 def _bodies(transcript: Transcript) -> list[Body]:
-    """Lowered, since each trace makes a user's own operations anew."""
-    return [Body(replayed(x, LoweredChain(OPS))) for x in (transcript.chain, transcript.misfits) if x]
+    return [comparable(chain) for chain in (transcript.chain, transcript.misfits) if chain]
 
 
 def _shape(leaf: Any, name: str) -> Shape:

@@ -47,7 +47,8 @@ class Scan(NamedTuple):
         inputs, first = list(args), args[0]
         results = [zeros(shape) if shape else 0.0 for shape in self.shapes]
         rows = [position for position, role in enumerate(self.roles) if role == "row"]
-        steps = range(int(args[1] - first + 1) if self.length is None else self.length)
+        count = args[1] - first + 1 if self.length is None else self.length
+        steps = range(int(count) if count > 0 else 0)  # NaN counts as none.
         for number in reversed(steps) if self.is_reversed else steps:
             inputs[0] = first + number
             for position in rows:

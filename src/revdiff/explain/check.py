@@ -83,7 +83,7 @@ def _rounding(at: Linearization, seed: Seed) -> float:
 def compare(formula: Formula, wrt: Wrt = None) -> list[Verdict]:
     inputs = formula.inputs()
     chain = formula.chain(inputs)
-    comparisons = []
+    comparisons, ends = [], formula.loop_ends()
     with interpreter(chain) as m:
         at = linearize(chain, m, inputs, wrt_positions(wrt, formula.parameters, formula.name), True)
         for root, row in _sample(chain.outputs, _MOST_OUTPUTS):
@@ -93,7 +93,10 @@ def compare(formula: Formula, wrt: Wrt = None) -> list[Verdict]:
                 (tangent,) = pushforward(at, [unit_seed(node, key)])
                 function = partial(_value_at, m, chain, inputs, node.number, key, row)
                 label = f"d{formula.name}{list(row) if row else ''}/d{node.name}{list(key) if key else ''}"
-                estimate = finite_difference(function, _element(inputs[node.number], key), rounding)
+                x = _element(inputs[node.number], key)
+                estimate = (
+                    (math.nan, math.inf) if node.name in ends else finite_difference(function, x, rounding)
+                )
                 comparisons.append(
                     Verdict(label, _element(adjoints[node], key), _element(tangent, row), *estimate)
                 )

@@ -22,9 +22,14 @@ MOST_UNKNOWNS = 2000  # The solvers hold a dense square matrix of this size.
 
 class Unknowns:
     def __init__(self, formula: Formula, wrt: Wrt, bounds: Bounds | None) -> None:
-        """Without `wrt`, they are all the parameters that have a value."""
-        self.names = names = list(formula.point) if wrt is None else wrt_names(formula, wrt)
+        """Without `wrt`, they are all the parameters that have a value, but for the ends of loops."""
+        ends = formula.loop_ends()
+        self.names = names = (
+            [x for x in formula.point if x not in ends] if wrt is None else wrt_names(formula, wrt)
+        )
         for name in names:
+            if name in ends:
+                raise ArgumentError(f"'{name}' sets an end of a loop, so it stays whole and cannot be varied")
             if name not in formula.point:
                 raise ArgumentError(f"to vary '{name}', give it a starting value, as in {name}=1")
         self._shapes = {name: np.shape(formula.point[name]) for name in names}

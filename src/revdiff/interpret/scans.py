@@ -37,8 +37,6 @@ def run_scan(m: Algebra, *operands: Any) -> tuple[Value, ...]:
         lifted, general = _with_constants_lifted(m, args, scan)
         if runner := _native(general, tuple(map(layout_of, lifted))):
             return tuple(runner(*lifted))
-    if np.isnan(args[1] - args[0]):
-        return tuple(np.full(shape, np.nan)[()] for shape in scan.shapes)
     results = scan.run(partial(scan.body, FLOATS if body.is_scalar else m), _as_floats(args, scan), np.zeros)
     return tuple(x if shape_of(x) else float(x) for x in results)
 

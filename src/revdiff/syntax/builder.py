@@ -11,7 +11,7 @@ from typing import Any
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import CONSTANT, OPS
 from revdiff.chain.shapes import MAX_AXES, MAX_ELEMENTS, Shape
-from revdiff.errors import Error, LimitError
+from revdiff.errors import Error, FormulaError, LimitError
 from revdiff.syntax.conditions import check_indices
 from revdiff.syntax.definition import MAX_NODES, Definition, Instruction, Parameter
 from revdiff.syntax.written import WrittenChain
@@ -65,7 +65,11 @@ def build_uncertain(
                 assert parameter.value is not None
                 (value,) = _expand(chain, parameter.value.code, [], MAX_ELEMENTS, with_error)
             values.append(with_error(parameter, value) if parameter.sigma else value)
-        return _rooted(chain, definition, *_expand(chain, definition.code, values, MAX_ELEMENTS, with_error))
+        (result,) = _expand(chain, definition.code, values, MAX_ELEMENTS, with_error)
+    for parameter, error in errors.items():
+        if error in chain.ends:
+            raise FormulaError("this sets an end of a loop, so it must be exact; drop its ±", parameter.span)
+    return _rooted(chain, definition, result)
 
 
 @contextmanager

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 
 from revdiff.calculus.scan import SCAN
+from revdiff.chain import ops
 from revdiff.chain.body import Body
 from revdiff.chain.masks import filled
 from revdiff.chain.nodes import Node, reachable
@@ -19,6 +21,7 @@ from revdiff.syntax.constructs import fixed_value, made_from
 from revdiff.syntax.definition import MAX_LOOP_DEPTH, Repetition
 from revdiff.syntax.written import WrittenChain
 
+_ROUNDING = {"floor", "ceil", "round"}
 _KEEP_WHOLE = {"add", "sub", "mul", "neg"}
 
 
@@ -53,6 +56,8 @@ def _length(m: WrittenChain, loop: Repetition, ends: list[Node]) -> int | None:
             raise ShapeError(
                 "the ends of scan set the shape of its result, so here they must be fixed; use iterate or sum"
             )
+        parts = reachable([end], lambda x: () if x.op.name in _ROUNDING else made_from(x))
+        m.outermost.ends.update(x for x in m.outermost.parameters if x in parts and not x.shape)
         if value is None:
             ends[position] = end if _is_whole(end) else m.whole(end)
         elif fixed_value(end) is None:
@@ -112,7 +117,8 @@ def repeated(
     scan = Scan(Body(body), tuple(roles), tuple(fates), length, is_reversed=False)
     joint, shapes = m[SCAN](*args, scan), SCAN.shapes([arg.shape for arg in args], (scan,))
     results: list[Node] = [m.result(joint, place, shapes[place]) for place in picked]
-    return stack(m, results, int(loop.kind == "scan")) if results[1:] else results[0]
+    result: Node = stack(m, results, int(loop.kind == "scan")) if results[1:] else results[0]
+    return reduce(m.if_whole, [end for end in ends if end.op in ops.CHECKS], result)
 
 
 def _items(body: WrittenChain, array: Node, loop: Repetition) -> list[Value]:

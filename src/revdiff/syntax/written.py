@@ -25,6 +25,7 @@ class WrittenChain(Chain):
         self.sources: dict[Node, Node] = {}  # The same, from the parameter.
         self.known: dict[Node, float] = {} if outer is None else outer.known
         self.counts: set[int] = set()
+        self.ends: set[Node] = set()  # The parameters that cannot move without an end's ceasing to be whole.
         self.depth: int = 0 if outer is None else outer.depth + 1
 
     def apply(self, op: Op, arguments: Sequence[Value], settings: tuple[Any, ...]) -> Value:

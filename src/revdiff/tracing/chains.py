@@ -11,13 +11,15 @@ from revdiff.calculus.derivatives import linearize
 from revdiff.calculus.linearization import Linearization
 from revdiff.calculus.sides import two_sided
 from revdiff.chain.algebra import FLOATS, Algebra
+from revdiff.chain.body import Body
 from revdiff.chain.masks import is_nonzero
 from revdiff.chain.nodes import Chain, Node
-from revdiff.chain.op import CONSTANT, PARAMETER, Value
+from revdiff.chain.op import CONSTANT, OPS, PARAMETER, Value
 from revdiff.chain.shapes import shape_of
 from revdiff.tracing.kernels import KERNELS
 from revdiff.tracing.recorder import TRACED
 from revdiff.tracing.records import Length, Record, ancestors, operation
+from revdiff.transforms.lower import LoweredChain, replayed
 from revdiff.transforms.smooth import MAGNITUDES
 
 
@@ -71,6 +73,11 @@ class RecordedChain(Chain):
             or (record.op in MAGNITUDES and (record.value is None or not np.all(record.value)))
             for record in self.node_of
         )
+
+
+def comparable(chain: Chain) -> Body:
+    """Equal for two traces that compute alike, though each makes a user's own operations anew."""
+    return Body(replayed(chain, LoweredChain(OPS)))
 
 
 class PortableChain(RecordedChain):

@@ -10,17 +10,20 @@ from typing import Any
 import numpy as np
 
 from revdiff.calculus.scan import SCAN
-from revdiff.chain.nodes import forward_pass
+from revdiff.chain.nodes import Chain, forward_pass, outputs_of
 from revdiff.chain.op import Value
 from revdiff.chain.ops.layout import transpose
 from revdiff.chain.shapes import Shape, checked_axes, describe, shape_of
 from revdiff.errors import ArgumentError, ShapeError
 from revdiff.tracing.calls import UserCode, traced_chain
-from revdiff.tracing.chains import PortableChain
+from revdiff.tracing.chains import comparable
 from revdiff.tracing.containers import Nesting, flatten, leaf_names, leaves_like, rebuild
 from revdiff.tracing.recorder import TRACED, is_boolean, marked_boolean, operand
 from revdiff.tracing.records import IN_BODY, Handle
+from revdiff.tracing.refusals import refusal
+from revdiff.tracing.watch import Watch
 from revdiff.transforms.batch import Item, batched
+from revdiff.transforms.hoist import hoisted
 from revdiff.transforms.scan_writer import ScanWriter
 
 __all__ = ["SCAN", "scan", "vmap"]
@@ -32,14 +35,23 @@ def _is_array(tree: Any) -> bool:
     return is_list and all(_is_array(item) or (np.isscalar(item) and not shape_of(item)) for item in tree)
 
 
-class _Traced:
-    """`function(*leaves)` as a chain. Its parameters are the leaves, and then the values in `captures`."""
+def _holds_booleans(leaf: Any) -> bool:
+    return all(map(_holds_booleans, leaf)) if type(leaf) is list else is_boolean(leaf)
 
-    def __init__(self, function: UserCode, leaves: Sequence[Any], shapes: Sequence[Shape]) -> None:
+
+class _Traced:
+    """`function(*leaves)` as a chain. Its parameters are the leaves, and then the values in `captures`.
+
+    `reads` are the user's function, and whatever else it is handed.
+    """
+
+    def __init__(
+        self, function: UserCode, booleans: Sequence[bool], shapes: Sequence[Shape], reads: Sequence[Any]
+    ) -> None:
         self.outputs: list[Any] = []
 
         def run(*handles: Handle) -> Any:
-            marked = (marked_boolean(x) if is_boolean(y) else x for x, y in zip(handles, leaves, strict=True))
+            marked = (marked_boolean(x) if is_one else x for x, is_one in zip(handles, booleans, strict=True))
             token = IN_BODY.set(True)
             try:
                 self.outputs = function(*marked)
@@ -47,7 +59,16 @@ class _Traced:
                 IN_BODY.reset(token)
             return self.outputs
 
-        self.chain: PortableChain = traced_chain(run, shapes)
+        (watch := Watch(reads)).note_generators()
+        self.chain = traced_chain(run, shapes)
+        may_differ = watch.may_vary or not watch.holds()
+        if watch.has_drawn or (
+            may_differ and comparable(traced_chain(run, shapes)) != comparable(self.chain)
+        ):
+            raise refusal(
+                "this function is traced once for all its steps or samples, but draws a random number, "
+                "reads a clock or changes what it reads; pass those numbers in as an array"
+            )
         self.captures = [record.trace.handle(record) for record in self.chain.captures]
 
     def handed_back(self, results: Sequence[Value]) -> list[Value]:
@@ -100,20 +121,34 @@ def scan(
         stacked.append(flatten(result[1], outputs))
         return outputs
 
-    traced = _Traced(flat_step, given, [shape_of(x)[place >= count :] for place, x in enumerate(values)])
-    writer = ScanWriter(TRACED, [1.0, TRACED.length(steps)], steps, bool(reverse))
-    inputs = [writer.input("state" if place < count else "row", x) for place, x in enumerate(values)]
-    chain = traced.chain
-    computed = forward_pass(
-        chain, writer.body, [*inputs, *(writer.input("fixed", x) for x in traced.captures)]
+    booleans, shapes = (
+        list(map(_holds_booleans, given)),
+        [shape_of(x)[i >= count :] for i, x in enumerate(values)],
     )
+    while True:  # A carry that starts as False may turn out to be a number.
+        traced = _Traced(flat_step, booleans, shapes, [step])
+        kept = [is_one and is_boolean(x) for is_one, x in zip(booleans[:count], traced.outputs, strict=False)]
+        if kept == booleans[:count]:
+            break
+        booleans[:count] = kept
+    alone = Chain()
+    writer = ScanWriter(alone, [1.0, alone.length(steps)], steps, bool(reverse))
+    values += traced.captures
+    parameters = [alone.add_parameter(shape_of(x)) for x in values]
+    inputs = [
+        writer.input("state" if place < count else "row" if place < len(given) else "fixed", x)
+        for place, x in enumerate(parameters)
+    ]
+    chain = traced.chain
+    computed = forward_pass(chain, writer.body, inputs)
     for place, output in enumerate(chain.outputs):
         if place < count and output.shape != inputs[place].shape:
-            shapes = f"{describe(inputs[place].shape)}, and a step makes it {describe(output.shape)}"
-            raise ShapeError(f"{names[place]} starts with {shapes}; start it so")
+            change = f"{describe(inputs[place].shape)}, and a step makes it {describe(output.shape)}"
+            raise ShapeError(f"{names[place]} starts with {change}; give it that from the start")
         writer.output(computed[output.number], inputs[place] if place < count else "row", output.shape)
-    results = (float(x) if type(x) is np.float64 else x for x in traced.handed_back(writer.finish()))
-    return rebuild(carried, results), rebuild(stacked[0], results)
+    found = outputs_of(hoisted(alone.finish(writer.finish())), TRACED, values)
+    results = (float(x) if type(x) is np.float64 else x for x in traced.handed_back(found))
+    return rebuild(carried, results), rebuild(stacked[-1], results)
 
 
 def _axes_of(axes: Any, tree: Any, name: str) -> list[int | None]:
@@ -144,10 +179,14 @@ class _Mapped:
 
     @np.errstate(all="ignore")
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
-        axes, leaves = _axes_of(self._in_axes, args, "in_axes"), list[Any]()
-        nesting = flatten(args, leaves, _is_array)
+        axes, leaves = _axes_of([self._in_axes, 0], [args, keywords], "in_axes"), list[Any]()
+        nesting = flatten([args, keywords], leaves, _is_array)
+        assert nesting is not None
+        every_name = [
+            x for part in zip(nesting[2], ("args", "keywords"), strict=True) for x in leaf_names(*part)
+        ]
         mapped = {place: axis for place, axis in enumerate(axes) if axis is not None}
-        names = [name for place, name in enumerate(leaf_names(nesting, "args")) if place in mapped]
+        names = [name for place, name in enumerate(every_name) if place in mapped]
         rows = [operand(leaves[place], name) for place, name in zip(mapped, names, strict=True)]
         rows = [
             _moved(x, axis, 0) if shape_of(x) else x for x, axis in zip(rows, mapped.values(), strict=True)
@@ -156,13 +195,16 @@ class _Mapped:
 
         def flat(*samples: Handle) -> list[Any]:
             given = dict(enumerate(leaves)) | dict(zip(mapped, samples, strict=True))
-            result = self.__wrapped__(*rebuild(nesting, iter(given.values())), **keywords)
+            positional, named = rebuild(nesting, iter(given.values()))
+            result = self.__wrapped__(*positional, **named)
             results.extend(
                 [flatten(result, outputs := list[Any]()), _axes_of(self._out_axes, result, "out_axes")]
             )
             return outputs
 
-        traced = _Traced(flat, [leaves[place] for place in mapped], [x.shape[1:] for x in rows])
+        shared = [x for place, x in enumerate(leaves) if place not in mapped and not shape_of(x)]
+        booleans = [_holds_booleans(leaves[place]) for place in mapped]
+        traced = _Traced(flat, booleans, [x.shape[1:] for x in rows], [self.__wrapped__, *shared])
         inputs = [*(Item(x, True) for x in rows), *(Item(x, False) for x in traced.captures)]
         if None in results[1] or len(results[1]) != len(traced.outputs):
             raise ArgumentError("out_axes takes an axis for each result")
@@ -177,6 +219,7 @@ def vmap(function: UserCode, in_axes: Any = 0, out_axes: Any = 0) -> UserCode:
     """The function of many samples at once, which lie along an axis of each argument and of each result.
 
     `in_axes` has an axis for each positional argument, or None for one that all the samples share.
+    Keyword arguments go along their first axis.
 
     >>> vmap(np.dot, in_axes=(None, 0))([1, 2], np.eye(2))
     array([1., 2.])

@@ -17,7 +17,7 @@ from revdiff.interpret.values import as_value
 from revdiff.tracing.handlers import may_be_caught, offered
 from revdiff.tracing.kernels import KERNELS, WITH_SLOPES
 from revdiff.tracing.kinds import BOOLEANS, check_not_matrix
-from revdiff.tracing.records import Handle, Length, Record, StandIn, Trace
+from revdiff.tracing.records import IN_BODY, Handle, Length, Record, StandIn, Trace
 from revdiff.tracing.refusals import refusal
 from revdiff.tracing.snapshots import snapshot
 from revdiff.transforms.stable import STABLE_FORMS
@@ -69,7 +69,10 @@ def value_of(x: Any, use: str = "this") -> Value:
         return x
     if (value := x.record.value) is None:
         raise refusal(
-            f"{use} needs a value, and compile traces with shapes alone; use np.where(condition, a, b), "
+            f"{use} needs a value, and scan and vmap trace with shapes alone; use np.where(condition, a, b), "
+            "or a Python loop"
+            if IN_BODY.get()
+            else f"{use} needs a value, and compile traces with shapes alone; use np.where(condition, a, b), "
             "or use revdiff.grad uncompiled"
         )
     return value

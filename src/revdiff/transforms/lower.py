@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from math import nan
 from typing import Any
 
 from revdiff.chain.masks import filled
@@ -40,10 +39,8 @@ class LoweredChain(SimplifiedChain):
         return type(self)(self._kept, self._expanded)
 
     def lowered_scan(self, op: ScanOp, args: Sequence[Value], scan: Scan) -> tuple[Value, ...]:
-        writer, count = with_only_states(self, args, scan, self.nested())
-        results = self.finish_scan(op, writer)[: len(scan.fates)]
-        is_uncounted = scan.length is None and self.is_nan(count)
-        return tuple(self.select(is_uncounted, nan, result) for result in results)
+        writer = with_only_states(self, args, scan, self.nested())
+        return tuple(self.finish_scan(op, writer)[: len(scan.fates)])
 
     def finish_scan(self, op: ScanOp, writer: ScanWriter) -> list[Value]:
         args, scan = writer.finished()

@@ -130,9 +130,9 @@ def storeless(chain: Chain) -> Chain:
     return with_scans(chain, forgetful)
 
 
-def with_only_states(m: Chain, args: Sequence[Value], scan: Scan, body: Chain) -> tuple[ScanWriter, Value]:
+def with_only_states(m: Chain, args: Sequence[Value], scan: Scan, body: Chain) -> ScanWriter:
     """The form that code is written from: the counter and the totals are states, and the ends are 1 and the
-    number of steps. It gives that number too. The first results are the scan's own.
+    number of steps. The first results are the scan's own.
     """
     count = m.add(m.sub(args[1], args[0]), 1.0) if scan.length is None else m.length(scan.length)
     writer = ScanWriter(m, [1.0, count], scan.length if scan.has_rows else None, scan.is_reversed, body)
@@ -147,4 +147,4 @@ def with_only_states(m: Chain, args: Sequence[Value], scan: Scan, body: Chain) -
             writer.output(value, inputs[fate] if isinstance(fate, int) else fate, node.shape)
     if is_counted:
         writer.output(body.add(inputs[0], -1.0 if scan.is_reversed else 1.0), inputs[0], ())
-    return writer, count
+    return writer

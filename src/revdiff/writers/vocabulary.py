@@ -159,6 +159,7 @@ _REWRITES: dict[str, Callable[..., Value | None]] = {
     "where": _where,
     "add": lambda m, x, y: x if is_zero(y) else y if is_zero(x) else None,
     "position": lambda m, indices, length: m.mod(indices, float(length)),
+    "if_whole": lambda m, result, end: result,
     "whole": lambda m, end: end,
     "length": lambda m, count: float(count),
     "join": _join,

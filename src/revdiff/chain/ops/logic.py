@@ -35,6 +35,13 @@ elementwise(
 
 
 elementwise(
+    "if_whole",
+    "a loop's result; or NaN if its end is, for then it took no steps",
+    one,
+    None,
+    definition=lambda m, result, end: m.select(m.is_nan(end), nan, result),
+)
+elementwise(
     "masked_form",
     "a derivative; then the same without masks, which will do if it and the third argument are finite",
     one,

@@ -103,12 +103,10 @@ def _step(processor: Processor[Any], scan: Scan) -> Runner:
 
 def _stepped(processor: Processor[Any], scan: Scan, args: list[Value]) -> tuple[Value, ...]:
     step, shapes = _step(processor, scan), [node.shape for node in scan.body.chain.parameters]
-    steps = float(args[1])
     args = [
         x if role == "row" else processor.as_fresh(x, x.shape)
         for x, role in zip(args, scan.roles, strict=True)
     ]
-    args[1] = processor.as_fresh(np.nan_to_num(steps), ())
     changing = [0, *(position for position, role in enumerate(scan.roles) if role == "row")]
 
     def run(inputs: list[Value]) -> Any:
