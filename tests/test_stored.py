@@ -26,6 +26,10 @@ def test_a_pickled_derivative():
     assert pickle.loads((STORED / "derivative.pickle").read_bytes())(0.0) == 1
 
 
+def test_a_ufunc_pickled_under_numpy_2_2():
+    assert pickle.loads((STORED / "ufunc.pickle").read_bytes()).value_and_grad(0.0) == (0, 1)
+
+
 def test_a_saved_formula_file():
     text = (STORED / "formulas.txt").read_text(encoding="utf-8")
     period = revdiff.evaluate(text)

@@ -156,7 +156,7 @@ def compile(
         from revdiff.api.python_model import PythonModel
 
         model = PythonModel(function)
-        compiled = CompiledFunction(model, model.usual_wrt if wrt is None else wrt, mode)
+        compiled = CompiledFunction(model, model.varied(wrt), mode)
     else:
         compiled = CompiledFunction(
             FormulaModel(Workspace().read_all(function, last_definition=True)), wrt, mode

@@ -62,8 +62,8 @@ class PythonModel(Model):
             self._signature = inspect.signature(self._function)
         except (TypeError, ValueError):
             self._signature = inspect.signature(lambda *args: None)
-            if isinstance(self._function, np.ufunc):  # Older NumPy gives them no signature.
-                count = self._function.nin
+            if isinstance(inner := inspect.unwrap(self._function), np.ufunc):  # Older NumPy has none for it.
+                count = inner.nin
                 names = [f"x{i + 1}" for i in range(count)] if count > 1 else ["x"]
                 self._signature = inspect.Signature([Parameter(x, Parameter.POSITIONAL_ONLY) for x in names])
         positional = [x for x in self._signature.parameters.values() if x.kind in _POSITIONAL]
@@ -72,9 +72,12 @@ class PythonModel(Model):
         self.parameters = tuple(x.name for x in positional)
         self.defaults = {x.name: x.default for x in positional if x.default is not x.empty}
 
-    @property
-    def usual_wrt(self) -> Wrt:
-        """An optional setting, such as `out=None`, has no derivative."""
+    def varied(self, wrt: Wrt) -> Wrt:
+        """By default, all but optional settings such as `out=None`."""
+        # A ufunc that was pickled under a NumPy with no signatures names its arguments "args".
+        is_unnamed = wrt == "args" and isinstance(inspect.unwrap(self._function), np.ufunc)
+        if wrt is not None and not is_unnamed:
+            return wrt
         varied = [x for x in self.parameters if not isinstance(self.defaults.get(x, 0), bool | str | None)]
         return None if len(varied) == len(self.parameters) else varied[0] if len(varied) == 1 else varied
 
