@@ -143,9 +143,8 @@ class Specialization:
         if (shapes := self._shapes(question, inputs)) not in self._transcripts:
             try:
                 self._transcript(shapes)
-            except (
-                Exception
-            ):  # What wants a true int fails in its own way. Any other fault recurs with ints fixed.
+            except Exception:
+                # What wants a true int fails in its own way. Any other fault recurs with ints fixed.
                 self._transcripts[shapes] = None
         return self._transcripts[shapes] is not None
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from revdiff.chain import ops
 from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import Value
 from revdiff.chain.scan import all_nodes
-from revdiff.chain.shapes import Shape, broadcast_shapes, describe, shape_of
+from revdiff.chain.shapes import Shape, broadcast_shapes, describe, element_keys, shape_of
 from revdiff.chain.structure import Runner, Structure, arranged
 from revdiff.errors import ArgumentError, ShapeError
 from revdiff.interpret.run import all_finite, on_arrays
@@ -118,7 +117,7 @@ def _interpreted(
 
     def run(*arguments: Value) -> Any:
         out: Any = arguments[count] if len(arguments) > count else np.empty((rows, *points, *each))
-        columns = [out[(row, ..., *key)] for row in range(rows) for key in product(*map(range, each))]
+        columns = [out[(row, ..., *key)] for row in range(rows) for key in element_keys(each)]
         size = max(16, min(16_384, _INTERPRETED_ELEMENTS // len(body.nodes)))
         flat = [np.broadcast_to(value, points).flat for value in arguments[:count]]
         with on_arrays() as m:

@@ -44,9 +44,8 @@ class FormulaModel(Model):
         defaults = {name: x != 0 if name in formula.conditions else x for name, x in formula.point.items()}
         super().__init__(formula.name, formula.parameters, defaults, partial(build, formula.definition))
         self._definition = formula.definition
-        self._counts: dict[
-            Hashable, set[int]
-        ] = {}  # For some shapes, the arguments that a chain is built for.
+        # For some shapes, the arguments that a chain is built for.
+        self._counts: dict[Hashable, set[int]] = {}
         self._subjects: dict[Hashable, Subject] = {}
 
     def answer(

@@ -10,11 +10,10 @@ import numpy as np
 
 from revdiff.api.devices import current_device
 from revdiff.api.requests import Request
-from revdiff.calculus.derivatives import element_keys
 from revdiff.calculus.programs import Program, last_differentiated, named, one_sweep
 from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import Value
-from revdiff.chain.shapes import Shape, shape_of
+from revdiff.chain.shapes import Shape, element_keys, shape_of
 from revdiff.chain.structure import Runner, Structure, arranged, positions_in
 from revdiff.errors import LimitError
 from revdiff.interpret.run import all_finite, interpreter

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import product
+from collections.abc import Callable, Sequence
 from math import isfinite, nan, prod
 from typing import Literal, TypeAlias
 
 from revdiff.calculus.linearization import Linearization
 from revdiff.calculus.sweeps import Seed, forward_sweep, reverse_sweep
 from revdiff.chain.algebra import Algebra
-from revdiff.chain.masks import as_numbers, either, filled, is_nonzero
+from revdiff.chain.masks import as_numbers, either, filled, is_nonzero, sum_of_all
 from revdiff.chain.nodes import Chain, Node, forward_pass
 from revdiff.chain.op import Mask, Value
-from revdiff.chain.shapes import MAX_ELEMENTS, Key, Shape, shape_of
+from revdiff.chain.shapes import MAX_ELEMENTS, Key, Shape, element_keys, shape_of
 from revdiff.chain.steps import Flow, Place, settled
 from revdiff.errors import LimitError
 from revdiff.transforms.merge import merged
@@ -50,7 +49,7 @@ def pullback(at: Linearization, seeds: Sequence[Seed]) -> list[Value]:
             value = step.transposed().carry(m, (value, True))
         is_nan = m.is_nan(settled(m, (value, live)))
         if shape := shape_of(value):
-            is_nan = is_nonzero(m, m.sum(as_numbers(m, is_nan, shape), tuple(range(len(shape)))))
+            is_nan = is_nonzero(m, sum_of_all(m, as_numbers(m, is_nan, shape)))
         undefined = either(m, undefined, is_nan)
     return [_finished(m, adjoints.get(node), node.shape, undefined) for node in at.wrt]
 
@@ -75,10 +74,6 @@ def masked_if_needed(sweep: Callable[[bool], list[Value]], values: Sequence[Valu
 def vector_seeds(nodes: Sequence[Node], vectors: Sequence[Value]) -> list[Seed]:
     """A user's own vectors are live everywhere, their zeros included."""
     return [(node, (vector, True), ()) for node, vector in zip(nodes, vectors, strict=True)]
-
-
-def element_keys(shape: Shape) -> Iterator[Key]:
-    return product(*map(range, shape))
 
 
 def unit_seed(node: Node, key: Key) -> Seed:

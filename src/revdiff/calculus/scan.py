@@ -12,7 +12,6 @@ from math import prod
 from operator import or_
 from typing import Any
 
-from revdiff.calculus.derivatives import element_keys
 from revdiff.calculus.linearization import Linearization
 from revdiff.calculus.sweeps import forward_sweep, reverse_sweep
 from revdiff.calculus.totals import Totals
@@ -21,7 +20,7 @@ from revdiff.chain.masks import as_numbers, both, filled, is_nonzero
 from revdiff.chain.nodes import Node, forward_pass, reachable
 from revdiff.chain.op import Mask, Value, register
 from revdiff.chain.scan import ENDS, Role, Scan, ScanOp
-from revdiff.chain.shapes import MAX_ELEMENTS, Shape, shape_of
+from revdiff.chain.shapes import MAX_ELEMENTS, Shape, element_keys, shape_of
 from revdiff.chain.steps import Flow, Place, Site, settled, summing
 from revdiff.errors import LimitError
 from revdiff.transforms.scan_writer import ScanWriter

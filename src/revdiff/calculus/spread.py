@@ -13,7 +13,6 @@ from random import Random
 from typing import NamedTuple
 
 from revdiff.calculus.derivatives import (
-    element_keys,
     jacobian,
     linearize,
     size,
@@ -24,7 +23,7 @@ from revdiff.chain.algebra import Algebra
 from revdiff.chain.masks import both, either, filled, negated
 from revdiff.chain.nodes import Chain, Node, outputs_of
 from revdiff.chain.op import Mask, Value
-from revdiff.chain.shapes import shape_of
+from revdiff.chain.shapes import element_keys, shape_of
 
 # H is found a column at a time while that takes about this many steps. Beyond it, H times a few vectors
 # of random signs gives the same sums on average, and exactly if H is diagonal.

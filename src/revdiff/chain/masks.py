@@ -27,6 +27,11 @@ def filled(m: Algebra, value: Value, shape: Shape) -> Value:
     return value if shape_of(value) == shape else m.broadcast(value, shape)
 
 
+def sum_of_all(m: Algebra, value: Value) -> Value:
+    rank = len(shape_of(value))
+    return m.sum(value, tuple(range(rank))) if rank else value
+
+
 def as_numbers(m: Algebra, mask: Mask, shape: Shape) -> Value:
     """Ones and zeros. Array operations take masks only in this form."""
     return filled(m, float(mask) if isinstance(mask, bool) else m.select(mask, 1.0, 0.0), shape)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any, TypeAlias
 
 from revdiff.errors import ShapeError
@@ -62,6 +63,19 @@ def without_axes(shape: Shape, axes: Axes) -> Shape:
 
 def with_unit_axes(shape: Shape, axes: Axes) -> Shape:
     return tuple(1 if axis in axes else length for axis, length in enumerate(shape))
+
+
+def element_keys(shape: Shape) -> Iterator[tuple[int, ...]]:
+    return product(*map(range, shape))
+
+
+def as_range(entry: int | range) -> range:
+    return range(entry, entry + 1) if isinstance(entry, int) else entry
+
+
+def divided_axis(keys: Sequence[Key], shape: Shape) -> int | None:
+    """The first axis that some block covers only a part of."""
+    return next((axis for axis, n in enumerate(shape) if any(key[axis] != range(n) for key in keys)), None)
 
 
 def key_along(shape: Shape, axis: int, entry: int | range) -> Key:

@@ -11,12 +11,12 @@ from revdiff.api.compiled import CompiledFunction
 from revdiff.api.evaluation import evaluate_formula
 from revdiff.api.models import Model
 from revdiff.api.notes import Note
-from revdiff.calculus.derivatives import Mode, element_keys
+from revdiff.calculus.derivatives import Mode
 from revdiff.chain import ops
 from revdiff.chain.nodes import Chain
 from revdiff.chain.op import Value
 from revdiff.chain.scan import all_nodes, has_scans
-from revdiff.chain.shapes import shape_of
+from revdiff.chain.shapes import element_keys, shape_of
 from revdiff.data.rows import Array
 from revdiff.errors import DomainError, FormulaError, ShapeError
 from revdiff.formula import Formula, Wrt, numbers_among, wrt_positions

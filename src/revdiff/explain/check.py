@@ -8,14 +8,14 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from revdiff.calculus.derivatives import element_keys, linearize, pullback, pushforward, size, unit_seed
+from revdiff.calculus.derivatives import linearize, pullback, pushforward, size, unit_seed
 from revdiff.calculus.differences import finite_difference
 from revdiff.calculus.linearization import Linearization
 from revdiff.calculus.sweeps import Seed, reverse_sweep
 from revdiff.chain.algebra import Algebra
 from revdiff.chain.nodes import Chain, Node, outputs_of
 from revdiff.chain.op import Value
-from revdiff.chain.shapes import Key
+from revdiff.chain.shapes import Key, element_keys
 from revdiff.chain.steps import settled
 from revdiff.formula import Formula, Wrt, wrt_positions
 from revdiff.interpret.run import interpreter

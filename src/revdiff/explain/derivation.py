@@ -6,12 +6,12 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from revdiff.calculus.derivatives import element_keys, jacobian, linearize, results, size
+from revdiff.calculus.derivatives import jacobian, linearize, results, size
 from revdiff.chain import ops
 from revdiff.chain.nodes import Chain, Node, outputs_of
 from revdiff.chain.op import Elementwise, Leaf, Value, View
 from revdiff.chain.scan import has_scans
-from revdiff.chain.shapes import shape_of
+from revdiff.chain.shapes import element_keys, shape_of
 from revdiff.errors import LimitError, ShapeError
 from revdiff.formula import Formula, Wrt, wrt_positions
 from revdiff.interpret.run import all_finite, interpreter

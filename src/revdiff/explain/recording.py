@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
-from revdiff.calculus.derivatives import Mode, element_keys, size, unit_seed
+from revdiff.calculus.derivatives import Mode, size, unit_seed
 from revdiff.calculus.linearization import Linearization
 from revdiff.calculus.sweeps import forward_sweep, reverse_sweep
 from revdiff.calculus.totals import Totals
 from revdiff.chain.masks import filled
 from revdiff.chain.nodes import Node, forward_pass
 from revdiff.chain.op import RESULT, Elementwise, JointOp, Mask, Value
+from revdiff.chain.shapes import element_keys
 from revdiff.chain.steps import Flow, Path, Scale, settled
 from revdiff.explain.derivation import check_sweeps
 from revdiff.formula import Formula, Wrt, wrt_positions

@@ -15,7 +15,7 @@ import numpy as np
 from revdiff.chain.nodes import Node, forward_pass
 from revdiff.chain.op import Value
 from revdiff.data.rows import Array
-from revdiff.fitting.projection import Projection
+from revdiff.fitting.projection import CALL_OVERHEAD, Projection
 from revdiff.fitting.roles import PERIODIC, PRODUCTS, SUMS, unknowns_below
 from revdiff.interpret.arrays import ARRAYS
 
@@ -59,7 +59,7 @@ class Guesses:
             rows = self._random.integers(len(self._sample.observed), size=(_ROWS_SEEN, len(x)))
             columns = {name: column[rows] for name, column in self._sample.columns.items()}
             values = forward_pass(self._model.chain, ARRAYS, self._model.inputs(columns, list(x.T)))
-            self._sample.work += 3 * len(values) * (rows.size + 1500)
+            self._sample.work += 3 * len(values) * (rows.size + CALL_OVERHEAD)
             wanted = self._sample.observed[rows[0]]
             for node, side, other in reversed(paths[position][1]):
                 known = None if other is None else np.broadcast_to(values[other.number], rows.shape)

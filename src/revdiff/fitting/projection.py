@@ -19,7 +19,7 @@ from revdiff.fitting.fit_problem import Problem
 from revdiff.interpret.arrays import ARRAYS
 
 _NUMBERS_AT_ONCE = 2**14  # In each node's value, so that they stay in the cache.
-_OVERHEAD = 1500  # A call to NumPy takes as long as arithmetic on this many numbers.
+CALL_OVERHEAD = 1500  # A call to NumPy takes as long as arithmetic on this many numbers.
 _SOLVING = 25  # What the linear algebra costs, in nodes of the chain.
 _RIDGE = 1e-13
 _FIRST_DAMPING, _MOST_DAMPING = 1e-2, 1e5
@@ -76,7 +76,7 @@ class Projection:
     def _outputs(self, chain: Chain, x: Array) -> tuple[Array, Array]:
         """The weighted residuals, and the chain's partials."""
         self.work += (len(chain.nodes) + _SOLVING + 3 * len(chain.outputs)) * (
-            len(x) * len(self.observed) + _OVERHEAD
+            len(x) * len(self.observed) + CALL_OVERHEAD
         )
         inputs: list[Value] = self.problem.model.inputs(self.columns, list(x.T[..., None]))
         value, *partials = outputs_of(chain, ARRAYS, inputs)

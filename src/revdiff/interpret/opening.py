@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from revdiff.chain.algebra import Algebra
-from revdiff.chain.masks import as_numbers
+from revdiff.chain.masks import as_numbers, sum_of_all
 from revdiff.chain.nodes import Chain, Node, forward_pass
 from revdiff.chain.op import Value
 from revdiff.chain.scan import ENDS, Scan, scan_of
@@ -87,7 +87,7 @@ def kink_count(m: Algebra, scan: Scan, args: Sequence[Value], varied: Collection
             )
         elif node.op.kink:
             ones = as_numbers(b, node.op.kink(b, *operands, values[node.number], *node.settings), node.shape)
-            total += b.sum(ones, tuple(range(len(node.shape)))) if node.shape else ones
+            total += sum_of_all(b, ones)
     if not isinstance(total, Node):
         return 0.0
     for fate, output in zip(scan.fates, body.outputs, strict=True):

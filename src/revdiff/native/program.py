@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import product
 from math import prod
 from typing import Any
 
 from revdiff.chain.nodes import Chain, outputs_of
-from revdiff.chain.shapes import Shape
+from revdiff.chain.shapes import Shape, element_keys
 from revdiff.chain.structure import Runner, Structure
 from revdiff.native.plan.basics import NativeChain
 from revdiff.native.plan.indexing import Coordinate, access_at, broadcast_index, own_index
@@ -82,7 +81,7 @@ def map_runner(
         else:
             memory, first = plan.add_buffer(Role.RESULT, points + each), []
             plan.outputs[row] = len(plan.buffers) - 1
-        for key in product(*map(range, each)):
+        for key in element_keys(each):
             place = (*first, *index, *map(Coordinate, key))
             writes.append(Write(access_at(memory, place, len(extents)), redo is not None))
     plan.tasks = (

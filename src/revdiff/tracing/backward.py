@@ -13,8 +13,8 @@ from heapq import heappop, heappush
 from revdiff.calculus.derivatives import masked_if_needed, pullback, results, vector_seeds
 from revdiff.calculus.sweeps import hand_back
 from revdiff.calculus.totals import Totals
+from revdiff.chain.masks import sum_of_all
 from revdiff.chain.op import Elementwise, JointOp, Value
-from revdiff.chain.shapes import shape_of
 from revdiff.tracing.chains import RecordedChain
 from revdiff.tracing.kernels import KERNELS
 from revdiff.tracing.recorder import SCALARS, TRACED
@@ -84,8 +84,6 @@ def adjoints_of(
         return sweep(True)
     # Only compiled code will see whether masks are needed, so it is given both.
     at = RecordedChain(inputs, outputs, trace.start).linearization(is_traced=True, masked=False)
-    total = reduce(
-        TRACED.add, [TRACED.sum(x, tuple(range(x.ndim))) if shape_of(x) else x for x in results(at)]
-    )
+    total = reduce(TRACED.add, [sum_of_all(TRACED, x) for x in results(at)])
     unmasked = pullback(at, vector_seeds(at.chain.outputs, vectors))
     return [TRACED.masked_form(*forms, total) for forms in zip(sweep(True), unmasked, strict=True)]

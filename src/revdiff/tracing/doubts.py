@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from revdiff.chain.masks import sum_of_all
 from revdiff.chain.op import Value
 from revdiff.tracing.handlers import may_be_caught, offered
 from revdiff.tracing.recorder import TRACED, is_unknown
@@ -27,7 +28,7 @@ def _leave_to_plain(mask: Handle) -> None:
     if IN_BODY.get():
         return
     marks = m.select(mask, math.nan, 0.0)
-    mask.latest.trace.misfits.append(m.sum(marks, tuple(range(len(mask.shape)))) if mask.shape else marks)
+    mask.latest.trace.misfits.append(sum_of_all(m, marks))
 
 
 def _plain(x: Any) -> Any:

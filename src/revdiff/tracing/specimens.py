@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from revdiff.chain.masks import as_numbers
+from revdiff.chain.masks import as_numbers, sum_of_all
 from revdiff.chain.op import Value
 from revdiff.chain.shapes import shape_of
 from revdiff.tracing.containers import flatten, rebuild
@@ -81,8 +81,7 @@ def doubt_if_nan(x: Handle) -> None:
 
 
 def _count(mask: Handle) -> Value:
-    ones = as_numbers(m, mask, mask.shape)
-    return m.sum(ones, tuple(range(len(mask.shape)))) if mask.shape else ones
+    return sum_of_all(m, as_numbers(m, mask, mask.shape))
 
 
 class Trial:

@@ -48,7 +48,7 @@ def _progressions(body: Chain, args: Sequence[Value]) -> dict[Node, tuple[float,
 def _rows_taken(node: Node, lines: dict[Node, tuple[float, float]], length: int) -> range | None:
     """Those of `table[k]`, if they are a slice."""
     start, step = lines.get(node.args[1], (0.5, 0.0))
-    if node.op is not ops.TAKE or not (start.is_integer() and step.is_integer() and step):
+    if not (start.is_integer() and step.is_integer() and step):
         return None
     rows = range(int(start), int(start + step * length), int(step))
     return rows if min(rows[0], rows[-1]) >= 0 and max(rows[0], rows[-1]) < node.args[0].shape[0] else None
@@ -143,7 +143,7 @@ def _hoist(m: Chain, args: Sequence[Value], scan: Scan) -> list[Value]:
 
 
 def _is_free(node: Node) -> bool:
-    """Whether the body is better off with its own: a mask, a view or a scalar constant."""
+    """Whether the body is better off with its own: a mask or a broadcast."""
     return node.op.gives_mask or node.op is ops.BROADCAST
 
 

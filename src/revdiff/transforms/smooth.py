@@ -38,7 +38,7 @@ def smoothed(chain: Chain) -> Chain:
     if not any(node.op in MAGNITUDES for node in chain.nodes):
         return chain
     m = _Smoother()
-    values = {node: m.add_parameter(node.shape, node.name) for node in chain.parameters}
+    values = dict(zip(chain.parameters, m.parameters_like(chain), strict=True))
     for node in chain.nodes:
         if node.op is not PARAMETER:
             m.span = node.span

@@ -11,18 +11,9 @@ from revdiff.chain.algebra import Algebra
 from revdiff.chain.masks import filled
 from revdiff.chain.op import Value
 from revdiff.chain.ops.layout import concat, stack, transpose
-from revdiff.chain.shapes import Key, Shape, key_along, shape_of
+from revdiff.chain.shapes import Key, Shape, as_range, divided_axis, key_along, shape_of
 from revdiff.chain.steps import reshaped
 from revdiff.chain.subscript import subscript
-
-
-def _as_range(entry: int | range) -> range:
-    return range(entry, entry + 1) if isinstance(entry, int) else entry
-
-
-def _divided_axis(keys: Sequence[Key], shape: Shape) -> int | None:
-    """The first axis that some block covers only a part of."""
-    return next((axis for axis, n in enumerate(shape) if any(key[axis] != range(n) for key in keys)), None)
 
 
 def is_literal(keys: Sequence[Key], shape: Shape) -> bool:
@@ -32,9 +23,9 @@ def is_literal(keys: Sequence[Key], shape: Shape) -> bool:
 
 def concat_axis(keys: Sequence[Key], shape: Shape) -> int | None:
     """The axis along which the blocks lie end to end, as in `concat(a, b)`, if they do."""
-    axis, end = _divided_axis(keys, shape) or 0, 0
+    axis, end = divided_axis(keys, shape) or 0, 0
     for key in keys:
-        run = range(end, end + len(_as_range(key[axis])))
+        run = range(end, end + len(as_range(key[axis])))
         if key != key_along(shape, axis, run) and key != (end,):
             return None
         end = run.stop
@@ -48,7 +39,7 @@ def _replaced(items: tuple[Value, ...], axis: int, *new: Value) -> tuple[Value, 
 def assembled(m: Algebra, blocks: Sequence[tuple[Key, Value]], shape: Shape) -> Value:
     """Blocks added into zeros, as array literals, `concat` and sums. It settles one axis at a time."""
     blocks = [(key, part) for key, part in blocks if 0 not in shape_of(part)]
-    axis = _divided_axis([key for key, _ in blocks], shape)
+    axis = divided_axis([key for key, _ in blocks], shape)
     if axis is None:
         return reduce(m.add, [part for _, part in blocks]) if blocks else filled(m, 0.0, shape)
     groups: dict[int | range, list[tuple[Key, Value]]] = {}
@@ -63,7 +54,7 @@ def assembled(m: Algebra, blocks: Sequence[tuple[Key, Value]], shape: Shape) -> 
         zeros = filled(m, 0.0, _replaced(shape, axis))
         rows = stack(m, [pieces.get(row, zeros) for row in range(shape[axis])])
         return transpose(m, rows, *range(1, axis + 1), 0, *range(axis + 1, len(shape)))
-    runs = [(_as_range(entry), piece) for entry, piece in pieces.items()]
+    runs = [(as_range(entry), piece) for entry, piece in pieces.items()]
     if len(shape) > 1:
         runs = [(run, reshaped(m, piece, _replaced(shape, axis, len(run)))) for run, piece in runs]
     ordered = sorted(runs, key=lambda pair: pair[0].start)

@@ -4,18 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
-from itertools import pairwise, product
+from itertools import pairwise
 from math import prod
 from typing import Any
 
 from revdiff.chain import ops
-from revdiff.chain.masks import filled
+from revdiff.chain.masks import filled, sum_of_all
 from revdiff.chain.nodes import Chain, Node, outputs_of
 from revdiff.chain.op import RESULT, ArrayOp, Op, Reduction, Value
 from revdiff.chain.ops.layout import stack
 from revdiff.chain.ops.linear_algebra import as_matrices
 from revdiff.chain.scan import Scan, ScanOp
-from revdiff.chain.shapes import Axes, Key, Shape, key_along, key_shape, shape_of, without_axes
+from revdiff.chain.shapes import (
+    Axes,
+    Key,
+    Shape,
+    as_range,
+    divided_axis,
+    element_keys,
+    key_along,
+    key_shape,
+    shape_of,
+    without_axes,
+)
 from revdiff.chain.steps import reshaped
 from revdiff.native.elementary import FUNCTIONS
 from revdiff.native.plan.costs import is_on_scalars
@@ -62,7 +73,7 @@ class NativeChain(LoweredChain):
     def finish_scan(self, op: ScanOp, writer: ScanWriter) -> list[Value]:
         body = writer.body
         assert isinstance(body, NativeChain)
-        if checks := [body.sum(x, tuple(range(len(x.shape)))) if shape_of(x) else x for x in body.watched]:
+        if checks := [sum_of_all(body, x) for x in body.watched]:
             total = writer.input("state", 0.0)
             writer.output(reduce(body.add, checks, total), total, ())
         body.finish([value for value, _ in writer.outputs])
@@ -129,16 +140,14 @@ class NativeChain(LoweredChain):
         """Blocks that cover an array, or can be made to, need no zeros under them."""
         *parts, keys, shape = operands
         if prod(shape) <= 4 * len(parts) + 16 and not any(map(key_shape, keys)):
-            cells: dict[Key, list[Value]] = {key: [] for key in product(*map(range, shape))}
+            cells: dict[Key, list[Value]] = {key: [] for key in element_keys(shape)}
             for key, part in zip(keys, parts, strict=True):
                 cells[key].append(part)
             sums = [reduce(self.add, terms) if terms else 0.0 for terms in cells.values()]
             return self.join(*sums, tuple(cells), shape)
-        axis = next((a for a, n in enumerate(shape) if any(key[a] != range(n) for key in keys)), 0)
+        axis = divided_axis(keys, shape) or 0
         if all(key == key_along(shape, axis, key[axis]) for key in keys):
-            rows = [
-                key[axis] if isinstance(key[axis], range) else range(key[axis], key[axis] + 1) for key in keys
-            ]
+            rows = [as_range(key[axis]) for key in keys]
             edges = [range(0), *sorted(rows, key=lambda run: run.start), range(shape[axis], shape[axis])]
             if all(run.step == 1 and run.stop == following.start for run, following in pairwise(edges)):
                 return self.join(*parts, keys, shape)
@@ -151,10 +160,8 @@ class NativeChain(LoweredChain):
             return None
         alone = Chain()
         alone.finish([alone[op](alone.add_parameter(matrix.shape), alone.add_parameter(shape))])
-        elements = [self.index(x, key) for x in (matrix, right) for key in product(*map(range, x.shape))]
-        return self.join(
-            *outputs_of(unrolled(alone), self, elements), tuple(product(*map(range, shape))), shape
-        )
+        elements = [self.index(x, key) for x in (matrix, right) for key in element_keys(x.shape)]
+        return self.join(*outputs_of(unrolled(alone), self, elements), tuple(element_keys(shape)), shape)
 
     def _indexed(self, op: Any, x: Value, indices: Value, *shape: Shape) -> Value | None:
         """`take` or `put`. With a small table, every row is looked at."""

@@ -199,9 +199,8 @@ class _Planner:
                 extents = (longest,)
             # A loop can reduce along two of its axes, so with more it takes one kind of reduction.
             key = (stage, extents, write.axis if write.reducer and len(extents) > 2 else None)
-            groups.setdefault(key if self._is_fused or not extents else len(groups), (stage, extents, []))[
-                2
-            ].append(store)
+            group = key if self._is_fused or not extents else len(groups)
+            groups.setdefault(group, (stage, extents, []))[2].append(store)
         return iter(groups.values())
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import islice, product
+from itertools import islice
 from math import prod
 
 from revdiff.chain import ops
@@ -11,7 +11,7 @@ from revdiff.chain.masks import filled
 from revdiff.chain.nodes import Chain
 from revdiff.chain.op import Assembly, Leaf, Value, View
 from revdiff.chain.scan import Scan, scan_of
-from revdiff.chain.shapes import Key, Shape
+from revdiff.chain.shapes import Key, Shape, element_keys
 from revdiff.transforms.scan_writer import results_of
 from revdiff.transforms.unroll import on_elements
 
@@ -42,7 +42,7 @@ def is_small(scan: Scan) -> bool:
 
 def _keys(shape: Shape, rows: int | None) -> list[Key]:
     """Of each element or, with rows, of each column."""
-    return [key if rows is None else (range(rows), *key) for key in product(*map(range, shape))]
+    return [key if rows is None else (range(rows), *key) for key in element_keys(shape)]
 
 
 def by_elements(m: Chain, args: Sequence[Value], scan: Scan) -> tuple[Value, ...]:

@@ -48,9 +48,7 @@ class Do(IntEnum):
     MAKE_TUPLE = 9  # object, count, then that many objects
     RETURN = 10  # object
     POINT_INTO = 11  # base, another base, bytes
-    REPEAT = (
-        12  # the counter's slot, the base and offset of the number of steps, the words to skip if it is 0
-    )
+    REPEAT = 12  # the counter's slot, the base and offset of the step count, the words to skip if it is 0
     AGAIN = 13  # count, that many (base, bytes); count, that many (base, base); cost, counter, the words back
 
 
