@@ -18,6 +18,7 @@ LAYERS = [
     {"chain"},
     {"transforms", "native.ir"},
     {"calculus", "writers", "native.elementary"},
+    {"numerics"},
     {"syntax", "native.plan"},
     {"native.codegen"},
     {"native.runtime"},

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from revdiff.fitting.minimize import Minimum, minimize
     from revdiff.tracing.checking import check_grad
     from revdiff.tracing.custom import primitive
+    from revdiff.tracing.equations import odeint, quad, root
     from revdiff.tracing.loops import scan, vmap
     from revdiff.tracing.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
     from revdiff.tracing.variable import Variable
@@ -53,7 +54,10 @@ __all__ = [
     "jacobian",
     "jvp",
     "minimize",
+    "odeint",
     "primitive",
+    "quad",
+    "root",
     "scan",
     "value_and_grad",
     "vjp",
@@ -71,6 +75,7 @@ _HOMES = {
     "Variable": "tracing.variable",
     "check_grad": "tracing.checking",
     **dict.fromkeys(("scan", "vmap"), "tracing.loops"),
+    **dict.fromkeys(("odeint", "quad", "root"), "tracing.equations"),
     "primitive": "tracing.custom",
     **dict.fromkeys(("grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp"), "tracing.transforms"),
 }

@@ -11,6 +11,7 @@ from revdiff.calculus.derivatives import Mode
 from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import Value
 from revdiff.chain.shapes import describe, shape_of
+from revdiff.chain.tolerance import checked_tolerance
 from revdiff.errors import ArgumentError, Error, FormulaError, Source, suggestion
 from revdiff.interpret.run import all_finite, anywhere, interpreter
 from revdiff.syntax.builder import build, build_uncertain
@@ -148,13 +149,14 @@ def wrt_positions(wrt: Wrt, parameters: Sequence[str], function: str) -> list[in
 class Workspace:
     """The definitions so far, of a batch or a REPL."""
 
-    def __init__(self) -> None:
+    def __init__(self, tolerance: float | None = None) -> None:
+        self.tolerance = checked_tolerance(tolerance)
         self.functions: dict[str, Definition] = {}
 
     def read(self, source: Source) -> Formula:
         """Reads one statement. A definition that fails leaves its name undefined."""
         try:
-            definition, defines = read_statement(source, self.functions)
+            definition, defines = read_statement(source, self.functions, self.tolerance)
             formula = Formula(definition)
         except Error:
             self.functions.pop(defined_name(source.text) or "", None)

@@ -14,7 +14,7 @@ from revdiff.calculus.programs import Program
 from revdiff.chain import ops
 from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import Value
-from revdiff.chain.scan import all_nodes
+from revdiff.chain.scan import all_nodes, has_equations
 from revdiff.chain.shapes import Shape, broadcast_shapes, describe, element_keys, shape_of
 from revdiff.chain.structure import Runner, Structure, arranged
 from revdiff.errors import ArgumentError, ShapeError
@@ -48,10 +48,16 @@ class Mapper:
         self._is_short = request.is_short
         self._rows = 1 + len(request.wrt)
         self._each = request.written.outputs[0].shape
-        self._body = cache(
-            lambda masked: (unrolled((found := request.program(masked)).chain), found.structure)
-        )
+        self._program, self._body = cache(request.program), cache(self._on_scalars)
         self._lowered: dict[int, tuple[Chain, Chain]] = {}
+
+    def _on_scalars(self, masked: bool) -> Program:
+        chain, structure = self._program(masked)
+        if has_equations(chain):
+            from revdiff.numerics.methods import Effort, with_methods
+
+            chain = with_methods(chain, Effort.PORTABLE if masked else Effort.HASTY)
+        return Program(unrolled(chain), structure)
 
     def checked_out(self, out: Any, inputs: Sequence[Value], processor: Processor[Any] | None) -> Any:
         arrays = processor.arrays if processor else np

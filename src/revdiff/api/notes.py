@@ -9,9 +9,10 @@ from revdiff.calculus.derivatives import gradient_chain, unit_seed, vector_seeds
 from revdiff.calculus.linearization import Linearization
 from revdiff.calculus.sweeps import forward_sweep, reverse_sweep
 from revdiff.chain.algebra import Algebra
+from revdiff.chain.equation import problem_of
 from revdiff.chain.masks import both, filled
 from revdiff.chain.nodes import Chain, Node, forward_pass, outputs_of
-from revdiff.chain.op import Elementwise, Mask, Value
+from revdiff.chain.op import RESULT, Elementwise, Mask, Value
 from revdiff.chain.shapes import Key
 from revdiff.chain.steps import settled
 from revdiff.errors import DomainError, Span
@@ -40,9 +41,27 @@ def undefined_value(m: Algebra, chain: Chain, values: Sequence[Value]) -> Domain
     maker, *source = culprits(m, Scene(chain, values))
     kind = _kind(m, values[root.number])
     message = f"{root.name or 'the value'} is {kind} because of {spelled(maker)}"
+    if maker.node.op is RESULT and problem_of(equation := maker.node.args[0]):
+        from revdiff.interpret.failures import failure_at
+
+        if cause := failure_at(
+            equation,
+            maker.scene.values[equation.number],
+            point=next(iter(maker.element), None) if _has_points(equation) else None,
+        ):
+            where = f" at index {list(maker.element[:1])}" * _has_points(equation)
+            step = f" at {step}" if (step := maker.scene.steps.get(maker.node)) else ""
+            return DomainError(
+                f"{root.name or 'the value'} is NaN because{where}{step}{',' * bool(where or step)} {cause}",
+                maker.node.span,
+            )
     if source and source[0].node.args:
         message += f", whose infinity comes from {spelled(source[0])}"
     return DomainError(message, maker.node.span)
+
+
+def _has_points(equation: Node) -> bool:
+    return bool(equation.settings[0].points([arg.shape for arg in equation.args]))
 
 
 def _capped(notes: list[Note], total: int, things: str) -> list[Note]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from revdiff.calculus.derivatives import Mode, cheaper_mode, size
 from revdiff.calculus.programs import MATRICES, Method, Program, check_size, written_out
 from revdiff.chain.nodes import Chain
+from revdiff.chain.scan import has_equations
 
 # A Jacobian is one chain with every sweep written out while that stays small; else it is a sweep at a time.
 _MOST_ARRAY_SWEEPS = 16
@@ -34,7 +35,7 @@ class Request:
         )
         if self.method == "hessian" and self.mode == "reverse":
             sweeps *= size(self.varied)
-        if self.written.is_scalar:
+        if self.written.is_scalar or has_equations(self.written):  # The sweeps share an equation's solve.
             return sweeps > 1 and sweeps * len(self.written.nodes) > _MOST_SWEPT_NODES
         return sweeps > _MOST_ARRAY_SWEEPS
 

@@ -85,7 +85,9 @@ class Linearization:
         return [self.varies[arg.number] for arg in node.args] if self.masked else None
 
     def site(self, node: Node) -> Site:
-        return site_of(self.m, node, self.operands(node), self.variation(node))
+        site = site_of(self.m, node, self.operands(node), self.variation(node))
+        site.moving = self.moving[node.number]
+        return site
 
     def paths(self, node: Node) -> list[tuple[Node, Path]]:
         moving = self.moving[node.number]

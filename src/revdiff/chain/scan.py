@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import repeat, takewhile
 from math import prod
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from revdiff.chain.body import Body
+from revdiff.chain.equation import EquationOp
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import JointOp, Value
 from revdiff.chain.shapes import MAX_ELEMENTS, Shape
@@ -37,6 +39,11 @@ class Scan(NamedTuple):
     def has_rows(self) -> bool:
         return "row" in self.roles or "row" in self.fates
 
+    @property
+    def is_while(self) -> bool:
+        """Then its last end is a state, and it goes on for as long as that is 1."""
+        return self.roles[1] == "state"
+
     def run(
         self,
         step: Callable[[list[Value]], Sequence[Value]],
@@ -49,7 +56,8 @@ class Scan(NamedTuple):
         rows = [position for position, role in enumerate(self.roles) if role == "row"]
         count = args[1] - first + 1 if self.length is None else self.length
         steps = range(int(count) if count > 0 else 0)  # NaN counts as none.
-        for number in reversed(steps) if self.is_reversed else steps:
+        endless = takewhile(lambda _: inputs[1] >= 1, repeat(0))
+        for number in endless if self.is_while else reversed(steps) if self.is_reversed else steps:
             inputs[0] = first + number
             for position in rows:
                 inputs[position] = args[position][number]
@@ -96,11 +104,15 @@ def has_scans(chain: Chain) -> bool:
 
 
 def all_nodes(chain: Chain) -> Iterator[Node]:
-    """With those of its loops' bodies."""
+    """With those of the bodies of its loops and equations."""
     for node in chain.nodes:
         yield node
-        if scan := scan_of(node):
-            yield from all_nodes(scan.body.chain)
+        if node.op.has_body:
+            yield from all_nodes(node.settings[0].body.chain)
+
+
+def has_equations(chain: Chain) -> bool:
+    return any(isinstance(node.op, EquationOp) for node in all_nodes(chain))
 
 
 def work(chain: Chain, cost: Callable[[Node], int] = lambda node: 1, unknown_length: int = 1000) -> int:

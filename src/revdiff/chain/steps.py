@@ -41,12 +41,14 @@ class Site:
         result: Value,
         settings: tuple[Any, ...],
         varies: Sequence[Mask] | None,
+        moving: Sequence[int] = (),
     ) -> None:
         self.m = m
         self.args = args
         self.result = result
         self.settings = settings
         self.varies = varies  # None when no masks are kept.
+        self.moving = moving  # The positions of all the arguments that vary, if they are known.
 
     def shape(self, position: int = 0) -> Shape:
         return getattr(self.args[position], "shape", ())

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from revdiff.calculus.derivatives import size
 from revdiff.calculus.programs import Method, last_differentiated, written_out
 from revdiff.chain.nodes import reachable
+from revdiff.chain.scan import has_equations
 from revdiff.errors import Source
 from revdiff.explain.derivation import check_sweeps, written_chain
 from revdiff.formula import Formula, Wrt, wrt_positions
@@ -17,8 +18,8 @@ from revdiff.writers.routine import Routine
 
 def _used(definition: Definition) -> list[Definition]:
     code = list(definition.code)
-    for action, payload, _, _ in code:  # It grows by the steps of loops.
-        code += payload.code if action == "repeat" else ()
+    for action, payload, _, _ in code:  # It grows by the bodies of loops and equations.
+        code += payload.code if action in ("repeat", "solve") else ()
     called = [payload[0] for action, payload, _, _ in code if action == "call"]
     return called + [part for one in definition.parameters for part in (one.value, one.sigma) if part]
 
@@ -39,6 +40,10 @@ def routine_for(formula: Formula, wrt: Wrt = None, hessian: bool = False) -> Rou
         check_sweeps(last_differentiated(written, positions, "hessian", True), size(varied))
     method: Method = "hessian" if hessian else "jacobian"
     chain, _ = written_out(written, positions, method, "forward" if hessian else None, masked=True)
+    if has_equations(chain):
+        from revdiff.numerics.methods import Effort, with_methods
+
+        chain = with_methods(chain, Effort.PORTABLE)
     sources = sorted(sources_of([formula.definition]), key=lambda source: source.line)
     return Routine(
         formula.name, "\n".join(source.text.strip() for source in sources), chain, positions, hessian

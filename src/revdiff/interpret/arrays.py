@@ -7,11 +7,16 @@ from functools import partial
 import numpy as np
 
 from revdiff.chain.algebra import Algebra
+from revdiff.chain.equation import EquationOp
 from revdiff.chain.op import Op, Rule
 
 
 class Arrays(Algebra):
     def bind(self, op: Op) -> Rule:
+        if isinstance(op, EquationOp):
+            from revdiff.interpret.equations import run_equation
+
+            return partial(run_equation, self, op)
         if op.has_body:
             from revdiff.interpret.scans import run_scan
 

@@ -8,10 +8,11 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from revdiff.chain.algebra import Algebra
+from revdiff.chain.equation import problem_of
 from revdiff.chain.masks import both, either, negated
 from revdiff.chain.nodes import Node
 from revdiff.chain.op import PARAMETER, RESULT, ArrayOp, Elementwise, Mask, Value
-from revdiff.chain.scan import all_nodes
+from revdiff.chain.scan import all_nodes, scan_of
 from revdiff.chain.shapes import describe, shape_of
 from revdiff.chain.steps import Site, broadcasting
 from revdiff.interpret.opening import Scene, cut, kink_count, steps_until
@@ -73,11 +74,30 @@ def _trace(m: Algebra, scene: Scene, node: Node, mask: Mask, judge: Judge) -> tu
                 node, mask = arg, bad
                 break
         else:
+            if node.op is RESULT and problem_of(equation := node.args[0]):
+                sources = (
+                    x for i, x in enumerate(equation.args) if _is_to_blame(m, scene, equation, i, is_bad)
+                )
+                if (source := next(sources, None)) is None:
+                    return node, mask, scene
+                node, mask = source, is_bad(source)
+                continue
             if node.op is not RESULT or opened == _MOST_OPENED:
                 return node, mask, scene
             scene, opened = _at_bad_step(m, first_spot(node, mask, scene), judge), opened + 1
             is_bad, (node,) = judge(scene), scene.chain.outputs
             mask = is_bad(node)
+
+
+def _is_to_blame(
+    m: Algebra, scene: Scene, equation: Node, position: int, is_bad: Callable[[Node], Mask]
+) -> bool:
+    """An infinite limit is no fault."""
+    arg = equation.args[position]
+    is_limit = (
+        equation.op.name == "integral" and position < 2 and not anywhere(m.is_nan(scene.values[arg.number]))
+    )
+    return anywhere(is_bad(arg)) and not is_limit
 
 
 def _at_bad_step(m: Algebra, spot: Spot, judge: Judge) -> Scene:
@@ -138,7 +158,7 @@ def kinks(m: Algebra, scene: Scene, varied: Sequence[Node]) -> list[Spot]:
     chain, values, _ = scene
     found: dict[Node, Mask] = {}
     for node in chain.nodes:
-        if node.op.has_body and any(x.op.kink for x in all_nodes(node.setting("scan").body.chain)):
+        if (scan := scan_of(node)) and any(x.op.kink for x in all_nodes(scan.body.chain)):
             found[node] = False
         elif node.op.kink:
             operands = [values[arg.number] for arg in node.args]
@@ -167,7 +187,8 @@ def spelled(spot: Spot) -> str:
     """The operation with its arguments' values, such as `ln(-1)` or `1 / 0`."""
     node, element, (_, values, steps) = spot
     if node.op is RESULT:
-        return "this loop"
+        kind = node.args[0].op.symbol
+        return f"this {kind}" + f" at {steps[node]}" * bool(kind != "loop" and steps.get(node))
 
     def shown(of: Node) -> str:
         value, shape = values[of.number], of.shape

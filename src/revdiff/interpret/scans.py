@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from revdiff.calculus.scan import SCAN
 from revdiff.chain.algebra import FLOATS, Algebra
 from revdiff.chain.nodes import Chain
-from revdiff.chain.op import CONSTANT, Value
+from revdiff.chain.op import CONSTANT, JointOp, Value
 from revdiff.chain.scan import Scan, work
-from revdiff.chain.shapes import broadcast_shapes, shape_of
+from revdiff.chain.shapes import Shape, broadcast_shapes, shape_of
 from revdiff.chain.structure import Runner
 from revdiff.native.plan.loops import Layout, TooLargeError, layout_of
-from revdiff.transforms.scan_writer import ScanWriter, results_of
+from revdiff.transforms.scan_writer import ScanWriter
 
 if TYPE_CHECKING:
     from revdiff.native.runtime.processor import Cpu
@@ -35,7 +36,7 @@ def run_scan(m: Algebra, *operands: Any) -> tuple[Value, ...]:
         return tuple(_mapped(scan, tuple(map(layout_of, args)))(*args))
     if (args[1] - args[0] + 1) * work(body) > _MOST_INTERPRETED:
         lifted, general = _with_constants_lifted(m, args, scan)
-        if runner := _native(general, tuple(map(layout_of, lifted))):
+        if runner := native_runner(SCAN, general, tuple(map(layout_of, lifted))):
             return tuple(runner(*lifted))
     results = scan.run(partial(scan.body, FLOATS if body.is_scalar else m), _as_floats(args, scan), np.zeros)
     return tuple(x if shape_of(x) else float(x) for x in results)
@@ -69,17 +70,18 @@ def _processor() -> Cpu:
     return Cpu()
 
 
-def _alone(scan: Scan, shapes: Sequence[Any]) -> tuple[Chain, tuple[int, ...]]:
-    m = Chain()
-    return m.finish(results_of(m, list(map(m.add_parameter, shapes)), scan)), tuple(range(len(scan.fates)))
+def _alone(op: JointOp, setting: Hashable, shapes: Sequence[Shape]) -> tuple[Chain, tuple[int, ...]]:
+    m, found = Chain(), op.shapes(shapes, (setting,))
+    joint = m[op](*map(m.add_parameter, shapes), setting)
+    return m.finish([m.result(joint, *result) for result in enumerate(found)]), tuple(range(len(found)))
 
 
 @lru_cache(64)
-def _native(scan: Scan, layouts: tuple[Layout, ...]) -> Runner | None:
-    """The second program, for a result that is not finite, raises for a bad index."""
+def native_runner(op: JointOp, setting: Hashable, layouts: tuple[Layout, ...]) -> Runner | None:
+    """The second program, for a result that is not finite, raises for a bad index and spares no effort."""
     from revdiff.native.program import array_runner
 
-    program = partial(array_runner, _processor(), layouts, *_alone(scan, [x.shape for x in layouts]))
+    program = partial(array_runner, _processor(), layouts, *_alone(op, setting, [x.shape for x in layouts]))
     strict = cache(lambda: program(None))
     try:
         return program(lambda *args: strict()(*args))
@@ -91,6 +93,6 @@ def _native(scan: Scan, layouts: tuple[Layout, ...]) -> Runner | None:
 def _mapped(scan: Scan, layouts: tuple[Layout, ...]) -> Runner:
     from revdiff.native.program import map_runner
 
-    chain, structure = _alone(scan, [()] * len(layouts))
+    chain, structure = _alone(SCAN, scan, [()] * len(layouts))
     points = broadcast_shapes([layout.shape for layout in layouts])
     return map_runner(_processor(), layouts, len(structure), points, (), {}, chain, structure, None)

@@ -7,6 +7,7 @@ from math import prod
 from typing import Any
 
 from revdiff.chain.nodes import Chain, outputs_of
+from revdiff.chain.scan import has_equations
 from revdiff.chain.shapes import Shape, element_keys
 from revdiff.chain.structure import Runner, Structure
 from revdiff.native.plan.basics import NativeChain
@@ -32,6 +33,15 @@ def _lowered(chain: Chain, strict: bool = False, is_watched: bool = False, can_r
     )
 
 
+def solved(chain: Chain, is_hasty: bool, may_sort: bool = True) -> Chain:
+    """With each equation's method in its place."""
+    if not has_equations(chain):
+        return chain
+    from revdiff.numerics.methods import Effort, with_methods
+
+    return with_methods(chain, Effort.HASTY if is_hasty else Effort.THOROUGH if may_sort else Effort.PORTABLE)
+
+
 def array_runner(
     processor: Processor[Any],
     layouts: Sequence[Layout],
@@ -44,7 +54,8 @@ def array_runner(
     If there is a `redo`, it gives what that gives whenever some output is not finite.
     """
     is_strict = redo is None and processor.can_raise
-    chain = _lowered(merged(hoisted(chain)), is_strict, redo is not None, processor.can_repeat)
+    chain = solved(merged(hoisted(chain)), is_hasty=redo is not None)
+    chain = _lowered(chain, is_strict, redo is not None, processor.can_repeat)
     return lowered_runner(processor, layouts, chain, structure, redo)
 
 

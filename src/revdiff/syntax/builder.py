@@ -10,7 +10,7 @@ from typing import Any
 
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import CONSTANT, OPS
-from revdiff.chain.shapes import MAX_AXES, MAX_ELEMENTS, Shape
+from revdiff.chain.shapes import MAX_AXES, MAX_ELEMENTS, Shape, shape_of
 from revdiff.errors import Error, FormulaError, LimitError
 from revdiff.syntax.conditions import check_indices
 from revdiff.syntax.definition import MAX_NODES, Definition, Instruction, Parameter
@@ -103,7 +103,8 @@ def _expand(
         code, slots = frames[-1]
         for action, payload, count, span in code:
             if action == "load":
-                stack.append(chain.node_for(slots[payload]) if chain.outer else slots[payload])
+                held = slots[payload]  # Differential equations are held as they are, and are no node.
+                stack.append(chain.node_for(held) if chain.outer and isinstance(held, Node) else held)
                 continue
             chain.span = span
             if action == "number":
@@ -119,7 +120,8 @@ def _expand(
                 for part in chain.nodes[first:]:
                     _check_size(part, most_elements)
             elif action == "store":
-                operands[0].name = operands[0].name or payload
+                if isinstance(operands[0], Node):
+                    operands[0].name = operands[0].name or payload
                 slots.append(operands[0])
                 continue
             elif action == "repeat":
@@ -127,6 +129,16 @@ def _expand(
 
                 step = partial(_step, payload.code, slots, most_elements, with_error)
                 node = repeated(chain, payload, operands, step)
+            elif action == "solve":
+                from revdiff.syntax.equations import BUILDERS
+
+                step = partial(_step, payload.code, slots, most_elements, with_error)
+                node = BUILDERS[payload.kind](chain, payload, operands, step)
+            elif action == "distinguish":
+                slots[payload] = chain.distinct(slots[payload])
+                continue
+            elif action == "mark":
+                stack.append(node := chain.distinct(operands[0]))
             elif action == "noise":
                 node = with_error(payload, operands[0]) if with_error else operands[0]
             else:
@@ -134,7 +146,7 @@ def _expand(
                 passed = dict(zip(order, operands, strict=True))
                 frames.append((iter(callee.code), [passed[slot] for slot in range(count)]))
                 break
-            if node.shape:
+            if shape_of(node):
                 _check_size(node, most_elements)
             stack.append(node)
         else:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import OPS
@@ -53,3 +53,10 @@ def check_indices(chain: Chain, parameters: Collection[int]) -> None:
                 "write where(condition, x, 0), or 1*(condition) for the indices 0 and 1",
                 node.span,
             )
+
+
+def check_captured_indices(outer: Chain, body: Chain, captures: Sequence[Node]) -> None:
+    """`captures` are what the body's last parameters stand for."""
+    conditions = conditions_in(outer) if any(x.shape for x in captures) else ()
+    first = len(body.parameters) - len(captures)
+    check_indices(body, [position for position, x in enumerate(captures, first) if x in conditions])

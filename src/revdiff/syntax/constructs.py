@@ -45,7 +45,7 @@ def fixed_value(node: Node, known: Mapping[Node, float] = {}) -> float | None:
     return values[node]
 
 
-def _whole_number(node: Node, role: str) -> int:
+def whole_number(node: Node, role: str) -> int:
     value = fixed_value(node)
     if value is None:
         raise ShapeError(f"{role} must be a whole number that does not depend on a parameter's value")
@@ -70,7 +70,7 @@ def index(patterns: Sequence[str], m: Chain, target: Node, *operands: Node) -> V
     for pattern in patterns:
         if pattern != "x":
             bounds = [
-                _whole_number(next(remaining), "a slice's bound") if x else None for x in pattern.split(":")
+                whole_number(next(remaining), "a slice's bound") if x else None for x in pattern.split(":")
             ]
             items.append(slice(*bounds))
         elif (value := fixed_value(operand := next(remaining))) is None:
@@ -86,11 +86,11 @@ def call(builtin: Builtin, keywords: Sequence[str], m: Chain, *operands: Node) -
     """A built-in function, whose last operands are those of the `keywords`."""
     count = len(operands) - len(keywords)
     values = count if builtin.values is None else builtin.values
-    numbers = [_whole_number(node, f"this argument of {builtin.name}") for node in operands[values:count]]
+    numbers = [whole_number(node, f"this argument of {builtin.name}") for node in operands[values:count]]
     options: dict[str, int | list[int]] = {}
     for name, node in zip(keywords, operands[count:], strict=True):
         is_list = node.op is ops.JOIN and name == "axis" and builtin.name not in ("concat", "cumsum")
         options[name] = (
-            [_whole_number(item, name) for item in node.args] if is_list else _whole_number(node, name)
+            [whole_number(item, name) for item in node.args] if is_list else whole_number(node, name)
         )
     return builtin.build(m, *operands[:values], *numbers, **options)

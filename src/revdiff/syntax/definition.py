@@ -19,6 +19,9 @@ Action: TypeAlias = Literal[
     "call",  # expands the definition; the payload also gives the parameter that each entry goes to
     "noise",  # marks the top entry as the written value of this parameter, which has a ±
     "repeat",  # builds the loop, from its ends and the starts of its states
+    "solve",  # builds the equation, from its starts or limits
+    "distinguish",  # gives this slot a node of its own, for a derivative to be taken in
+    "mark",  # does the same for the top entry, and pushes it twice
 ]
 
 # The action, its payload, the count, and the text that it came from.
@@ -38,6 +41,17 @@ class Repetition(NamedTuple):
     states: Sequence[str]
     pick: int | None
     code: Sequence[Instruction]
+
+
+class Posed(NamedTuple):
+    """A "root", an "integral" or a "system". `code` gives its residuals, integrand or rates, and has the
+    slots of the code around it, and then `names`.
+    """
+
+    kind: str
+    names: Sequence[str]
+    code: Sequence[Instruction]
+    tolerance: float
 
 
 class Parameter:

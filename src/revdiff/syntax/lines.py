@@ -16,7 +16,8 @@ _CALL = rf"\s*(?!(?:and|or|not)\b)({_NAME})\s*\("
 _NUMBER_WITH_EXPONENT = r"[\d.][eE][+-]?\d+"
 _BRACKET = r"[][()]"
 _SEPARATOR = r"\s*(?::|=(?!=))"
-_LOCAL = rf"\s*{_NAME}\s*=(?!=)"
+_LOCAL = rf"\s*{_NAME}['″‴]*\s*(?:\(.*\)\s*)?=(?!=)"
+_START = rf"\s*{_NAME}\s*\([^=]*\)\s*=(?!=).*;"
 
 
 def _code(line: str) -> str:
@@ -107,13 +108,17 @@ class Splitter:
         return finished
 
     def _ends_with_local(self) -> bool:
-        clause = " ".join(self._clause)[:-1].rpartition(";")[2]
+        earlier, _, clause = " ".join(self._clause)[:-1].rpartition(";")
+        is_first = not earlier and len(self._clause) == sum(bool(_code(line)) for line in self._lines)
         self._clause = []
-        return bool(re.match(_LOCAL, clause[_header_end(clause) or 0 :]))
+        body = clause[_header_end(clause) or 0 :]
+        return bool(re.match(_LOCAL, body) or (body != clause and not is_first and re.match(_LOCAL, clause)))
 
     def _continues(self, line: str, code: str) -> bool:
-        if not (self._lines and line[0].isspace()) or _header_end(code):
+        if not (self._lines and line[0].isspace()):
             return False
+        if _header_end(code):  # It may be the start of a differential equation, which looks like one.
+            return self.is_open and bool(re.match(_START, code))
         return self.is_open or bool(re.match(_STARTS_WITH_OPERATOR, code))
 
 

@@ -16,7 +16,7 @@ from revdiff.chain.ops.logic import LARGEST_END, not_whole
 from revdiff.chain.scan import ENDS, Fate, Role, Scan
 from revdiff.chain.shapes import broadcast_shapes, describe
 from revdiff.errors import LimitError, ShapeError
-from revdiff.syntax.conditions import check_indices, conditions_in
+from revdiff.syntax.conditions import check_captured_indices
 from revdiff.syntax.constructs import fixed_value, made_from
 from revdiff.syntax.definition import MAX_LOOP_DEPTH, Repetition
 from revdiff.syntax.written import WrittenChain
@@ -28,12 +28,9 @@ _KEEP_WHOLE = {"add", "sub", "mul", "neg"}
 def _is_whole(end: Node) -> bool:
     """Whether it is made of outer counters and whole constants alone."""
 
-    def is_counter(x: Node) -> bool:
-        return x.number == 0 and getattr(x.algebra, "outer", None) is not None
-
     return all(
         x.op.name in _KEEP_WHOLE
-        or is_counter(x)
+        or x is getattr(x.algebra, "counter", None)
         or (x.op is PARAMETER and bool(made_from(x)))
         or (not x.args and x.op is not PARAMETER and x.setting("value") % 1 == 0)
         for x in reachable([end], made_from)
@@ -82,6 +79,7 @@ def repeated(
     while True:  # A state that starts as 0 takes the shape that a step gives it.
         body = WrittenChain(m)
         counter, _ = body.add_parameter((), loop.counter), body.add_parameter()
+        body.counter = counter
         states = [body.add_parameter(x.shape, name) for x, name in zip(starts, loop.states, strict=True)]
         outputs = step(body, [counter, *states] if loop.kind != "prod" else [counter])
         body.span = m.span = span
@@ -111,8 +109,7 @@ def repeated(
         )
     body.outputs = outputs
     args = [*ends, *starts, *body.captures]
-    conditions = conditions_in(m) if any(x.shape for x in body.captures) else ()
-    check_indices(body, [position for position, arg in enumerate(args) if arg in conditions])
+    check_captured_indices(m, body, list(body.captures))
     roles: list[Role] = ["state" if ENDS <= i < ENDS + len(states) else "fixed" for i in range(len(args))]
     scan = Scan(Body(body), tuple(roles), tuple(fates), length, is_reversed=False)
     joint, shapes = m[SCAN](*args, scan), SCAN.shapes([arg.shape for arg in args], (scan,))

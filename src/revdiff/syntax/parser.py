@@ -22,6 +22,7 @@ _HINTS = {
     "°": "angles are in radians: write *pi/180",
     "?": "write where(condition, a, b)",
     ".": "functions need no prefix, as in sin(x), and operators no dot",
+    "'": "a prime follows a name, as in y' or g'(x); write diff(expr, x), or transpose(A)",
     "{": "use round brackets",
     "\\": "write plain text, not LaTeX",
     "±": "an uncertainty follows a parameter's value, as in f(x=1 ± 0.1)",

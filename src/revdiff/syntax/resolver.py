@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from revdiff.chain.op import BUILTINS, OPS, Builtin
 from revdiff.chain.ops.layout import stack
 from revdiff.chain.ops.linear_algebra import matmul
+from revdiff.chain.tolerance import DEFAULT_TOLERANCE
 from revdiff.errors import FormulaError, LimitError, Source, Span, suggestion
 from revdiff.syntax import constructs
 from revdiff.syntax.ambiguity import Ambiguities
@@ -22,8 +24,12 @@ from revdiff.syntax.definition import (
     Parameter,
     Repetition,
 )
+from revdiff.syntax.equation_calls import EQUATIONS
 from revdiff.syntax.loop_calls import LOOPS, is_loop, parts_of_loop, picked_state
-from revdiff.syntax.tree import Tree
+from revdiff.syntax.tree import Tree, unprimed
+
+if TYPE_CHECKING:
+    from revdiff.syntax.equation_resolver import Solution
 
 CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e, "inf": math.inf}
 
@@ -43,8 +49,11 @@ class Resolver:
         functions: Mapping[str, Definition],
         name: str = "",
         parameters: Sequence[Parameter] = (),
+        tolerance: float = DEFAULT_TOLERANCE,
     ) -> None:
-        self._source = source
+        self.tolerance = tolerance
+        self.solution: Solution | None = None  # The statement's differential equations.
+        self.source = source
         self._functions = functions
         self._name = name
         self._parameters = parameters
@@ -56,23 +65,57 @@ class Resolver:
         self._inherited: dict[Parameter, str] = {}
         self._has_loops, self._depth = False, 0
 
-    def add_local(self, name: Tree, value: Tree) -> None:
-        self._compile(value)
-        self._code.append(("store", name.text, 1, self._span(name)))
-        self._slots[name.text] = self._slot_count
+        # For each parameter and local: the code that has it, and the instruction that stores it.
+        self._origins: dict[int, tuple[list[Instruction], Instruction | None]] = dict.fromkeys(
+            self._slots.values(), (self._code, None)
+        )
+
+    def add_local(self, name: Tree, value: Tree | None) -> None:
+        """Without a value, it is what was scheduled last."""
+        self.compile(value)
+        self._code.append(("store", name.text, 1, self.span(name)))
+        self._slots[name.text], self._origins[self._slot_count] = (
+            self._slot_count,
+            (self._code, self._code[-1]),
+        )
         self._slot_count += 1
 
+    def slot_of(self, name: str) -> int | None:
+        return self._slots.get(name)
+
+    def distinguish(self, name: Tree) -> None:
+        """Two names may stand for one node, as in g(x, x), and a derivative in one must not move the other."""
+        if name.text not in self._slots:
+            raise FormulaError(self._why_unknown(name.text), self.span(name))
+        if origin := self._origins.pop(slot := self._slots[name.text], None):
+            code, store = origin
+            place = next((i + 1 for i, instruction in enumerate(code) if instruction is store), 0)
+            code.insert(place, ("distinguish", slot, 0, self.span(name)))
+
+    @contextmanager
+    def body(self, call: Tree, names: Sequence[str]) -> Iterator[list[Instruction]]:
+        """Gives the code that is compiled meanwhile. It has these names, and all those around it."""
+        if self._depth == MAX_LOOP_DEPTH:
+            raise LimitError(f"loops nest deeper than the limit of {MAX_LOOP_DEPTH}", self.span(call))
+        outer = self._code, self._pending, self._slots, self._slot_count, self._depth
+        self._code, self._pending, self._depth = [], [], self._depth + 1
+        self._slots = self._slots | {name: self._slot_count + i for i, name in enumerate(names)}
+        self._slot_count += len(names)
+        yield self._code
+        self._code, self._pending, self._slots, self._slot_count, self._depth = outer
+        self._origins = {slot: x for slot, x in self._origins.items() if slot < self._slot_count}
+
     def finish(self, result: Tree, span: Span) -> Definition:
-        self._compile(result)
+        self.compile(result)
         if self._size > MAX_NODES:
             raise LimitError(f"this expands to {self._size:,} nodes, and the limit is {MAX_NODES:,}", span)
         return Definition(
             self._name, self._parameters, self._code, self._size, span, self._inherited, self._has_loops
         )
 
-    def _compile(self, tree: Tree) -> None:
+    def compile(self, tree: Tree | None) -> None:
         pending, code = self._pending, self._code
-        pending.append(tree)
+        pending += [tree] if tree else []
         while pending:
             item = pending.pop()
             if isinstance(item, Tree):
@@ -80,30 +123,38 @@ class Resolver:
             else:
                 code.append(item)
 
-    def _span(self, tree: Tree) -> Span:
-        return self._source, tree.start, tree.end
+    def span(self, tree: Tree) -> Span:
+        return self.source, tree.start, tree.end
 
-    def _after(self, operands: Sequence[Tree], action: Action, payload: Any, span: Span) -> None:
-        """Schedules the operands, from left to right, and then the instruction that takes them."""
+    def after(
+        self, operands: Sequence[Tree], action: Action, payload: Any, span: Span, extra: int = 0
+    ) -> None:
+        """Schedules the operands, from left to right, and then the instruction that takes them, and
+        `extra` entries more.
+        """
         self._size += 1
-        self._pending.append((action, payload, len(operands), span))
+        self._pending.append((action, payload, len(operands) + extra, span))
         self._pending += operands[::-1]
 
     def _number(self, tree: Tree) -> None:
         self._size += 1
-        self._code.append(("number", float(tree.text), 0, (self._source, tree.start, tree.end)))
+        self._code.append(("number", float(tree.text), 0, (self.source, tree.start, tree.end)))
 
     def _variable(self, tree: Tree) -> None:
-        name, span = tree.text, (self._source, tree.start, tree.end)
+        name, span = tree.text, (self.source, tree.start, tree.end)
         if name in self._slots:
             self._code.append(("load", self._slots[name], 0, span))
+        elif self.solution and self.solution.has(name):
+            raise FormulaError(self.solution.why_not_a_value(name), span)
         elif name in CONSTANTS and name not in self._functions:
-            self._after((), "number", CONSTANTS[name], span)
+            self.after((), "number", CONSTANTS[name], span)
         else:
             raise FormulaError(self._why_unknown(name), span)
 
     def _why_unknown(self, name: str) -> str:
-        if name in self._functions or name in BUILTINS:
+        if (stem := unprimed(name)[0]) != name and stem not in self._functions and stem not in BUILTINS:
+            return f"'{name}' has no equation; for a derivative write diff({stem}, x), and transpose({stem}) for that"
+        if stem in self._functions or stem in BUILTINS:
             return f"'{name}' is a function; write {name}(…), or make it a parameter"
         known = self._slots.keys() | CONSTANTS.keys()
         for cut in range(1, min(len(name), 20)):
@@ -118,50 +169,50 @@ class Resolver:
         if tree.text == "+":
             self._pending += tree.children
         else:
-            self._after(
+            self.after(
                 tree.children,
                 "apply",
                 _UNARY[tree.text],
-                (self._source, tree.mark, tree.mark + len(tree.text)),
+                (self.source, tree.mark, tree.mark + len(tree.text)),
             )
 
     def _binary(self, tree: Tree) -> None:
-        span = (self._source, tree.mark, tree.mark + len(tree.text))
+        span = (self.source, tree.mark, tree.mark + len(tree.text))
         if tree.text == "/":
             self._ambiguities.check_quotient(tree)
         if tree.text == "@":
-            self._after(tree.children, "build", matmul, span)
+            self.after(tree.children, "build", matmul, span)
         else:
-            self._after(tree.children, "apply", _BINARY[tree.text], span)
+            self.after(tree.children, "apply", _BINARY[tree.text], span)
 
     def _juxtaposed(self, tree: Tree) -> None:
         self._ambiguities.check_product(tree)
-        self._after(tree.children, "apply", _BINARY["*"], self._span(tree))
+        self.after(tree.children, "apply", _BINARY["*"], self.span(tree))
 
     def _raised(self, tree: Tree) -> None:
-        self._after(tree.children, "apply", _BINARY["^"], self._span(tree))
+        self.after(tree.children, "apply", _BINARY["^"], self.span(tree))
 
     def _comparison(self, tree: Tree) -> None:
-        links = [(_BINARY[operator.text], self._span(operator)) for operator in tree.children[1::2]]
+        links = [(_BINARY[operator.text], self.span(operator)) for operator in tree.children[1::2]]
         self._size += 2 * len(links) - 2
-        self._after(tree.children[::2], "build", partial(constructs.compare, links), self._span(tree))
+        self.after(tree.children[::2], "build", partial(constructs.compare, links), self.span(tree))
 
     def _group(self, tree: Tree) -> None:
         self._pending += tree.children
 
     def _tuple(self, tree: Tree) -> None:
         raise FormulaError(
-            "a list goes in square brackets, as in [1, 2]; a decimal point is '.'", self._span(tree)
+            "a list goes in square brackets, as in [1, 2]; a decimal point is '.'", self.span(tree)
         )
 
     def _literal(self, tree: Tree) -> None:
         for item in tree.children:
             self._ambiguities.check_item(item)
-        self._after(tree.children, "build", lambda m, *items: stack(m, items), self._span(tree))
+        self.after(tree.children, "build", lambda m, *items: stack(m, items), self.span(tree))
 
     def _index(self, tree: Tree) -> None:
         target, *items = tree.children
-        span = (self._source, tree.mark, tree.end)
+        span = (self.source, tree.mark, tree.end)
         if target.kind == "number":
             raise FormulaError(f"a number cannot be indexed; for a product write {target.text}*[…]", span)
         if self._is_loop(target) and (pick := picked_state(target, items)) is not None:
@@ -169,10 +220,18 @@ class Resolver:
             return
         patterns = [item.text if item.kind == "slice" else "x" for item in items]
         operands = [part for item in items for part in (item.children if item.kind == "slice" else [item])]
-        self._after([target, *operands], "build", partial(constructs.index, patterns), span)
+        self.after([target, *operands], "build", partial(constructs.index, patterns), span)
 
     def _call(self, tree: Tree) -> None:
-        name, span = tree.text, (self._source, tree.start, tree.start + len(tree.text))
+        name, span = tree.text, (self.source, tree.start, tree.start + len(tree.text))
+        if self.solution and self.solution.has(name):
+            self.solution.resolve(tree)
+            return
+        if name[-1] == "'":
+            from revdiff.syntax.equation_resolver import resolve_primes
+
+            resolve_primes(self, tree, unprimed(name)[0])
+            return
         if name in self._slots or (name in CONSTANTS and name not in self._functions and name != self._name):
             raise FormulaError(
                 f"'{name}' is a value here, not a function; for a product write {name}*(…)", span
@@ -183,11 +242,15 @@ class Resolver:
             self._call_definition(tree, self._functions[name])
         elif self._is_loop(tree):
             self._loop(tree, None)
+        elif name.lower() in EQUATIONS:
+            from revdiff.syntax.equation_resolver import resolve_call
+
+            resolve_call(self, tree)
         elif name.lower() in BUILTINS:
             self._call_builtin(tree, BUILTINS[name.lower()])
         else:
             raise FormulaError(
-                f"unknown function '{name[:40]}'{suggestion(name, [*BUILTINS, *LOOPS, *self._functions])}",
+                f"unknown function '{name[:40]}'{suggestion(name, [*BUILTINS, *LOOPS, *EQUATIONS, *self._functions])}",
                 span,
             )
 
@@ -196,25 +259,22 @@ class Resolver:
         return tree.kind == "call" and not is_hidden and is_loop(tree)
 
     def _loop(self, call: Tree, pick: int | None) -> None:
-        steps, counter, states = parts_of_loop(self._source, call)
-        if self._depth == MAX_LOOP_DEPTH:
-            raise LimitError(f"loops nest deeper than the limit of {MAX_LOOP_DEPTH}", self._span(call))
-        outer = self._code, self._pending, self._slots, self._slot_count, self._depth
-        self._code, self._pending, self._depth = [], [], self._depth + 1
-        self._slots = self._slots | {x.text: self._slot_count + i for i, x in enumerate([counter, *states])}
-        self._slot_count += 1 + len(states)
-        for step in steps:
-            self._compile(step)
+        steps, counter, states = parts_of_loop(self.source, call)
+        with self.body(call, [x.text for x in (counter, *states)]) as code:
+            for step in steps:
+                self.compile(step)
         kind = call.text.lower()
-        loop = Repetition(
-            kind, counter.text, [x.text for x in states] or [""] * (kind == "prod"), pick, self._code
-        )
-        self._code, self._pending, self._slots, self._slot_count, self._depth = outer
+        loop = Repetition(kind, counter.text, [x.text for x in states] or [""] * (kind == "prod"), pick, code)
         self._has_loops = True
-        self._after([*counter.children, *(x.children[1] for x in states)], "repeat", loop, self._span(call))
+        self.after([*counter.children, *(x.children[1] for x in states)], "repeat", loop, self.span(call))
+
+    def _marked(self, tree: Tree) -> None:
+        self.after(tree.children, "mark", None, self.span(tree))
 
     def _counter(self, tree: Tree) -> None:
-        raise FormulaError(f"only {', '.join(LOOPS)} take a range such as this", self._span(tree))
+        raise FormulaError(
+            f"only {', '.join(LOOPS)}, integral and root take a range such as this", self.span(tree)
+        )
 
     def _arguments(self, call: Tree, allowed: Collection[str]) -> tuple[list[Tree], dict[str, Tree]]:
         positional: list[Tree] = []
@@ -225,13 +285,13 @@ class Resolver:
             if argument.kind != "keyword":
                 if keywords:
                     raise FormulaError(
-                        "this argument follows a named one, so it needs a name", self._span(argument)
+                        "this argument follows a named one, so it needs a name", self.span(argument)
                     )
                 positional.append(argument)
                 continue
-            name = argument_name(self._source, call, argument, allowed, keywords)
+            name = argument_name(self.source, call, argument, allowed, keywords)
             if len(argument.children) > 2:
-                raise FormulaError("an uncertainty belongs in a header, not in a call", self._span(argument))
+                raise FormulaError("an uncertainty belongs in a header, not in a call", self.span(argument))
             keywords[name] = argument.children[1]
         return positional, keywords
 
@@ -245,7 +305,7 @@ class Resolver:
         defaults = [callee.parameters[slot].value for slot in omitted]
         if len(positional) > len(slots) or None in defaults:
             raise self._wrong_count(tree, f"{callee.name}({', '.join(callee.names[:12])})")
-        span = self._span(tree)
+        span = self.span(tree)
         self._size += callee.size - len(slots) + sum(default.size for default in defaults if default)
         self._pending.append(("call", (callee, given + omitted), len(slots), span))
         self._inherited |= callee.inherited
@@ -276,14 +336,14 @@ class Resolver:
             if value.kind == "tuple":
                 value.kind = "literal"
         if builtin.op:
-            self._after(positional, "apply", builtin.op, self._span(tree))
+            self.after(positional, "apply", builtin.op, self.span(tree))
         else:
             build = partial(constructs.call, builtin, list(keywords))
-            self._after([*positional, *keywords.values()], "build", build, self._span(tree))
+            self.after([*positional, *keywords.values()], "build", build, self.span(tree))
 
     def _wrong_count(self, tree: Tree, signature: str) -> FormulaError:
         count = len(tree.children)
-        return FormulaError(f"{signature} cannot take {count} argument{'s' * (count != 1)}", self._span(tree))
+        return FormulaError(f"{signature} cannot take {count} argument{'s' * (count != 1)}", self.span(tree))
 
 
 def argument_name(
@@ -313,4 +373,5 @@ _VISITORS: dict[str, Callable[[Resolver, Tree], None]] = {
     "literal": Resolver._literal,
     "index": Resolver._index,
     "call": Resolver._call,
+    "marked": Resolver._marked,
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from revdiff.syntax.characters import SUPERSCRIPT_DIGITS
+from revdiff.syntax.characters import PRIMES, SUPERSCRIPT_DIGITS
 
 if TYPE_CHECKING:
     from lark import Token
@@ -30,6 +30,12 @@ class Tree:
         self.mark: int = mark
 
 
+def unprimed(name: str) -> tuple[str, int]:
+    """The name without its primes, and their number."""
+    stem = name.rstrip("'")
+    return stem, len(name) - len(stem)
+
+
 def _leaf(kind: str, token: Token) -> Tree:
     return Tree(kind, token.value, (), token.start_pos, token.end_pos)
 
@@ -51,7 +57,10 @@ class Callbacks:
         return _leaf("number", parts[0])
 
     def name(self, parts: list[Any]) -> Tree:
-        return _leaf("name", parts[0])
+        tree = _leaf("name", parts[0])
+        if not tree.text.isascii():
+            tree.text = tree.text.translate(PRIMES)
+        return tree
 
     def unary(self, parts: list[Any]) -> Tree:
         operator, operand = parts
@@ -76,7 +85,7 @@ class Callbacks:
 
     def call(self, parts: list[Any]) -> Tree:
         tree = _bracketed("call", parts)
-        tree.text = parts[0].value
+        tree.text = parts[0].value.translate(PRIMES)
         return tree
 
     def group(self, parts: list[Any]) -> Tree:

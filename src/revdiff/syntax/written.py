@@ -26,11 +26,17 @@ class WrittenChain(Chain):
         self.known: dict[Node, float] = {} if outer is None else outer.known
         self.counts: set[int] = set()
         self.ends: set[Node] = set()  # The parameters that cannot move without an end's ceasing to be whole.
+        self.counter: Node | None = None  # Of a loop's body.
         self.depth: int = 0 if outer is None else outer.depth + 1
 
     def apply(self, op: Op, arguments: Sequence[Value], settings: tuple[Any, ...]) -> Value:
         stable = STABLE_FORMS[op](self, *arguments) if op in STABLE_FORMS else None
         return stable or super().apply(op, arguments, settings)
+
+    def distinct(self, node: Node) -> Node:
+        """The same value, which a derivative can tell from the node's other uses."""
+        copy: Node = self.root(node)
+        return copy
 
     def node_for(self, value: Value) -> Node:
         if self.outer is None or not isinstance(value, Node) or value.algebra is self:

@@ -13,15 +13,13 @@ from revdiff.calculus.scan import SCAN
 from revdiff.chain.nodes import Chain, forward_pass, outputs_of
 from revdiff.chain.op import Value
 from revdiff.chain.ops.layout import transpose
-from revdiff.chain.shapes import Shape, checked_axes, describe, shape_of
+from revdiff.chain.shapes import checked_axes, describe, shape_of
 from revdiff.errors import ArgumentError, ShapeError
-from revdiff.tracing.calls import UserCode, traced_chain
-from revdiff.tracing.chains import comparable
+from revdiff.tracing.bodies import TracedBody
+from revdiff.tracing.calls import UserCode
 from revdiff.tracing.containers import Nesting, flatten, leaf_names, leaves_like, rebuild
-from revdiff.tracing.recorder import TRACED, is_boolean, marked_boolean, operand
-from revdiff.tracing.records import IN_BODY, Handle
-from revdiff.tracing.refusals import refusal
-from revdiff.tracing.watch import Watch
+from revdiff.tracing.recorder import TRACED, is_boolean, operand
+from revdiff.tracing.records import Handle
 from revdiff.transforms.batch import Item, batched
 from revdiff.transforms.hoist import hoisted
 from revdiff.transforms.scan_writer import ScanWriter
@@ -37,47 +35,6 @@ def _is_array(tree: Any) -> bool:
 
 def _holds_booleans(leaf: Any) -> bool:
     return all(map(_holds_booleans, leaf)) if type(leaf) is list else is_boolean(leaf)
-
-
-class _Traced:
-    """`function(*leaves)` as a chain. Its parameters are the leaves, and then the values in `captures`.
-
-    `reads` are the user's function, and whatever else it is handed.
-    """
-
-    def __init__(
-        self, function: UserCode, booleans: Sequence[bool], shapes: Sequence[Shape], reads: Sequence[Any]
-    ) -> None:
-        self.outputs: list[Any] = []
-
-        def run(*handles: Handle) -> Any:
-            marked = (marked_boolean(x) if is_one else x for x, is_one in zip(handles, booleans, strict=True))
-            token = IN_BODY.set(True)
-            try:
-                self.outputs = function(*marked)
-            finally:
-                IN_BODY.reset(token)
-            return self.outputs
-
-        (watch := Watch(reads)).note_generators()
-        self.chain = traced_chain(run, shapes)
-        may_differ = watch.may_vary or not watch.holds()
-        if watch.has_drawn or (
-            may_differ and comparable(traced_chain(run, shapes)) != comparable(self.chain)
-        ):
-            raise refusal(
-                "this function is traced once for all its steps or samples, but draws a random number, "
-                "reads a clock or changes what it reads; pass those numbers in as an array"
-            )
-        self.captures = [record.trace.handle(record) for record in self.chain.captures]
-
-    def handed_back(self, results: Sequence[Value]) -> list[Value]:
-        """Booleans stay booleans, and no result shares its memory."""
-        owned = [TRACED.root(x) if isinstance(x, Handle) else np.array(x)[()] for x in results]
-        return [
-            x if not is_boolean(output) else marked_boolean(x) if isinstance(x, Handle) else x != 0
-            for x, output in zip(owned, self.outputs, strict=True)
-        ]
 
 
 def _length(rows: Sequence[Value], names: Sequence[str], given: Any) -> int:
@@ -126,7 +83,7 @@ def scan(
         [shape_of(x)[i >= count :] for i, x in enumerate(values)],
     )
     while True:  # A carry that starts as False may turn out to be a number.
-        traced = _Traced(flat_step, booleans, shapes, [step])
+        traced = TracedBody(flat_step, booleans, shapes, [step])
         kept = [is_one and is_boolean(x) for is_one, x in zip(booleans[:count], traced.outputs, strict=False)]
         if kept == booleans[:count]:
             break
@@ -204,7 +161,7 @@ class _Mapped:
 
         shared = [x for place, x in enumerate(leaves) if place not in mapped and not shape_of(x)]
         booleans = [_holds_booleans(leaves[place]) for place in mapped]
-        traced = _Traced(flat, booleans, [x.shape[1:] for x in rows], [self.__wrapped__, *shared])
+        traced = TracedBody(flat, booleans, [x.shape[1:] for x in rows], [self.__wrapped__, *shared])
         inputs = [*(Item(x, True) for x in rows), *(Item(x, False) for x in traced.captures)]
         if None in results[1] or len(results[1]) != len(traced.outputs):
             raise ArgumentError("out_axes takes an axis for each result")

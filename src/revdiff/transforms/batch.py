@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from revdiff.chain.algebra import Algebra
+from revdiff.chain.equation import EquationOp
 from revdiff.chain.masks import filled
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import RESULT, Assembly, Elementwise, JointOp, Value
@@ -59,6 +60,8 @@ class Batcher:
         elif isinstance(op, Assembly):
             keys = tuple((range(self.size), *key) for key in node.setting("keys"))
             result = self.m[op](*self._wholes(node, args), keys, (self.size, *node.shape))
+        elif isinstance(op, EquationOp):
+            result = self._equation(node, op, args)
         elif list(op.settings) == ["axes"]:
             result = self.m[op](args[0].value, tuple(axis + 1 for axis in node.setting("axes")))
         elif op.name in _RULES:
@@ -132,6 +135,23 @@ class Batcher:
 
     def _cross_entropy(self, node: Node, logits: Item, index: Item) -> Value:
         return self.m[node.op](self.whole(logits, node.args[0].shape), self.whole(index, node.shape))
+
+    def _equation(self, node: Node, op: EquationOp, args: Sequence[Item]) -> list[Value]:
+        """The samples are points. If it has points already, each sample's lie end to end."""
+        m, problem, shapes = self.m, node.settings[0], [arg.shape for arg in node.args]
+        points, rows = problem.points(shapes), []
+        for item, shape, has_points in zip(args, shapes, problem.have_points(shapes), strict=True):
+            if item.is_batched or has_points:
+                own = shape[has_points:]
+                whole = self.whole(item, points + own)
+                rows.append(reshaped(m, whole, (self.size * prod(points), *own)))
+            else:
+                rows.append(item.value)
+        joint, flat = m[op](*rows, problem), op.shapes(list(map(shape_of, rows)), node.settings)
+        return [
+            reshaped(m, m.result(joint, place, shape), (self.size, *points, *shape[1:]))
+            for place, shape in enumerate(flat)
+        ]
 
     def _scan(self, node: Node, *args: Item) -> Value | None:
         """All the samples take each step together, if they take as many."""

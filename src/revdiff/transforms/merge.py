@@ -12,7 +12,7 @@ from revdiff.chain import ops
 from revdiff.chain.masks import filled
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import PARAMETER, RESULT, Value
-from revdiff.chain.scan import ENDS, Fate, Scan, has_scans, scan_of
+from revdiff.chain.scan import ENDS, Fate, Scan, all_nodes, has_scans, scan_of
 from revdiff.transforms.scan_writer import ScanWriter
 from revdiff.transforms.simplify import SimplifiedChain, plain
 
@@ -52,7 +52,7 @@ def _needed(chain: Chain, outputs: Sequence[Node]) -> tuple[set[Node], dict[Node
 
 def merged(chain: Chain) -> Chain:
     """Scans can share a loop if as many others come before each, for then none depends on another."""
-    if not has_scans(chain):
+    if not has_scans(chain) or any(scan.is_while for scan in filter(None, map(scan_of, all_nodes(chain)))):
         return chain
     needed, needs = _needed(chain, chain.outputs)
     m, depths, levels = SimplifiedChain(chain.guards_digits), dict[Node, int](), dict[int, list[Node]]()

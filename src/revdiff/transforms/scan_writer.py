@@ -31,12 +31,17 @@ class ScanWriter:
         self.arguments: dict[Node, tuple[Role, Value]] = {}
         self.outputs: list[tuple[Value, Any]] = []
         self._shared: dict[tuple[Role, int], Node] = {}
-        self.counter, _ = (self.add("fixed", end, ()) for end in ends[:ENDS])
+        self.counter, self._last = (self.add("fixed", end, ()) for end in ends[:ENDS])
 
     def add(self, role: Role, value: Value, shape: Shape, name: str = "") -> Node:
         parameter = self.body.add_parameter(shape, name)
         self.arguments[parameter] = role, value
         return parameter
+
+    def continuing(self, at_first: Value) -> Node:
+        """Makes it a while loop. It gives the state that says whether to go on."""
+        self.arguments[self._last] = "state", at_first
+        return self._last
 
     def input(self, role: Role, value: Value, name: str = "") -> Value:
         """What the body gets of a value. A scalar constant of a chain goes in as it is."""
@@ -137,6 +142,8 @@ def with_only_states(m: Chain, args: Sequence[Value], scan: Scan, body: Chain) -
     count = m.add(m.sub(args[1], args[0]), 1.0) if scan.length is None else m.length(scan.length)
     writer = ScanWriter(m, [1.0, count], scan.length if scan.has_rows else None, scan.is_reversed, body)
     inputs, old = writer.inputs_like(scan, args), scan.body.chain
+    if scan.is_while:
+        inputs[1] = writer.continuing(args[1])
     if is_counted := any(old.parameters[0] in nodes for nodes in (old.outputs, *(x.args for x in old.nodes))):
         inputs[0] = writer.input("state", args[scan.is_reversed])
     for value, fate, node in zip(outputs_of(old, body, inputs), scan.fates, old.outputs, strict=True):

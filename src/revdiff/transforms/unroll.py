@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial, reduce
 from itertools import accumulate, islice
 from math import nan, prod
@@ -12,13 +13,15 @@ import numpy as np
 from revdiff.chain import ops
 from revdiff.chain.algebra import Algebra
 from revdiff.chain.body import Body
+from revdiff.chain.equation import EquationOp
+from revdiff.chain.masks import filled
 from revdiff.chain.nodes import Chain, Node, outputs_of
 from revdiff.chain.op import OPS, Elementwise, Op, Reduction, Rule, Value
-from revdiff.chain.ops.layout import integers
-from revdiff.chain.scan import Scan
-from revdiff.chain.shapes import Axes, Key, as_slices
+from revdiff.chain.ops.layout import integers, stack, unstack
+from revdiff.chain.scan import ENDS, Scan, has_scans
+from revdiff.chain.shapes import Axes, Key, as_slices, key_along, shape_of
 from revdiff.errors import LimitError
-from revdiff.transforms.scan_writer import results_of
+from revdiff.transforms.scan_writer import ScanWriter, results_of
 from revdiff.transforms.simplify import SimplifiedChain
 
 MAX_UNROLLED = 200_000
@@ -80,6 +83,8 @@ class _Cells(Algebra):
     def bind(self, op: Op) -> Rule:
         if op.name in _ON_CELLS:
             function: Rule = partial(_ON_CELLS[op.name], self)
+        elif isinstance(op, EquationOp):
+            function = partial(self._equation, op)
         elif isinstance(op, Reduction):
             function = partial(self._fold, op)
         elif op in ops.CHECKS and self._keeps_checks:
@@ -133,6 +138,8 @@ class _Cells(Algebra):
 
     def _scan(self, *operands: Any) -> tuple[Value, ...]:
         *args, scan = operands
+        if scan.has_rows and has_scans(scan.body.chain):
+            return self._by_shifting(args, scan)
         if scan.has_rows:
             zeros = partial(np.full, fill_value=0.0, dtype=object)
             results: tuple[Value, ...] = scan.run(partial(scan.body, self), args, zeros)
@@ -142,6 +149,41 @@ class _Cells(Algebra):
             results_of(self._m, elements, on_elements(scan._replace(length=None), self._keeps_checks))
         )
         return tuple(_cells(list(islice(found, prod(shape)))).reshape(shape)[()] for shape in scan.shapes)
+
+    def _by_shifting(self, args: Sequence[Value], scan: Scan) -> tuple[Value, ...]:
+        """A body with loops of its own is too long to write out for each row. So the rows are queues of
+        states, which move up by one at each step.
+        """
+        m, length = Chain(), scan.length or 0
+        given = [m.add_parameter(shape_of(x)) for x in args]
+        writer = ScanWriter(m, [given[0], given[0] + float(length - 1)], None, scan.is_reversed)
+        body, front = writer.body, length - 1 if scan.is_reversed else 0
+        roles = ["state" if role == "row" else role for role in scan.roles]
+        inputs = [writer.counter, 0.0, *map(writer.input, roles[ENDS:], given[ENDS:])]
+        queues = {i: x for i, x in enumerate(inputs) if scan.roles[i] == "row"}
+        firsts = {i: body.index(x, key_along(x.shape, 0, front)) for i, x in queues.items()}
+
+        def move_up(queue: Node, last: Value) -> None:
+            rows = unstack(body, queue)
+            moved = [last, *rows[:-1]] if scan.is_reversed else [*rows[1:], last]
+            writer.output(stack(body, moved), queue, queue.shape)
+
+        outputs = scan.body(body, [firsts.get(i, x) for i, x in enumerate(inputs)])
+        for value, fate, shape in zip(outputs, scan.fates, scan.shapes, strict=True):
+            if fate == "row":
+                move_up(writer.input("state", filled(m, 0.0, shape)), filled(body, value, shape[1:]))
+            else:
+                writer.output(value, inputs[fate] if isinstance(fate, int) else fate, shape)
+        for i, queue in queues.items():
+            move_up(queue, firsts[i])
+        return tuple(outputs_of(m.finish(writer.finish()[: len(outputs)]), self, args))
+
+    def _equation(self, op: EquationOp, *operands: Any) -> tuple[Value, ...]:
+        *args, problem = operands
+        if any(map(shape_of, args)) or any(problem.shapes):
+            raise LimitError(f"this {op.symbol} is too large to be written out element by element")
+        joint, shapes = self._m[op](*args, problem), op.shapes([()] * len(args), (problem,))
+        return tuple(self._m.result(joint, position, ()) for position in range(len(shapes)))
 
     def _solve(self, matrix: Value, right: Value) -> Value:
         """Gauss-Jordan elimination, with each pivot chosen by selection."""

@@ -1,7 +1,7 @@
 """The table of operations, a module for each family. A pass that singles one out uses its name here."""
 
 from revdiff.chain.op import OPS
-from revdiff.chain.ops import exponential, linear_algebra, logic, piecewise, special, trigonometric
+from revdiff.chain.ops import exponential, layout, linear_algebra, logic, piecewise, special, trigonometric
 from revdiff.chain.ops import reductions as reductions
 
 __all__ = ["exponential", "linear_algebra", "logic", "piecewise", "special", "trigonometric"]
@@ -9,6 +9,8 @@ __all__ = ["exponential", "linear_algebra", "logic", "piecewise", "special", "tr
 ROOT, REDUCED_SCALAR, POW, MATMUL = OPS["root"], OPS["reduced_scalar"], OPS["pow"], OPS["matmul"]
 INDEX, RESHAPE, TRANSPOSE, BROADCAST = OPS["index"], OPS["reshape"], OPS["transpose"], OPS["broadcast"]
 JOIN, SCATTER, TAKE = OPS["join"], OPS["scatter"], OPS["take"]
-LENGTH = OPS["length"]
+LENGTH, SELECT = OPS["length"], OPS["select"]
+# Only the methods for equations use these, after every derivative is taken. So they are not in the table.
+LOOKUP, ORDER = layout.LOOKUP, layout.ORDER
 # These raise for a bad argument. Where nothing can raise, their expansions give NaN.
 CHECKS = OPS["position"], OPS["whole"]

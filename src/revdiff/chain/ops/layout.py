@@ -10,7 +10,18 @@ from typing import Any
 
 from revdiff.chain.algebra import Algebra
 from revdiff.chain.masks import both, filled
-from revdiff.chain.op import ArrayOp, Assembly, Leaf, Rule, Value, View, builtin, elementwise, register
+from revdiff.chain.op import (
+    ArrayOp,
+    Assembly,
+    Elementwise,
+    Leaf,
+    Rule,
+    Value,
+    View,
+    builtin,
+    elementwise,
+    register,
+)
 from revdiff.chain.shapes import (
     Axes,
     Key,
@@ -174,6 +185,23 @@ register(
 )
 # A length is no constant: code that reads it at run time serves data of every length.
 register(Leaf("length", settings=["value"], floats=float, numpy=lambda np, count: float(count)))
+
+# An entry of a table of coefficients. The index is always inside it.
+LOOKUP = Elementwise(
+    "lookup",
+    [None],
+    settings=["table"],
+    floats=lambda index, table: table[int(index)],
+    numpy=lambda np, index, table: np.asarray(table)[np.asarray(index, int)],
+)
+# The positions that sort the rows of a matrix, by its first column, then its second, and so on.
+ORDER = ArrayOp(
+    "order",
+    lambda shape: shape[:1],
+    lambda site, _: [],
+    smooth_arguments=0,
+    numpy=lambda np, keys: np.lexsort(keys.T[::-1]).astype(float),
+)
 
 
 def stack(m: Algebra, parts: Sequence[Value], axis: int = 0) -> Value:

@@ -155,7 +155,7 @@ class BodyWriter:
                     states[fate].set(
                         output if type_.lanes == 1 else select(left.get() >= 1, output, inputs[fate])
                     )
-            left.set(left.get() - 1)
+            left.set(states[ENDS - 1].get() if scan.is_while else left.get() - 1)
             number.set(number.get() + 1)
             if around.timer is not None:
                 with function.when(must_stop(around.timer, len(self._chain.nodes)), rare=True):

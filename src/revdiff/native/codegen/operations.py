@@ -5,12 +5,14 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from math import frexp
+from typing import Any
 
+from revdiff.chain import ops
 from revdiff.chain.nodes import Node
 from revdiff.chain.op import CONSTANT
 from revdiff.native.elementary import FUNCTIONS, constant_power
 from revdiff.native.ir.builder import Function
-from revdiff.native.ir.registers import Register, select
+from revdiff.native.ir.registers import DOUBLE, INT, Register, select
 from revdiff.native.plan.costs import PLAIN_POWERS
 
 _ON_NUMBERS: dict[str, Callable[..., Register]] = {
@@ -42,15 +44,39 @@ def as_number(value: Register) -> Register:
     return select(value, 1.0, 0.0) if value.type.element == "i1" else value
 
 
-def literal_of(node: Node) -> float | None:
-    """Its last argument, if that is a constant."""
-    literal: float | None = node.args[-1].setting("value") if node.args[-1].op is CONSTANT else None
-    return literal
+def literal_of(node: Node) -> Any:
+    """Its table; or its last argument, if that is a constant."""
+    if node.op is ops.LOOKUP:
+        return node.setting("table")
+    return node.args[-1].setting("value") if node.args[-1].op is CONSTANT else None
+
+
+def _looked_up(function: Function, table: tuple[float, ...], index: Register) -> Register:
+    """The lanes are nearly always in step, and one load is much quicker than a gather."""
+    start = function.table(f"table{hash(table) % 2**64}", DOUBLE, table)
+    places, lanes = index.convert("fptosi", "i64"), index.type.lanes
+
+    def alike() -> list[Register]:
+        return [start.at(places.lane(0)).load(DOUBLE).spread(lanes)]
+
+    def each() -> list[Register]:
+        entries = index
+        for lane in range(lanes):
+            entries = entries.with_lane(
+                function.constant(INT, lane), start.at(places.lane(lane)).load(DOUBLE)
+            )
+        return [entries]
+
+    if lanes == 1:
+        return alike()[0]
+    return function.either(index.differs(index.lane(0)).any(), each, alike, rare=True)[0]
 
 
 def emit_operation(
-    function: Function, name: str, operands: Sequence[Register], literal: float | None, is_inlined: bool
+    function: Function, name: str, operands: Sequence[Register], literal: Any, is_inlined: bool
 ) -> Register:
+    if name == "lookup":
+        return _looked_up(function, literal, operands[0])
     if name in _ON_MASKS:
         return _ON_MASKS[name](*map(_as_mask, operands))
     if name == "select":

@@ -46,11 +46,11 @@ class Tape:
 
     def _operation(self, node: Node, previous: Node | None) -> int:
         """An operand that is the previous result stays in a register, for memory would delay it."""
-        literal = literal_of(node) if node.op is ops.POW else None
+        literal = literal_of(node) if node.op in (ops.POW, ops.LOOKUP) else None
         key = (
             node.op.name,
             tuple(arg is previous for arg in node.args),
-            literal if literal in PLAIN_POWERS else None,
+            literal if literal in PLAIN_POWERS or node.op is ops.LOOKUP else None,
         )
         return self._operations.setdefault(key, len(self._operations))
 

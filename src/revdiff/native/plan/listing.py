@@ -14,7 +14,7 @@ def _place(access: Access) -> str:
 
 
 def _repeat(repeat: Repeat) -> Iterator[str]:
-    yield f"repeat {_place(repeat.steps)} times"
+    yield f"while {_place(repeat.steps)}" if repeat.is_while else f"repeat {_place(repeat.steps)} times"
     yield from (f"  b{cursor} goes along i0 of {_place(rows)}" for cursor, rows in repeat.cursors)
     yield from (f"  b{state} and b{following} take turns" for state, following in repeat.swaps)
 

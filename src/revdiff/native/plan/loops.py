@@ -104,7 +104,8 @@ class Loop(NamedTuple):
 
 
 class Repeat(NamedTuple):
-    """The tasks from here to its `Again` run as many times as `steps` holds.
+    """The tasks from here to its `Again` run as many times as `steps` holds; or, if it `is_while`, for as
+    long as that is 1.
 
     After each time, every cursor moves to the next of its rows, and each pair of buffers trades places.
     """
@@ -112,6 +113,7 @@ class Repeat(NamedTuple):
     steps: Access
     cursors: list[tuple[int, Access]]
     swaps: list[tuple[int, int]]
+    is_while: bool
 
 
 class Again(NamedTuple):

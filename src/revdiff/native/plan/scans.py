@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from revdiff.chain.nodes import Chain
-from revdiff.chain.scan import ENDS, Scan
+from revdiff.chain.scan import ENDS, Scan, has_scans
 from revdiff.native.plan.costs import is_on_scalars
 from revdiff.native.plan.loops import Access, Again, Loop, Plan, Repeat, Role, Task, Write
 
@@ -34,9 +34,14 @@ def scan_tasks(
     writes = [
         _in_step_order(x, scan) if fate == "row" else x for x, fate in zip(results, scan.fates, strict=True)
     ]
+    if is_on_scalars(body) and has_scans(body) and scan.has_rows and "state" not in scan.roles:
+        # No step waits for another, so each can take a lane.
+        reads = [x._replace(strides=x.strides or (0,)) for x in reads]
+        return [Loop((scan.length or 0,), body, reads, list(map(Write, writes)))] if scan.length else []
     if is_on_scalars(body):
         return [Loop((), body, reads, list(map(Write, writes)), scan=scan)]
-    repeat = Repeat(args[ENDS - 1], [], [])
+    steps = results[scan.fates.index(ENDS - 1)] if scan.is_while else args[ENDS - 1]
+    repeat = Repeat(steps, [], [], scan.is_while)
 
     def cursor(rows: Access) -> Access:
         place = plan.add_buffer(Role.CURSOR, ())

@@ -133,7 +133,7 @@ class _Assembler:
                 self.words += [Do.REPEAT, counter, task.steps.buffer or 0, task.steps.offset, 0]
                 open_repeats.append((counter, len(self.words), cost))
             else:
-                (counter, start, before), (_, cursors, swaps) = open_repeats.pop(), task.repeat
+                (counter, start, before), (steps, cursors, swaps, is_while) = open_repeats.pop(), task.repeat
                 moves = [word for base, rows in cursors for word in (base, _bytes(rows, rows.strides[0]))]
                 self.words += [
                     Do.AGAIN,
@@ -142,7 +142,8 @@ class _Assembler:
                     len(swaps),
                     *(x for pair in swaps for x in pair),
                 ]
-                self.words += [int(cost - before + _PER_ROW), counter, start - len(self.words) - 3]
+                self.words += [int(cost - before + _PER_ROW), counter, start - len(self.words) - 4]
+                self.words.append(steps.buffer or 0 if is_while else -1)
                 self.words[start - 1] = len(self.words) - start
 
     def result(self, structure: Structure) -> int:

@@ -231,8 +231,13 @@ class _EntryWriter:
             poll(self.frame)
             with f.when(was_interrupted(self.frame)):
                 self.stop(0)
-        counter, back = self.frame.at(self.next()), self.next()
-        counter.store(left := counter.load() - 1)
+        counter, back, condition = self.frame.at(self.next()), self.next(), self.next()
+        (left,) = f.either(
+            condition < 0,
+            lambda: [counter.load() - 1],
+            lambda: [self.frame.at(condition).load(POINTER).load(DOUBLE).convert("fptosi", "i64")],
+        )
+        counter.store(left)
         self.cursor.set(self.cursor.get().at(select(left > 0, back, 0)))
 
     def redo_if_non_finite_(self) -> None:

@@ -1,0 +1,1 @@
+"""Roots, integrals and differential equations: their rules, and their methods as loops on the algebra."""

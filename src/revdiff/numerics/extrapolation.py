@@ -1,0 +1,102 @@
+"""One step of a differential equation, by a simple rule in 1, 2, 3, ... parts, extrapolated to parts of size 0.
+
+The rates are written once, in the innermost loop, so the code is short whatever the order.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from revdiff.chain.masks import filled
+from revdiff.chain.op import Value
+from revdiff.chain.shapes import shape_of
+from revdiff.numerics.blocks import Block, State
+
+# From the time since the start of the step and the states' changes since then, their rates.
+Rates = Callable[[Value, Sequence[Value]], list[Value]]
+# From a number of parts, the states' changes over the step.
+Column = Callable[[Value], list[Value]]
+
+
+class Method(NamedTuple):
+    """The number of parts in each column. The rule's error is a series in this power of their size."""
+
+    parts: tuple[int, ...]
+    power: int
+
+
+MIDPOINT = Method((2, 4, 6, 8, 10, 12, 14), power=2)
+IMPLICIT_EULER = Method((2, 3, 4, 5, 6, 8, 10, 12), power=1)
+
+
+def _weights(parts: Sequence[int], power: int) -> list[float]:
+    """Lagrange's, for the value at 0."""
+    return [math.prod(n**power / (n**power - k**power) for k in parts if k != n) for n in parts]
+
+
+@cache
+def _tables(method: Method) -> tuple[list[float], list[float]]:
+    """With a row for each number of columns: the weights of the result, and those of its difference from the
+    result without the first column.
+    """
+    results, errors, width = [], [], len(method.parts)
+    for count in range(width + 1):
+        best, lesser = (_weights(method.parts[first:count], method.power) for first in (0, 1))
+        results += best + [0.0] * (width - count)
+        errors += [a - b for a, b in zip(best, [0.0, *lesser], strict=False)] + [0.0] * (width - count)
+    return results, errors
+
+
+def extrapolated(m: Block, method: Method, columns: Value, column: Column, like: Sequence[Value]) -> State:
+    """The `changes` in states like these, and `errors`: an estimate for the next lower order."""
+    zeros = [filled(m, 0.0, shape_of(x)) for x in like]
+    s = State(changes=zeros, errors=zeros)
+    with m.times(columns, s) as number:
+        found = column(m.lookup((*method.parts, 0), number))
+        place = columns * float(len(method.parts)) + number
+        s.changes, s.errors = (
+            [total + m.lookup((*table, 0.0), place) * x for total, x in zip(totals, found, strict=True)]
+            for totals, table in zip((s.changes, s.errors), _tables(method), strict=True)
+        )
+    return s
+
+
+def midpoint(m: Block, rates: Rates, first_rates: Sequence[Value], step: Value) -> Column:
+    """Gragg's rule. Its last part is averaged with the one before, which cancels the leapfrog's wobble."""
+
+    def column(parts: Value) -> list[Value]:
+        size = step / parts
+        s = State(
+            behind=[filled(m, 0.0, shape_of(x)) for x in first_rates], ahead=[size * x for x in first_rates]
+        )
+        with m.times(parts, s) as number:
+            is_last = number + 1.0 >= parts
+            leap = m.select(is_last, size, size + size)
+            found = rates(m.select(is_last, step, (number + 1.0) * size), s.ahead)
+            s.behind, s.ahead = s.ahead, [x + leap * rate for x, rate in zip(s.behind, found, strict=True)]
+        return [0.5 * (a + b) for a, b in zip(s.behind, s.ahead, strict=True)]
+
+    return column
+
+
+def implicit_euler(
+    m: Block,
+    rates: Rates,
+    solver: Callable[[Value], Callable[[list[Value]], list[Value]]],
+    step: Value,
+    like: Sequence[Value],
+) -> Column:
+    """Euler's implicit rule, with one Newton step. `solver(h)` solves (I - h J) change = h rates."""
+
+    def column(parts: Value) -> list[Value]:
+        size = step / parts
+        solve, s = solver(size), State(changes=[filled(m, 0.0, shape_of(x)) for x in like])
+        with m.times(parts, s) as number:
+            s.changes = list(map(m.add, s.changes, solve(rates(number * size, s.changes))))
+        changes: list[Value] = s.changes
+        return changes
+
+    return column

@@ -1,0 +1,132 @@
+"""`integral`: cut at each switch and landmark, and each piece by the first rule that converges on it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from revdiff.chain.equation import Failure, Problem
+from revdiff.chain.masks import both, filled, is_nonzero, negated, sum_of_all
+from revdiff.chain.nodes import Chain, forward_pass
+from revdiff.chain.op import Mask, Value
+from revdiff.numerics.accumulation import Accumulation
+from revdiff.numerics.blocks import EPSILON, Block, State
+from revdiff.numerics.equation import Effort, Point
+from revdiff.numerics.quadrature import Integrand, gauss, tanh_sinh
+from revdiff.numerics.sweeps import tangents_of
+from revdiff.numerics.switches import next_place, switches_of
+from revdiff.numerics.tangents import Motion, rates_at
+
+_SIGNS = (1.0, -1.0)  # Of the upper and the lower limit, in Leibniz's rule.
+_MOST_PIECES = 1e6
+_NEGLIGIBLE_PIECES = 200  # So many in a row end an infinite range.
+
+
+def _is_singular(m: Chain, problem: Problem, args: Sequence[Value], end: int) -> Mask:
+    """Whether the integrand is too steep at a finite limit for Leibniz's rule, whose terms would cancel."""
+    chain, limit, other = problem.body.chain, args[end], args[1 - end]
+    values = forward_pass(chain, m, [limit, *args[: len(chain.parameters) - 1]])
+    width = m.minimum(m.abs(m.sub(limit, other)), m.abs(limit) + m.select(is_nonzero(m, limit), 0.0, 1.0))
+    slopes, excess = tangents_of(m, chain, values, {0: width}, masked=True), 0.0
+    for output, slope in zip(chain.outputs, slopes, strict=True):
+        size = m.abs(values[output.number])
+        is_mild = both(
+            m, m.is_at_most(m.abs(0.0 if slope is None else slope), 1e8 * size), m.is_less(size, math.inf)
+        )
+        excess = excess + sum_of_all(m, filled(m, m.select(is_mild, 0.0, 1.0), output.shape))
+    is_finite = both(m, m.is_less(m.abs(limit), math.inf), m.is_less(0.0, width))
+    return both(m, is_finite, is_nonzero(m, excess))
+
+
+class _Integral(Accumulation):
+    """Leibniz's rule gives the slope in a limit. Where the integrand is singular there, the variable is
+    instead dragged along with the limit. That only ever mends a NaN, so it is left to the masked sweep.
+    """
+
+    def motion(
+        self, m: Chain, at: Point, variable: Value, args: Sequence[Value], seeds: dict[int, Value]
+    ) -> Motion:
+        if not (at.is_masked and m.guards_digits) or seeds.keys().isdisjoint((0, 1)):
+            return Motion(seeds)
+        upper, lower = (
+            m.select(_is_singular(m, at.problem, args, end), seeds[end], 0.0) if end in seeds else 0.0
+            for end in (0, 1)
+        )
+        is_finite = m.is_less(m.abs(m.sub(args[0], args[1])), math.inf)
+        is_dragged = [_is_singular(m, at.problem, args, end) if end in seeds else False for end in (0, 1)]
+        stretch = m.select(is_finite, m.div(m.sub(upper, lower), m.sub(args[0], args[1])), 0.0)
+        # Counted from the nearer limit, where it must cancel the most digits.
+        is_upper = m.is_less(m.abs(variable - args[0]), m.abs(variable - args[1]))
+        speed = m.select(
+            is_upper, upper + stretch * (variable - args[0]), lower + stretch * (variable - args[1])
+        )
+        is_still = negated(m, m.mask_or(*is_dragged))
+        return Motion(seeds, m.select(is_finite, speed, m.add(upper, lower)), stretch, is_still=is_still)
+
+    def with_ends(self, at: Point, seeds: dict[int, Value], found: dict[int, Value]) -> dict[int, Value]:
+        m, found = at.m, dict(found)
+        for end in {0, 1}.intersection(seeds):
+            for place, rate in enumerate(rates_at(m, at.problem, at.args[end], [], at.args)):
+                term = m.mul(m.mul(rate, _SIGNS[end]), seeds[end])
+                if at.is_masked and m.guards_digits:
+                    is_left_out = m.mask_or(
+                        _is_singular(m, at.problem, at.args, end), m.is_equal(m.abs(at.args[end]), math.inf)
+                    )
+                    term = m.select(is_left_out, 0.0, term)
+                term = filled(m, term, at.problem.shapes[place])
+                found[place] = m.add(found[place], term) if place in found else term
+        return found
+
+    def solve(self, m: Block, problem: Problem, args: Sequence[Value], effort: Effort) -> list[Value]:
+        f, tolerance = Integrand(m, problem, args), problem.tolerance
+        is_reversed = args[0] < args[1]
+        low, high = m.choose(is_reversed, args[:2], args[1::-1])
+        s = State(goes_on=low < high, edge=low, inside=low, pieces=0.0, idle=0.0, failure=0.0, place=low)
+        vars(s).update(totals=f.zeros(), sizes=f.zeros(), errors=f.zeros())
+        with m.while_(s):
+            # Floats are densest at 0, so a piece that ends there finds a feature of any width.
+            limit = m.select((s.edge < 0.0) & (high > 0.0), 0.0, high)
+            place = State(before=limit, after=limit, is_exact=True)
+            if switches_of(problem).has_places:
+                place = next_place(m, problem, args, s.inside, limit)
+            edge = m.select(place.is_exact, place.before, place.after)
+            piece = _piece(f, s.edge, edge, s.inside, place.before)
+            if problem.jump:
+                with m.when(place.before < place.after, piece):
+                    gains = problem.jump(m, [place.before, place.after, *args])
+                    piece.totals = [total + gain for total, gain in zip(piece.totals, gains, strict=True)]
+            is_worst = m.no(m.total(piece.errors) <= m.total(s.errors))
+            s.failure, s.place = m.choose(is_worst, [piece.failure, piece.place], [s.failure, s.place])
+            for name in ("totals", "sizes", "errors"):
+                setattr(s, name, list(map(m.add, getattr(s, name), getattr(piece, name))))
+            is_idle = m.all([part <= EPSILON * size for part, size in zip(piece.sizes, s.sizes, strict=True)])
+            is_idle = is_idle & (m.total(s.sizes) > 0.0) & m.is_equal(high, math.inf)
+            s.edge, s.inside = edge, place.after
+            s.pieces, s.idle = s.pieces + 1.0, m.select(is_idle, s.idle + 1.0, 0.0)
+            is_left = (place.before < high) & (s.idle < _NEGLIGIBLE_PIECES) & m.is_finite(m.total(s.errors))
+            s.failure = m.select(is_left & (s.pieces >= _MOST_PIECES), float(Failure.TOO_LONG), s.failure)
+            s.goes_on = is_left & (s.pieces < _MOST_PIECES)
+        is_accurate = m.all(
+            [
+                e <= tolerance * abs(x) + 1e-5 * tolerance * size
+                for x, size, e in zip(s.totals, s.sizes, s.errors, strict=True)
+            ]
+        )
+        is_good = is_accurate & (low <= high) & (s.pieces < _MOST_PIECES)
+        sign = m.select(is_good, m.select(is_reversed, -1.0, 1.0), math.nan)
+        failure = m.select(is_good, 0.0, m.select(s.failure > 0.0, s.failure, float(Failure.INACCURATE)))
+        return [*(sign * total + 0.0 for total in s.totals), failure, s.place]
+
+
+def _piece(f: Integrand, low: Value, high: Value, first: Value, last: Value) -> State:
+    """`first` and `last` are the outermost floats that are on this side of any switch."""
+    m = f.m
+    is_sliver = high - low <= 4 * EPSILON * m.smaller(abs(low), abs(high))
+    piece = gauss(f, low, high, first, last, m.no(is_sliver) & m.is_finite(high - low))
+    vars(piece).update(failure=0.0, place=low)
+    with m.when(m.no(piece.is_done | is_sliver), piece):
+        vars(piece).update(vars(tanh_sinh(f, low, high)))
+    return piece
+
+
+INTEGRAL = _Integral("integral", "integral")

@@ -1,0 +1,254 @@
+"""Two rules for one piece of an integral. Each gives `totals`, their `errors`, and `sizes`: those of |f|.
+
+Gauss's is the quicker on a smooth integrand. The tanh-sinh rule crowds its points towards the ends, evenly
+over the orders of magnitude, and so takes singular and infinite ends and features of any scale.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from itertools import accumulate
+
+from revdiff.chain.equation import Failure, Problem
+from revdiff.chain.masks import filled
+from revdiff.chain.nodes import forward_pass
+from revdiff.chain.op import Mask, Value
+from revdiff.numerics.blocks import EPSILON, Block, State
+from revdiff.numerics.sweeps import magnitudes
+
+_ORDERS = (10, 16, 26, 42, 68)
+_RANGE = 2.0**330  # About 1e100: how far from its unit the tanh-sinh rule looks, in each direction.
+_INSET = 2.0**-27  # How near it goes to an end that is not 0, as a part of that end.
+_REACH = 5.25  # Of its own variable, whose first step is 1/4.
+_FEWEST_LEVELS, _LEVELS_FOR_ZERO, _MOST_LEVELS = 3, 7, 13
+_TAIL_SAMPLES, _TAIL_RATIO = 12, 4.0
+
+
+class Integrand:
+    def __init__(self, m: Block, problem: Problem, args: Sequence[Value]) -> None:
+        self.m, self.problem, self._args = m, problem, args
+
+    def __call__(self, x: Value) -> list[Value]:
+        return self.problem.body(self.m, [x, *self._args])
+
+    def magnitudes(self, x: Value) -> list[Value]:
+        chain = self.problem.body.chain
+        return magnitudes(self.m, chain, forward_pass(chain, self.m, [x, *self._args]), 1)
+
+    def zeros(self, value: float = 0.0) -> list[Value]:
+        return [filled(self.m, value, shape) for shape in self.problem.shapes]
+
+    def is_accurate(self, totals: Sequence[Value], sizes: Sequence[Value], errors: Sequence[Value]) -> Mask:
+        """With room to spare for other pieces. What cancels to nothing cannot have digits of its own."""
+        tolerance = 0.1 * self.problem.tolerance
+        triples = zip(totals, sizes, errors, strict=True)
+        return self.m.all([e <= tolerance * abs(x) + 8 * EPSILON * size for x, size, e in triples])
+
+
+@cache
+def _gauss_table() -> list[list[float]]:
+    """For each order in turn: the nodes on 0..1, their weights, and what each adds to the value at 0 and
+    at 1 of the polynomial through them.
+    """
+    from numpy.polynomial.legendre import leggauss
+
+    columns: list[list[float]] = [[], [], [], []]
+    for order in _ORDERS:
+        nodes, weights = (x.tolist() for x in leggauss(order))
+        at_end = [math.prod((1 - y) / (x - y) for y in nodes if y != x) for x in nodes]
+        rows = [(1 + x) / 2 for x in nodes], [w / 2 for w in weights], at_end[::-1], at_end
+        for column, row in zip(columns, rows, strict=True):
+            column += row
+    return columns
+
+
+def gauss(f: Integrand, low: Value, high: Value, first: Value, last: Value, is_wanted: Mask) -> State:
+    """Ever higher orders, until two agree. No node lies at an end, so a thin layer could hide there: the
+    polynomial through the nodes must also come near the integrand's own values at `first` and `last`.
+    """
+    m, own, width = f.m, len(f.problem.original.lineage), high - low
+    ends = [f(x)[:own] for x in (first, last)]
+    s = State(goes_on=is_wanted, rung=0.0, is_done=False, totals=f.zeros(), sizes=f.zeros(), errors=f.zeros())
+    with m.while_(s):
+        sums = State(totals=f.zeros(), sizes=f.zeros(), first=f.zeros()[:own], last=f.zeros()[:own])
+        offset = m.lookup(list(accumulate(_ORDERS, initial=0)), s.rung)
+        with m.times(m.lookup((*_ORDERS, 0), s.rung), sums) as count:
+            node, weight, *shares = (m.lookup(column, offset + count) for column in _gauss_table())
+            values = f(low + width * node)
+            terms = [weight * x for x in values]
+            sums.totals = list(map(m.add, sums.totals, terms))
+            sums.sizes = [size + abs(term) for size, term in zip(sums.sizes, terms, strict=True)]
+            sums.first, sums.last = (
+                [y + share * x for y, x in zip(ys, values, strict=False)]
+                for ys, share in zip((sums.first, sums.last), shares, strict=True)
+            )
+        totals, s.sizes = [width * x for x in sums.totals], [width * x for x in sums.sizes]
+        s.totals, s.errors = totals, [abs(new - old) for new, old in zip(totals, s.totals, strict=True)]
+        is_hiding = m.any(
+            [
+                abs(guess - value) > 1e3 * f.problem.tolerance * size  # Not if the value is 0/0.
+                for guesses, values in zip((sums.first, sums.last), ends, strict=True)
+                for guess, value, size in zip(guesses, values, sums.sizes, strict=False)
+            ]
+        )
+        is_seen = m.total(sums.sizes[:own]) > 0.0
+        s.is_done = (s.rung > 0.0) & f.is_accurate(s.totals, s.sizes, s.errors) & m.no(is_hiding) & is_seen
+        s.rung = s.rung + 1.0
+        s.goes_on = m.no(s.is_done) & (s.rung < len(_ORDERS)) & m.is_finite(m.total(s.sizes))
+    return State(is_done=s.is_done, totals=s.totals, sizes=s.sizes, errors=s.errors)
+
+
+def tanh_sinh(f: Integrand, low: Value, high: Value) -> State:
+    """The trapezoid rule in u, where x goes as a sigmoid of sinh(u), with the step halved until it settles.
+
+    It stops just short of each end, and `_tail` has the rest. An infinite end is taken as 1e100.
+    """
+    m, is_mirrored = f.m, f.m.is_equal(low, -math.inf)
+    origin, end, sign = m.choose(is_mirrored, [high, low, -1.0], [low, high, 1.0])
+    is_finite = m.is_finite(end)
+    unit = m.select(is_finite, high - low, m.select(abs(origin) > 0.0, abs(origin), 1.0))
+    near, far = (_inset(m, x, unit) for x in (origin, end))
+    first = origin + sign * near
+    last = m.select(is_finite, end - far, sign * unit * _RANGE)
+    width, bias = abs(last - first), m.select(is_finite, 1.0, 1 / _RANGE)
+
+    s = State(goes_on=True, level=0.0, step=0.5, place=origin, totals=f.zeros(), sizes=f.zeros())
+    vars(s).update(errors=f.zeros(), walls=f.zeros(), is_seen=False)
+    noise = [m.finite_or_zero(x * unit) for x in f.magnitudes(first + sign * 0.382 * unit)]
+    with m.while_(s):
+        is_first, step = s.level < 1.0, 0.5 * s.step
+        sums = State(totals=f.zeros(), sizes=f.zeros(), walls=f.zeros(), previous=f.zeros(), place=s.place)
+        vars(sums).update(was_finite=True, is_seen=s.is_seen)
+        with m.times(m.select(is_first, 2 * _REACH / step, _REACH / step), sums) as count:
+            u = m.select(is_first, count, 2.0 * count + 1.0) * step - _REACH
+            growth = m.exp(u)
+            odds = bias * m.exp(0.5 * math.pi * (growth - 1.0 / growth))
+            behind, ahead = width * (odds / (1.0 + odds)), width / (1.0 + odds)
+            x = m.select(odds < 1.0, first + sign * behind, last - sign * ahead)
+            weight = 0.5 * math.pi * (growth + 1.0 / growth) * behind / (1.0 + odds)
+            _add_sample(m, sums, x, [weight * value for value in f(x)])
+        totals = [0.5 * old + step * new for old, new in zip(s.totals, sums.totals, strict=True)]
+        s.sizes = [0.5 * old + step * new for old, new in zip(s.sizes, sums.sizes, strict=True)]
+        # What is nothing but the rounding of terms that cancel has no digits to get right.
+        s.errors = [
+            m.select(size <= 1e-11 * floor, 0.0, abs(new - old))
+            for new, old, size, floor in zip(totals, s.totals, s.sizes, noise, strict=True)
+        ]
+        s.totals, s.walls, s.place, s.is_seen = totals, sums.walls, sums.place, sums.is_seen
+        s.level, s.step = s.level + 1.0, step
+        fewest = m.select(m.total(s.sizes) > 0.0, _FEWEST_LEVELS, _LEVELS_FOR_ZERO)
+        is_blocked = m.any([wall > size for wall, size in zip(s.walls, s.sizes, strict=True)]) & (
+            s.level >= _LEVELS_FOR_ZERO
+        )
+        is_settled = f.is_accurate(s.totals, s.sizes, list(map(m.add, s.errors, s.walls))) & (
+            s.level >= fewest
+        )
+        s.goes_on = m.no(is_settled | is_blocked) & (s.level < _MOST_LEVELS) & m.is_finite(m.total(s.sizes))
+
+    tails = State(totals=s.totals, errors=f.zeros(), place=origin)
+    with m.times(2.0, tails) as side:
+        is_origin = side < 1.0
+        outward = m.no(is_origin | is_finite)
+        anchor, offset = m.choose(
+            is_origin, [origin, sign * near], [m.select(is_finite, end, 0.0), m.select(is_finite, -far, last)]
+        )
+        totals, errors = _tail(f, anchor, offset, outward)
+        errors = [
+            m.select(size <= 1e-11 * floor, 0.0, e)
+            for e, size, floor in zip(errors, s.sizes, noise, strict=True)
+        ]
+        is_worst = m.total(errors) > m.total(tails.errors)
+        tails.place = m.select(is_worst, m.select(is_origin, origin, end), tails.place)
+        tails.totals, tails.errors = (
+            list(map(m.add, tails.totals, totals)),
+            list(map(m.add, tails.errors, errors)),
+        )
+    own, at_walls, at_ends = (
+        m.total(s.errors),
+        m.total(s.walls) + m.select(s.is_seen, 0.0, math.inf),
+        m.total(tails.errors),
+    )
+    is_walled = m.no(at_walls <= 0.01 * own)
+    is_end = (at_ends > own) & (at_ends > at_walls)
+    diverges = is_end & (at_ends > 1e-3 * m.total(s.sizes))
+    failure = m.select(is_walled & m.no(is_end), float(Failure.UNDEFINED), float(Failure.INACCURATE))
+    unseen = m.select(s.is_seen, 0.0, math.inf)
+    return State(
+        totals=tails.totals,
+        sizes=s.sizes,
+        errors=[a + b + c + unseen for a, b, c in zip(s.errors, s.walls, tails.errors, strict=True)],
+        failure=m.select(diverges, float(Failure.DIVERGES), failure),
+        place=m.select(is_end, tails.place, m.select(is_walled, s.place, math.nan)),
+    )
+
+
+def _inset(m: Block, end: Value, unit: Value) -> Value:
+    """A power of two, so that the points of a tail are exact."""
+    wanted = m.larger(m.smaller(_INSET * abs(end), unit / 1024.0), unit / _RANGE)
+    return m.pow(2.0, m.floor(m.log2(wanted)))
+
+
+def _add_sample(m: Block, sums: State, x: Value, terms: Sequence[Value]) -> None:
+    """Far out, a formula may overflow to NaN where it is truly next to nothing. So such a sample counts as
+    0, and its finite neighbour as an error: `walls`.
+    """
+    is_finite = m.is_finite(m.total([abs(term) for term in terms]))
+    terms = m.choose(is_finite, terms, [filled(m, 0.0, term.shape) for term in terms])
+    sizes, is_wall = (
+        [abs(term) for term in terms],
+        is_finite & m.no(sums.was_finite) | m.no(is_finite) & sums.was_finite,
+    )
+    beside = [m.select(is_wall, a + b, 0.0) for a, b in zip(sizes, sums.previous, strict=True)]
+    sums.place = m.select(m.total(beside) > m.total(sums.walls), x, sums.place)
+    sums.totals, sums.sizes = list(map(m.add, sums.totals, terms)), list(map(m.add, sums.sizes, sizes))
+    sums.walls, sums.previous = list(map(m.add, sums.walls, beside)), sizes
+    sums.was_finite, sums.is_seen = is_finite, sums.is_seen | is_finite
+
+
+def _tail(f: Integrand, anchor: Value, offset: Value, is_outward: Mask) -> tuple[list[Value], list[Value]]:
+    """The integral from `anchor + offset` to the anchor, or outwards to infinity, and its error.
+
+    So near an end, the integrand is a power of the distance times a polynomial in its logarithm. Each run of
+    four samples gives an estimate, and the best is kept: nearer ones fit better, but may be noisier.
+    """
+    m, spacing = f.m, math.log(_TAIL_RATIO)
+    ratio = m.select(is_outward, _TAIL_RATIO, 1 / _TAIL_RATIO)
+    s = State(offset=offset / (ratio * ratio), totals=f.zeros(), errors=f.zeros(math.inf), rises=f.zeros())
+    vars(s).update(first=f.zeros(), second=f.zeros(), third=f.zeros())
+    with m.times(float(_TAIL_SAMPLES), s) as count:
+        latest = [m.finite_or_zero(abs(s.offset) * value) for value in f(anchor + s.offset)]
+        is_apart = abs(s.offset) >= EPSILON * abs(anchor)
+        for i, samples in enumerate(zip(latest, s.third, s.second, s.first, strict=True)):
+            total, error = _extrapolated(m, samples, count - 2.0)
+            is_better = (count >= 3.0) & is_apart & (spacing * error < s.errors[i])
+            s.totals[i], s.errors[i] = m.choose(
+                is_better, [spacing * total, spacing * error], [s.totals[i], s.errors[i]]
+            )
+            # A peak that is too narrow for the floats here shows only as a rise.
+            is_rising = (count >= 1.0) & is_apart & (abs(samples[0]) > abs(samples[1]))
+            s.rises[i] = s.rises[i] + m.select(is_rising, abs(samples[0]), 0.0)
+        s.first, s.second, s.third, s.offset = s.second, s.third, latest, s.offset * ratio
+    return s.totals, list(map(m.add, s.errors, s.rises))
+
+
+def _extrapolated(m: Block, samples: Sequence[Value], upto: Value) -> tuple[Value, Value]:
+    """The integral of g(n) from -inf to `upto`, given g(0) to g(3), if g is q^n times a quadratic.
+
+    A cubic term gives the error. If that model will not do, the integral is taken as 0.
+    """
+    g0, g1, g2, g3 = samples
+    first, second = g1 / g0, g2 / g1
+    # This is exact for q^n times a line, whose successive ratios differ.
+    q = first * (1.0 + m.sqrt(m.larger(1.0 - second / first, 0.0)))
+    q = m.select(abs(1.0 - second / first) < 1e-6, first, q)
+    rate, h1, h2, h3 = m.ln(q), g1 / q, g2 / (q * q), g3 / (q * q * q)
+    d1, d2, d3 = h1 - g0, h2 - 2.0 * h1 + g0, h3 - 3.0 * (h2 - h1) - g0
+    reach, scale = 1.0 / rate, m.exp(rate * upto) / rate
+    centre = upto - reach  # The mean of n under the weight q^n, whose variance is reach².
+    total = scale * (g0 + d1 * centre + 0.5 * d2 * (centre * (centre - 1.0) + reach * reach))
+    error = scale * abs(d3) * (m.pow(abs(centre) + 1.0, 3.0) / 6.0 + m.pow(reach, 3.0))
+    bound = 1e3 * m.pow(_TAIL_RATIO, m.larger(upto, 0.0)) * (abs(g0) + abs(g1) + abs(g2) + abs(g3))
+    is_fitted = (rate > 1e-4) & (error < bound)
+    return m.select(is_fitted, total, 0.0), m.select(is_fitted, error, bound)
