@@ -30,6 +30,7 @@ class CompiledFunction:
 
     # What `compile` was given, which is all that a pickle holds.
     source: Any = None
+    tolerance: float | None = None
 
     # The latest runner for each method. It checks its arguments natively, and gives None if they are not
     # laid out as before; so a call in a loop does next to no work in Python.
@@ -68,7 +69,7 @@ class CompiledFunction:
         if self.source is None:
             raise ArgumentError("only what revdiff.compile gives can be pickled")
         wrt = self.wrt[0] if self._subject.is_bare else list(self.wrt)
-        return partial(compile, wrt=wrt, mode=self._subject.mode), (self.source,)
+        return partial(compile, wrt=wrt, mode=self._subject.mode, tolerance=self.tolerance), (self.source,)
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         """The value."""
@@ -143,11 +144,16 @@ class CompiledFunction:
 
 
 def compile(
-    function: str | Callable[..., Any], *, wrt: Wrt = None, mode: Mode | None = None
+    function: str | Callable[..., Any],
+    *,
+    wrt: Wrt = None,
+    mode: Mode | None = None,
+    tolerance: float | None = None,
 ) -> CompiledFunction:
     """Native code for a formula (the last definition in the text), or for a Python function.
 
     `wrt` names the parameters to differentiate in; by default, all. `mode` forces the direction of sweeps.
+    `tolerance` is the relative accuracy of a formula's roots, integrals and differential equations.
 
     >>> compile("f(x, y): x^2 * y").value_and_grad(3, 5)
     (45.0, (30.0, 9.0))
@@ -155,13 +161,16 @@ def compile(
     if callable(function):
         from revdiff.api.python_model import PythonModel
 
+        if tolerance is not None:
+            raise ArgumentError("for a Python function, give tolerance= to its odeint, quad or root")
+
         model = PythonModel(function)
         compiled = CompiledFunction(model, model.varied(wrt), mode)
     else:
         compiled = CompiledFunction(
-            FormulaModel(Workspace().read_all(function, last_definition=True)), wrt, mode
+            FormulaModel(Workspace(tolerance).read_all(function, last_definition=True)), wrt, mode
         )
-    compiled.source = function
+    compiled.source, compiled.tolerance = function, tolerance
     return compiled
 
 

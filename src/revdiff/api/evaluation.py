@@ -58,13 +58,20 @@ class Result:
         return f"Result({', '.join(shown + [f'notes={self.notes}'] * bool(self.notes))})"
 
 
-def evaluate(text: str, *, wrt: Wrt = None, mode: Mode | None = None, hessian: bool = False) -> Result:
+def evaluate(
+    text: str,
+    *,
+    wrt: Wrt = None,
+    mode: Mode | None = None,
+    hessian: bool = False,
+    tolerance: float | None = None,
+) -> Result:
     """The value and partials of the text's last statement, at the point in its header.
 
     >>> evaluate("f(x=3, y=5): x^2 * y").grad
     {'x': 30.0, 'y': 9.0}
     """
-    return evaluate_formula(Workspace().read_all(text), wrt=wrt, mode=mode, hessian=hessian)
+    return evaluate_formula(Workspace(tolerance).read_all(text), wrt=wrt, mode=mode, hessian=hessian)
 
 
 def evaluate_formula(

@@ -19,7 +19,8 @@ from revdiff.chain.shapes import Shape, broadcast_shapes, describe, element_keys
 from revdiff.chain.structure import Runner, Structure, arranged
 from revdiff.errors import ArgumentError, ShapeError
 from revdiff.interpret.run import all_finite, on_arrays
-from revdiff.native.plan.loops import layout_of
+from revdiff.native.plan.loops import Layout, layout_of
+from revdiff.numerics.solving import solved
 from revdiff.transforms.unroll import unrolled
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ class Mapper:
                     f"{_EACH_POINT}, so this has nothing to reduce; for a sum over data use value_and_grad",
                     node.span,
                 )
-        self._count = len(request.written.parameters)
+        self._written, self._count = request.written, len(request.written.parameters)
         self._is_short = request.is_short
         self._rows = 1 + len(request.wrt)
         self._each = request.written.outputs[0].shape
@@ -53,11 +54,7 @@ class Mapper:
 
     def _on_scalars(self, masked: bool) -> Program:
         chain, structure = self._program(masked)
-        if has_equations(chain):
-            from revdiff.numerics.methods import Effort, with_methods
-
-            chain = with_methods(chain, Effort.PORTABLE if masked else Effort.HASTY)
-        return Program(unrolled(chain), structure)
+        return Program(unrolled(solved(chain, is_hasty=not masked, may_sort=False)), structure)
 
     def checked_out(self, out: Any, inputs: Sequence[Value], processor: Processor[Any] | None) -> Any:
         arrays = processor.arrays if processor else np
@@ -76,15 +73,32 @@ class Mapper:
             broadcast_shapes([shape_of(value) for value in arguments[: self._count]]),
             self._each,
         )
+        in_lanes = cache(partial(self._in_lanes, list(map(layout_of, arguments)), sizes, processor, on_gpu))
+        if has_equations(self._written) and not on_gpu:
+            from revdiff.api.trajectories import along_solutions
+
+            if shared := along_solutions(
+                self._written, self._program, arguments, sizes[1], lambda: in_lanes()[0]
+            ):
+                return shared, False
+        return in_lanes()
+
+    def _in_lanes(
+        self,
+        layouts: Sequence[Layout],
+        sizes: tuple[int, Shape, Shape],
+        processor: Processor[Any] | None,
+        on_gpu: bool,
+    ) -> tuple[Runner, bool]:
         native = None
         if processor:
             from revdiff.native.program import map_runner
 
-            native = partial(map_runner, processor, list(map(layout_of, arguments)), *sizes, self._lowered)
+            native = partial(map_runner, processor, layouts, *sizes, self._lowered)
 
         def program(masked: bool) -> Program:
             body, structure = self._body(masked)
-            return Program(body, () if arguments[self._count :] else structure)
+            return Program(body, () if layouts[self._count :] else structure)
 
         return unmasked_first(program, native, partial(_interpreted, *sizes), on_gpu, self._is_short)
 

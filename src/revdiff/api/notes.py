@@ -16,7 +16,7 @@ from revdiff.chain.op import RESULT, Elementwise, Mask, Value
 from revdiff.chain.shapes import Key
 from revdiff.chain.steps import settled
 from revdiff.errors import DomainError, Span
-from revdiff.interpret.blame import culprits, first_spot, is_not_finite, kinks, origin, spelled
+from revdiff.interpret.blame import Spot, culprits, first_spot, is_not_finite, kinks, origin, spelled
 from revdiff.interpret.opening import Scene
 from revdiff.interpret.run import all_finite, anywhere
 from revdiff.transforms.smooth import MAGNITUDES, smoothed
@@ -41,27 +41,24 @@ def undefined_value(m: Algebra, chain: Chain, values: Sequence[Value]) -> Domain
     maker, *source = culprits(m, Scene(chain, values))
     kind = _kind(m, values[root.number])
     message = f"{root.name or 'the value'} is {kind} because of {spelled(maker)}"
-    if maker.node.op is RESULT and problem_of(equation := maker.node.args[0]):
-        from revdiff.interpret.failures import failure_at
-
-        if cause := failure_at(
-            equation,
-            maker.scene.values[equation.number],
-            point=next(iter(maker.element), None) if _has_points(equation) else None,
-        ):
-            where = f" at index {list(maker.element[:1])}" * _has_points(equation)
-            step = f" at {step}" if (step := maker.scene.steps.get(maker.node)) else ""
-            return DomainError(
-                f"{root.name or 'the value'} is NaN because{where}{step}{',' * bool(where or step)} {cause}",
-                maker.node.span,
-            )
+    if cause := _failure(maker):
+        return DomainError(f"{root.name or 'the value'} is NaN because {cause}", maker.node.span)
     if source and source[0].node.args:
         message += f", whose infinity comes from {spelled(source[0])}"
     return DomainError(message, maker.node.span)
 
 
-def _has_points(equation: Node) -> bool:
-    return bool(equation.settings[0].points([arg.shape for arg in equation.args]))
+def _failure(spot: Spot) -> str:
+    """Why the equation has no answer, if this is a result of one."""
+    node, element, (_, values, steps) = spot
+    if node.op is not RESULT or not (problem := problem_of(equation := node.args[0])):
+        return ""
+    from revdiff.interpret.failures import failure_at
+
+    index = element[: len(problem.points([arg.shape for arg in equation.args]))]
+    cause = failure_at(equation, values[equation.number], point=index[0] if index else None)
+    places = [f"index {list(index)}"] * bool(index) + [step for step in [steps.get(node)] if step]
+    return cause and f"at {' and '.join(places)}, " * bool(places) + cause
 
 
 def _capped(notes: list[Note], total: int, things: str) -> list[Note]:

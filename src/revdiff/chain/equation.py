@@ -38,8 +38,11 @@ class Problem(NamedTuple):
     - `start` takes nothing, and gives the first states.
     - `jump` takes the variable and the states just before a switch, then the same just after it. It
       gives what each result gains there. Only a derivative has one.
+    - `limits` takes an unused variable, and gives an integral's upper and lower limits. Without it, they
+      are the first two arguments.
 
-    A derivative has all the results of its `parent`, and then their tangents.
+    A derivative has all the results of its `parent`, and then their tangents. A problem that
+    `is_rough` is one of many guesses, and not worth a long search.
     """
 
     body: Body
@@ -48,6 +51,8 @@ class Problem(NamedTuple):
     start: Body | None = None
     jump: Body | None = None
     parent: Problem | None = None
+    is_rough: bool = False
+    limits: Body | None = None
 
     @property
     def original(self) -> Problem:

@@ -8,7 +8,7 @@ from math import prod
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from revdiff.chain.body import Body
-from revdiff.chain.equation import EquationOp
+from revdiff.chain.equation import EquationOp, problem_of
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import JointOp, Value
 from revdiff.chain.shapes import MAX_ELEMENTS, Shape
@@ -113,6 +113,11 @@ def all_nodes(chain: Chain) -> Iterator[Node]:
 
 def has_equations(chain: Chain) -> bool:
     return any(isinstance(node.op, EquationOp) for node in all_nodes(chain))
+
+
+def loosest_tolerance(chain: Chain) -> float:
+    """Of its equations; 0 if it has none."""
+    return max((x.tolerance for x in map(problem_of, all_nodes(chain)) if x), default=0.0)
 
 
 def work(chain: Chain, cost: Callable[[Node], int] = lambda node: 1, unknown_length: int = 1000) -> int:

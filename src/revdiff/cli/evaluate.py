@@ -40,6 +40,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--check", action="store_true", help="compare with the other mode and finite differences"
     )
+    options.add_tolerance(parser)
     options.add_digits(parser)
     options.add_format(parser, "text", "json", "csv", "classic")
 

@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from revdiff import __version__
+from revdiff.chain.tolerance import checked_tolerance
+from revdiff.errors import ArgumentError
 from revdiff.files import read_text
 from revdiff.formula import Formula, Workspace
 
@@ -65,9 +67,24 @@ def add_format(parser: argparse.ArgumentParser, *formats: str) -> None:
     parser.add_argument("--format", choices=formats, default=formats[0], help=f"default: {formats[0]}")
 
 
+def _tolerance(text: str) -> float:
+    try:
+        return checked_tolerance(float(text))
+    except (ValueError, ArgumentError):
+        raise argparse.ArgumentTypeError(
+            f"expected a number from 1e-13 to 0.01, not {text.strip()!r}"
+        ) from None
+
+
+def add_tolerance(parser: argparse.ArgumentParser) -> None:
+    meaning = "the relative accuracy of roots, integrals and differential equations; default: 1e-8"
+    parser.add_argument("--tolerance", type=_tolerance, metavar="X", help=meaning)
+
+
 def add_formula(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("formula", nargs="?", metavar="FORMULA")
     parser.add_argument("-f", "--file", help="take the formula from this file: its last definition")
+    add_tolerance(parser)
 
 
 def subject(options: argparse.Namespace) -> Formula:
@@ -77,4 +94,4 @@ def subject(options: argparse.Namespace) -> Formula:
     if options.formula and os.path.isfile(options.formula):
         options.usage_error(f"the formula comes first; if {options.formula} holds it, write -f before it")
     text = options.formula if options.file is None else read_text(options.file)
-    return Workspace().read_all(text, options.file, last_definition=True)
+    return Workspace(options.tolerance).read_all(text, options.file, last_definition=True)

@@ -19,7 +19,7 @@ from revdiff.explain.exporting import sources_of
 from revdiff.files import read_text
 from revdiff.formula import Formula
 from revdiff.syntax.lines import split_text
-from revdiff.syntax.loop_calls import LOOPS
+from revdiff.syntax.resolver import FORMS
 from revdiff.writers import reference
 
 # What each takes, and what it does.
@@ -162,13 +162,13 @@ class Session:
         name = argument.strip(":()")
         if name in self.functions:
             print(self.functions[name].span[0].text.strip())
-        elif (word := name.lower()) in BUILTINS or word in LOOPS:
+        elif (word := name.lower()) in BUILTINS or word in FORMS:
             if word in BUILTINS:
                 print(reference.description(BUILTINS[word]))
-            if word in LOOPS:
-                print(": ".join(LOOPS[word]))
+            if word in FORMS:
+                print(": ".join(FORMS[word]))
         elif name and name not in COMMANDS:
-            known = [*BUILTINS, *LOOPS, *self.functions, *COMMANDS]
+            known = [*BUILTINS, *FORMS, *self.functions, *COMMANDS]
             raise ArgumentError(f"there is no function or command '{name}'{suggestion(name, known)}")
         else:
             usages = [
@@ -176,7 +176,7 @@ class Session:
                 for key, (takes, does) in COMMANDS.items()
                 if name in ("", key)
             ]
-            words = sorted({*LOOPS, *(f.name for f in reference.functions())})
+            words = sorted({*FORMS, *(f.name for f in reference.functions())})
             names = textwrap.fill(f"Functions: {' '.join(words)}", 80)
             print("\n".join(usages if name else [_INTRODUCTION, *usages, _CLOSING, names]))
 

@@ -14,10 +14,9 @@ from prompt_toolkit.styles import Style
 from revdiff.chain.op import BUILTINS
 from revdiff.cli.repl_commands import COMMANDS, Session
 from revdiff.syntax.lines import Splitter
-from revdiff.syntax.loop_calls import LOOPS
-from revdiff.syntax.resolver import CONSTANTS
+from revdiff.syntax.resolver import CONSTANTS, FORMS
 
-_SUMMARIES = {name: loop[1] for name, loop in LOOPS.items()} | {
+_SUMMARIES = {name: loop[1] for name, loop in FORMS.items()} | {
     name: f.summary for name, f in BUILTINS.items()
 }
 

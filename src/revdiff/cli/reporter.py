@@ -21,6 +21,7 @@ class Settings:
     wrt: str | None = None
     mode: Any = None
     digits: int | None = None
+    tolerance: float | None = None
     hessian = False
     check = False
 
@@ -36,7 +37,7 @@ class Outcome(NamedTuple):
 class Reporter:
     def __init__(self, settings: Any) -> None:
         self.settings: Settings = settings
-        self.workspace = Workspace()
+        self.workspace = Workspace(settings.tolerance)
         self.last: Formula | None = None
         self.printed = 0
         self.failures = 0

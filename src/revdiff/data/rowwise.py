@@ -13,12 +13,13 @@ from revdiff.api.models import Model
 from revdiff.api.notes import Note
 from revdiff.calculus.derivatives import Mode
 from revdiff.chain import ops
-from revdiff.chain.nodes import Chain
+from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import Value
-from revdiff.chain.scan import all_nodes, has_scans
+from revdiff.chain.ops.layout import elements_of, from_elements
+from revdiff.chain.scan import all_nodes, has_equations, loosest_tolerance
 from revdiff.chain.shapes import element_keys, shape_of
 from revdiff.data.rows import Array
-from revdiff.errors import DomainError, FormulaError, ShapeError
+from revdiff.errors import DomainError, FormulaError, LimitError, ShapeError
 from revdiff.formula import Formula, Wrt, numbers_among, wrt_positions
 from revdiff.syntax.builder import build
 from revdiff.transforms.lower import replayed
@@ -56,6 +57,19 @@ def has_kinks(chain: Chain) -> bool:
     return any(node.op.kink for node in all_nodes(chain))
 
 
+def _on_elements(written: Chain) -> Chain:
+    """With scalars for parameters and outputs. Inside, an equation on arrays keeps them."""
+    try:
+        return unrolled(written)
+    except LimitError:
+        if not has_equations(written):
+            raise
+    m = SimplifiedChain(guards_digits=True)
+    shapes = [node.shape for node in written.parameters]
+    inputs = from_elements(m, [m.add_parameter() for shape in shapes for _ in element_keys(shape)], shapes)
+    return m.finish(elements_of(m, outputs_of(written, m, inputs)[0]))
+
+
 class Rowwise:
     """The parameters in `columns` change from row to row, and the others keep their written values.
 
@@ -87,13 +101,16 @@ class Rowwise:
             raise FormulaError("the result is an empty array", formula.definition.span)
         self.varied = [element for name in wrt for element in self.elements[name]]
         self.has_kinks = has_kinks(written)
+        self.tolerance = loosest_tolerance(written)
         self._point = formula.point
-        self.chain = scalars = unrolled(written)
+        self.chain = scalars = _on_elements(written)
         names = [element for elements in self.elements.values() for element in elements]
         positions = {name: position for position, name in enumerate(names)}
         self.varied_positions = [positions[name] for name in self.varied]
         self.varied_nodes = [scalars.parameters[position] for position in self.varied_positions]
-        self.is_native = work * len(scalars.nodes) * len(self.outputs) > _NATIVE_WORK or has_scans(scalars)
+        self.is_native = work * len(scalars.nodes) * len(self.outputs) > _NATIVE_WORK or any(
+            node.op.has_body for node in scalars.nodes
+        )
         self._functions = [
             CompiledFunction(_one_output(scalars, position, output, names), self.varied, mode, self.is_native)
             for position, output in enumerate(self.outputs)

@@ -15,6 +15,7 @@ from revdiff.calculus.sweeps import Seed, reverse_sweep
 from revdiff.chain.algebra import Algebra
 from revdiff.chain.nodes import Chain, Node, outputs_of
 from revdiff.chain.op import Value
+from revdiff.chain.scan import loosest_tolerance
 from revdiff.chain.shapes import Key, element_keys
 from revdiff.chain.steps import settled
 from revdiff.formula import Formula, Wrt, wrt_positions
@@ -70,14 +71,17 @@ def _value_at(
 
 
 def _rounding(at: Linearization, seed: Seed) -> float:
-    """How far the result may be off: each operation's last digit, times the result's slope in that."""
+    """How far the result may be off: each operation's last digit, times the result's slope in that.
+
+    With an equation about, fewer digits are right.
+    """
     total = 0.0
     for node, adjoint in reverse_sweep(at, [seed]):
         if node.args:
             effect = abs(settled(at.m, adjoint) * at.values[node.number])
             effect = at.m.select(at.m.is_less(effect, math.inf), effect, 0.0)
             total += float(effect.sum() if node.shape else effect)
-    return total * 2.0**-53
+    return total * max(2.0**-53, 1e-3 * loosest_tolerance(at.chain))
 
 
 def compare(formula: Formula, wrt: Wrt = None) -> list[Verdict]:

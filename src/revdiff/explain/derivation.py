@@ -10,7 +10,7 @@ from revdiff.calculus.derivatives import jacobian, linearize, results, size
 from revdiff.chain import ops
 from revdiff.chain.nodes import Chain, Node, outputs_of
 from revdiff.chain.op import Elementwise, Leaf, Value, View
-from revdiff.chain.scan import has_scans
+from revdiff.chain.scan import loosest_tolerance
 from revdiff.chain.shapes import element_keys, shape_of
 from revdiff.errors import LimitError, ShapeError
 from revdiff.formula import Formula, Wrt, wrt_positions
@@ -76,7 +76,7 @@ def _numbers(written: Chain, inputs: Sequence[Value], wrt: Sequence[int]) -> lis
 def partials(written: Chain, wrt: Sequence[int], m: SayableChain) -> Chain:
     """Written into `m`. A chain that does not tidy gets every mask."""
     masked = not isinstance(m, TidyChain)
-    if has_scans(written):
+    if any(node.op.has_body for node in written.nodes):
         return replayed(_through_loops(written, wrt, masked), m)
     inputs = m.parameters_like(written)
     by_elements = not masked and _reads_better_by_elements(written)
@@ -144,12 +144,13 @@ def _by_elements(written: Chain, position: int, m: Chain, inputs: Sequence[Value
 def _reproduces(chain: Chain, inputs: Sequence[Value], expected: Sequence[Value]) -> bool:
     with interpreter(chain) as m:
         found = outputs_of(chain, m, inputs)
+    tolerance = max(1e-12, 10 * loosest_tolerance(chain))
     for output, ours, theirs in zip(chain.outputs, found, expected, strict=True):
         # Terms that cancel exactly as formulas may leave a rounding error as numbers.
         is_exact = not output.args and not output.name and not output.shape
         for a, b in zip(*(x.flat if shape_of(x) else [x] for x in (ours, theirs)), strict=True):
             if math.isfinite(a) != math.isfinite(b):
                 return False
-            if math.isfinite(a) and not math.isclose(a, b, rel_tol=1e-12, abs_tol=1e-14 * is_exact):
+            if math.isfinite(a) and not math.isclose(a, b, rel_tol=tolerance, abs_tol=1e-14 * is_exact):
                 return False
     return True

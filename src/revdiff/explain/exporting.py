@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from revdiff.calculus.derivatives import size
 from revdiff.calculus.programs import Method, last_differentiated, written_out
 from revdiff.chain.nodes import reachable
-from revdiff.chain.scan import has_equations
 from revdiff.errors import Source
 from revdiff.explain.derivation import check_sweeps, written_chain
 from revdiff.formula import Formula, Wrt, wrt_positions
+from revdiff.numerics.solving import solved
 from revdiff.syntax.definition import Definition
 from revdiff.transforms.scan_writer import storeless
 from revdiff.writers.routine import Routine
@@ -40,10 +40,7 @@ def routine_for(formula: Formula, wrt: Wrt = None, hessian: bool = False) -> Rou
         check_sweeps(last_differentiated(written, positions, "hessian", True), size(varied))
     method: Method = "hessian" if hessian else "jacobian"
     chain, _ = written_out(written, positions, method, "forward" if hessian else None, masked=True)
-    if has_equations(chain):
-        from revdiff.numerics.methods import Effort, with_methods
-
-        chain = with_methods(chain, Effort.PORTABLE)
+    chain = solved(chain, is_hasty=False, may_sort=False)
     sources = sorted(sources_of([formula.definition]), key=lambda source: source.line)
     return Routine(
         formula.name, "\n".join(source.text.strip() for source in sources), chain, positions, hessian

@@ -17,6 +17,7 @@ from revdiff.fitting.search import nearer_the_starts, search, usual_rank
 from revdiff.fitting.triangle import by_products, by_reflections
 
 _ROUNDING = 4e-15  # Of a model's value, relative to the data.
+_SOLVED = 1e-3  # The usual error of an equation's solution, as a part of its tolerance.
 _MANY_ROWS = 20_000
 # A fit has converged when a further step would move it by less than this many standard errors.
 # The slope does not vanish at a kink, so a model that has one gets more room.
@@ -43,9 +44,11 @@ def _triangles(problem: Problem) -> Callable[[Array], Array]:
 
 
 def _rounding_noise(problem: Problem) -> float:
-    """The length that the residuals have by rounding alone."""
+    """The length that the residuals have by rounding alone, or by the errors of equations."""
     weighted = problem.observed if problem.sigmas is None else problem.observed / problem.sigmas
-    return _ROUNDING * float(linalg.norm(weighted, check_finite=False))
+    return max(_ROUNDING, _SOLVED * problem.model.tolerance) * float(
+        linalg.norm(weighted, check_finite=False)
+    )
 
 
 class Candidate:

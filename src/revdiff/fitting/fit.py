@@ -165,6 +165,7 @@ def fit(
     report: str | Sequence[str] = (),
     columns: Mapping[str, str | int] | None = None,
     local: bool = False,
+    tolerance: float | None = None,
 ) -> Fit:
     """Fits the parameters that have a value to `data`: a mapping of columns, a data frame or a file's path.
 
@@ -175,7 +176,7 @@ def fit(
     >>> fit("y(x, a=1): a*x", {"x": [1, 2, 3], "y": [2, 4, 6]}).params
     {'a': 2.0}
     """
-    formula = Workspace().read_all(model, last_definition=True)
+    formula = Workspace(tolerance).read_all(model, last_definition=True)
     problem = Problem(
         formula, data, response=response, sigma=sigma, where=where, wrt=wrt, bounds=bounds, columns=columns
     )

@@ -15,7 +15,7 @@ import numpy as np
 from revdiff.chain.nodes import Node, forward_pass
 from revdiff.chain.op import Value
 from revdiff.data.rows import Array
-from revdiff.fitting.projection import CALL_OVERHEAD, Projection
+from revdiff.fitting.projection import CALL_OVERHEAD, Projection, cost_of
 from revdiff.fitting.roles import PERIODIC, PRODUCTS, SUMS, unknowns_below
 from revdiff.interpret.arrays import ARRAYS
 
@@ -42,9 +42,11 @@ class Guesses:
     def __init__(self, sample: Projection, random: np.random.Generator) -> None:
         self._sample, self._random = sample, random
         self._model, self._unknowns = sample.problem.model, sample.problem.unknowns
-        self._below = unknowns_below(self._model.chain, self._model.varied_nodes)
-        self._uses: dict[Node, list[tuple[Node, int]]] = {node: [] for node in self._model.chain.nodes}
-        for node in self._model.chain.nodes:
+        self._chain = sample.chain
+        self._varied = [sample.chain.parameters[position] for position in self._model.varied_positions]
+        self._below = unknowns_below(self._chain, self._varied)
+        self._uses: dict[Node, list[tuple[Node, int]]] = {node: [] for node in self._chain.nodes}
+        for node in self._chain.nodes:
             for side, arg in enumerate(node.args):
                 self._uses[arg].append((node, side))
 
@@ -54,12 +56,12 @@ class Guesses:
         linear = set(np.flatnonzero(self._sample.is_linear).tolist())
         while pending:
             # The unknown that needs the fewest assumptions about the others goes first.
-            paths = {i: self._path(self._model.varied_nodes[i], pending | linear) for i in sorted(pending)}
+            paths = {i: self._path(self._varied[i], pending | linear) for i in sorted(pending)}
             position = min(paths, key=lambda i: paths[i][0] + self._random.random())
             rows = self._random.integers(len(self._sample.observed), size=(_ROWS_SEEN, len(x)))
             columns = {name: column[rows] for name, column in self._sample.columns.items()}
-            values = forward_pass(self._model.chain, ARRAYS, self._model.inputs(columns, list(x.T)))
-            self._sample.work += 3 * len(values) * (rows.size + CALL_OVERHEAD)
+            values = forward_pass(self._chain, ARRAYS, self._model.inputs(columns, list(x.T)))
+            self._sample.work += 3 * cost_of(self._chain) * (rows.size + CALL_OVERHEAD)
             wanted = self._sample.observed[rows[0]]
             for node, side, other in reversed(paths[position][1]):
                 known = None if other is None else np.broadcast_to(values[other.number], rows.shape)
@@ -81,7 +83,7 @@ class Guesses:
                 self._is_phase(node) or not unsettled.isdisjoint(self._below[other.number])
             ):
                 other = None
-            steps.append((node, side, other))
+            steps.append((node, side, node.args[0] if name == "solution" and side else other))
             if name in _BALANCES and other is not None:
                 break
             if name in _BALANCES or name in PRODUCTS or (name == "pow" and side == 0):
@@ -106,6 +108,14 @@ class Guesses:
             return result / self._size(other)
         if name == "div" and other is not None:
             return result / self._size(1 / other) if side == 0 else self._size(other) / result
+        if name == "solution" and other is not None:  # A rate, a time or an amount, or a mix of them.
+            of_time, of_value = (
+                self._random.choice([-1, -1, 0, 1], count),
+                self._random.choice([-1, 0, 0, 1], count),
+            )
+            return np.asarray(
+                abs(self._size(other)) ** of_time * abs(result) ** of_value * self._near_one(count)
+            )
         if name in _ROOTS or (name == "pow" and side == 0):
             power = _ROOTS.get(name) or (1.0 if other is None else 1 / other[0])
             return np.copysign(abs(result) ** power, result)

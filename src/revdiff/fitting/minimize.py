@@ -121,10 +121,12 @@ def minimize_formula(formula: Formula, wrt: Wrt = None, bounds: Bounds | None = 
     return Minimum(point, value, converged, notes)
 
 
-def minimize(formula: str, *, wrt: Wrt = None, bounds: Bounds | None = None) -> Minimum:
+def minimize(
+    formula: str, *, wrt: Wrt = None, bounds: Bounds | None = None, tolerance: float | None = None
+) -> Minimum:
     """The local minimum, searching from the point in the formula's header.
 
     >>> minimize("f(x=0): (x - 3)^2 + 1").point
     {'x': 3.0}
     """
-    return minimize_formula(Workspace().read_all(formula, last_definition=True), wrt, bounds)
+    return minimize_formula(Workspace(tolerance).read_all(formula, last_definition=True), wrt, bounds)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from revdiff.calculus.derivatives import gradient_chain
+from revdiff.chain.equation import problem_of
 from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import Value
 from revdiff.data.rows import Array
@@ -21,8 +22,15 @@ from revdiff.interpret.arrays import ARRAYS
 _NUMBERS_AT_ONCE = 2**14  # In each node's value, so that they stay in the cache.
 CALL_OVERHEAD = 1500  # A call to NumPy takes as long as arithmetic on this many numbers.
 _SOLVING = 25  # What the linear algebra costs, in nodes of the chain.
+_EQUATION = 300  # And each result of an equation.
+_ROUGH_TOLERANCE = 1e-5
 _RIDGE = 1e-13
 _FIRST_DAMPING, _MOST_DAMPING = 1e-2, 1e5
+
+
+def cost_of(chain: Chain) -> int:
+    """In nodes."""
+    return len(chain.nodes) + _EQUATION * sum(len(x.lineage) for x in map(problem_of, chain.nodes) if x)
 
 
 class Trials(NamedTuple):
@@ -70,12 +78,17 @@ class Projection:
         self._weights = weights / (abs(self.observed * weights).max() or 1.0)
         model = problem.model
         positions = np.array(model.varied_positions)
-        self._basis = gradient_chain(model.chain, positions[self.is_linear].tolist())
-        self._slopes = gradient_chain(model.chain, positions[~self.is_linear].tolist())
+        self.chain = model.chain
+        if model.tolerance:
+            from revdiff.numerics.methods import roughened
+
+            self.chain = roughened(model.chain, _ROUGH_TOLERANCE)
+        self._basis = gradient_chain(self.chain, positions[self.is_linear].tolist())
+        self._slopes = gradient_chain(self.chain, positions[~self.is_linear].tolist())
 
     def _outputs(self, chain: Chain, x: Array) -> tuple[Array, Array]:
         """The weighted residuals, and the chain's partials."""
-        self.work += (len(chain.nodes) + _SOLVING + 3 * len(chain.outputs)) * (
+        self.work += (cost_of(chain) + _SOLVING + 3 * len(chain.outputs)) * (
             len(x) * len(self.observed) + CALL_OVERHEAD
         )
         inputs: list[Value] = self.problem.model.inputs(self.columns, list(x.T[..., None]))

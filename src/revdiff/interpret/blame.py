@@ -188,7 +188,7 @@ def spelled(spot: Spot) -> str:
     node, element, (_, values, steps) = spot
     if node.op is RESULT:
         kind = node.args[0].op.symbol
-        return f"this {kind}" + f" at {steps[node]}" * bool(kind != "loop" and steps.get(node))
+        return f"this {kind}" + f" at {steps.get(node)}" * bool(kind != "loop" and steps.get(node))
 
     def shown(of: Node) -> str:
         value, shape = values[of.number], of.shape

@@ -1,25 +1,27 @@
-"""Solves an equation on numbers: on Python's floats while that is quicker than loading LLVM, else natively."""
+"""Solves an equation on numbers: on floats while that is quicker than loading LLVM, and else natively."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from revdiff.chain.algebra import Algebra, Floats
-from revdiff.chain.equation import Problem
+from revdiff.chain.equation import STATUS, Problem
 from revdiff.chain.nodes import outputs_of
 from revdiff.chain.op import Op, Rule, Value
-from revdiff.chain.shapes import Shape, shape_of
+from revdiff.chain.shapes import Shape, broadcast_shapes, shape_of
 from revdiff.interpret.scans import native_runner
 from revdiff.native.plan.loops import layout_of
 from revdiff.numerics.equation import Effort, Equation
 from revdiff.numerics.methods import method_chain
 
 _MOST_INTERPRETED = 100_000  # Nodes, counted at every step.
-_MOST_REMEMBERED = 10_000  # Elements of the arguments.
+_FEWEST_POINTS = 16
+_MOST_REMEMBERED = 100_000  # Elements of the arguments.
 
 
 class _TooSlowError(Exception):
@@ -45,10 +47,27 @@ class _Budgeted(Floats):
         return scan.run(step, args, np.zeros)
 
 
-def run_equation(m: Algebra, op: Equation, *operands: Any) -> tuple[Value, ...]:
-    """Each sweep asks for the same derivative, so the latest answers are kept."""
+def run_equation(m: Algebra, op: Any, *operands: Any) -> tuple[Value, ...]:
+    """A problem on scalars takes any arrays that broadcast together, as under `map`."""
     *args, problem = operands
     arrays = [np.asarray(x, float) for x in args]
+    shapes = [x.shape for x in arrays]
+    points = broadcast_shapes(shapes) if problem.is_on_scalars else problem.points(shapes)
+    if not (count := prod(points)):
+        return tuple(np.zeros(points + shape) for shape in (*problem.shapes, *[()] * STATUS))
+    if not points:
+        return _remembered(m, op, problem, arrays)
+    # With the last point repeated, a few lengths serve for all, and so a few plans.
+    padding = max(1 << (count - 1).bit_length(), _FEWEST_POINTS) - count
+    for position, (x, own) in enumerate(zip(arrays, problem.argument_shapes(len(arrays)), strict=True)):
+        if x.shape != own:
+            rows = np.broadcast_to(x, points + own).reshape(count, *own)
+            arrays[position] = np.concatenate([rows, rows[-1:].repeat(padding, axis=0)])
+    return tuple(x[:count].reshape(points + x.shape[1:]) for x in _remembered(m, op, problem, arrays))
+
+
+def _remembered(m: Algebra, op: Equation, problem: Problem, arrays: Sequence[Any]) -> tuple[Value, ...]:
+    """Each sweep asks for the same derivative, so the latest answers are kept."""
     if sum(x.size for x in arrays) > _MOST_REMEMBERED:
         return _solved(m, op, problem, [x if x.ndim else float(x) for x in arrays])
     answer = _slot(op, problem, tuple((x.shape, x.tobytes()) for x in arrays))

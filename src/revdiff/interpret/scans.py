@@ -16,6 +16,7 @@ from revdiff.chain.scan import Scan, work
 from revdiff.chain.shapes import Shape, broadcast_shapes, shape_of
 from revdiff.chain.structure import Runner
 from revdiff.native.plan.loops import Layout, TooLargeError, layout_of
+from revdiff.numerics.solving import solved
 from revdiff.transforms.scan_writer import ScanWriter
 
 if TYPE_CHECKING:
@@ -94,5 +95,6 @@ def _mapped(scan: Scan, layouts: tuple[Layout, ...]) -> Runner:
     from revdiff.native.program import map_runner
 
     chain, structure = _alone(SCAN, scan, [()] * len(layouts))
+    chain = solved(chain, is_hasty=False, may_sort=False)
     points = broadcast_shapes([layout.shape for layout in layouts])
     return map_runner(_processor(), layouts, len(structure), points, (), {}, chain, structure, None)

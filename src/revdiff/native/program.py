@@ -7,7 +7,6 @@ from math import prod
 from typing import Any
 
 from revdiff.chain.nodes import Chain, outputs_of
-from revdiff.chain.scan import has_equations
 from revdiff.chain.shapes import Shape, element_keys
 from revdiff.chain.structure import Runner, Structure
 from revdiff.native.plan.basics import NativeChain
@@ -16,6 +15,7 @@ from revdiff.native.plan.loops import Layout, Loop, Plan, Role, TooLargeError, W
 from revdiff.native.plan.storage import squeezed
 from revdiff.native.runtime.processor import MOST_WORK, Processor
 from revdiff.native.runtime.staging import lowered_runner
+from revdiff.numerics.solving import solved
 from revdiff.transforms.hoist import hoisted
 from revdiff.transforms.merge import merged
 
@@ -31,15 +31,6 @@ def _lowered(chain: Chain, strict: bool = False, is_watched: bool = False, can_r
     return m.finish(
         [*outputs, *dict.fromkeys(m.node_for(x) for x in m.watched if is_watched and x not in outputs)]
     )
-
-
-def solved(chain: Chain, is_hasty: bool, may_sort: bool = True) -> Chain:
-    """With each equation's method in its place."""
-    if not has_equations(chain):
-        return chain
-    from revdiff.numerics.methods import Effort, with_methods
-
-    return with_methods(chain, Effort.HASTY if is_hasty else Effort.THOROUGH if may_sort else Effort.PORTABLE)
 
 
 def array_runner(

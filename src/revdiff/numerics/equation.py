@@ -80,10 +80,13 @@ class Equation(EquationOp):
             )
         return out
 
-    def at(self, m: Algebra, problem: Problem, args: Sequence[Value]) -> list[Value]:
-        """Applies the operation, and gives its results without the status."""
+    def with_status(self, m: Algebra, problem: Problem, args: Sequence[Value]) -> list[Value]:
         joint, shapes = m[self](*args, problem), self.shapes(list(map(shape_of, args)), (problem,))
-        return [m.result(joint, place, shape) for place, shape in enumerate(shapes[:-STATUS])]
+        return [m.result(joint, place, shape) for place, shape in enumerate(shapes)]
+
+    def at(self, m: Algebra, problem: Problem, args: Sequence[Value]) -> list[Value]:
+        """Applies the operation, and gives its own results."""
+        return self.with_status(m, problem, args)[:-STATUS]
 
     def varying(self, site: Site, moving: Sequence[int]) -> list[Mask]:
         points, shapes = self._points(site), self.shapes(list(map(shape_of, site.args)), site.settings)
@@ -158,7 +161,7 @@ def _written(
 ) -> tuple[list[int], Body]:
     m = SimplifiedChain(guards_digits)
     parameters = list(map(m.add_parameter, shapes))
-    *operands, flows = parameters[: -len(given)], dict(zip(given, parameters[-len(given) :], strict=True))
-    args, results = operands[0][: -len(problem.lineage)], operands[0][-len(problem.lineage) :]
+    operands, flows = parameters[: -len(given)], dict(zip(given, parameters[-len(given) :], strict=True))
+    args, results = operands[: -len(problem.lineage)], operands[-len(problem.lineage) :]
     found = rule(Point(m, problem, args, results, moving, is_masked), flows)
     return list(found), Body(m.finish(list(found.values())))

@@ -1,4 +1,4 @@
-"""One step of a differential equation, by a simple rule in 1, 2, 3, ... parts, extrapolated to parts of size 0.
+"""One step of a differential equation, by a simple rule in ever more parts, extrapolated to parts of size 0.
 
 The rates are written once, in the innermost loop, so the code is short whatever the order.
 """

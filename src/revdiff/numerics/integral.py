@@ -18,13 +18,30 @@ from revdiff.numerics.switches import next_place, switches_of
 from revdiff.numerics.tangents import Motion, rates_at
 
 _SIGNS = (1.0, -1.0)  # Of the upper and the lower limit, in Leibniz's rule.
-_MOST_PIECES = 1e6
+_MOST_PIECES, _FEW_PIECES = 1e6, 500.0
 _NEGLIGIBLE_PIECES = 200  # So many in a row end an infinite range.
+
+
+def _limits(m: Chain, problem: Problem, args: Sequence[Value]) -> Sequence[Value]:
+    """The upper, and the lower."""
+    limits = problem.original.limits
+    return limits(m, [0.0, *args][: len(limits.chain.parameters)]) if limits else args[:2]
+
+
+def _speeds(m: Chain, problem: Problem, args: Sequence[Value], seeds: dict[int, Value]) -> dict[int, Value]:
+    """The tangents of the limits that move."""
+    if (limits := problem.original.limits) is None:
+        return {end: seeds[end] for end in (0, 1) if end in seeds}
+    inputs = [0.0, *args][: len(limits.chain.parameters)]
+    given = {1 + i: x for i, x in seeds.items() if 1 + i < len(inputs)}
+    found = tangents_of(m, limits.chain, forward_pass(limits.chain, m, inputs), given)
+    return {end: x for end, x in enumerate(found) if x is not None}
 
 
 def _is_singular(m: Chain, problem: Problem, args: Sequence[Value], end: int) -> Mask:
     """Whether the integrand is too steep at a finite limit for Leibniz's rule, whose terms would cancel."""
-    chain, limit, other = problem.body.chain, args[end], args[1 - end]
+    ends = _limits(m, problem, args)
+    chain, limit, other = problem.body.chain, ends[end], ends[1 - end]
     values = forward_pass(chain, m, [limit, *args[: len(chain.parameters) - 1]])
     width = m.minimum(m.abs(m.sub(limit, other)), m.abs(limit) + m.select(is_nonzero(m, limit), 0.0, 1.0))
     slopes, excess = tangents_of(m, chain, values, {0: width}, masked=True), 0.0
@@ -46,41 +63,39 @@ class _Integral(Accumulation):
     def motion(
         self, m: Chain, at: Point, variable: Value, args: Sequence[Value], seeds: dict[int, Value]
     ) -> Motion:
-        if not (at.is_masked and m.guards_digits) or seeds.keys().isdisjoint((0, 1)):
+        if not (at.is_masked and m.guards_digits and (speeds := _speeds(m, at.problem, args, seeds))):
             return Motion(seeds)
-        upper, lower = (
-            m.select(_is_singular(m, at.problem, args, end), seeds[end], 0.0) if end in seeds else 0.0
-            for end in (0, 1)
-        )
-        is_finite = m.is_less(m.abs(m.sub(args[0], args[1])), math.inf)
-        is_dragged = [_is_singular(m, at.problem, args, end) if end in seeds else False for end in (0, 1)]
-        stretch = m.select(is_finite, m.div(m.sub(upper, lower), m.sub(args[0], args[1])), 0.0)
+        is_dragged = [end in speeds and _is_singular(m, at.problem, args, end) for end in (0, 1)]
+        upper, lower = (m.select(is_dragged[end], speeds.get(end, 0.0), 0.0) for end in (0, 1))
+        high, low = _limits(m, at.problem, args)
+        is_finite = m.is_less(m.abs(m.sub(high, low)), math.inf)
+        stretch = m.select(is_finite, m.div(m.sub(upper, lower), m.sub(high, low)), 0.0)
         # Counted from the nearer limit, where it must cancel the most digits.
-        is_upper = m.is_less(m.abs(variable - args[0]), m.abs(variable - args[1]))
-        speed = m.select(
-            is_upper, upper + stretch * (variable - args[0]), lower + stretch * (variable - args[1])
-        )
+        above, below = m.sub(variable, high), m.sub(variable, low)
+        is_upper = m.is_less(m.abs(above), m.abs(below))
+        speed = m.select(is_upper, upper + stretch * above, lower + stretch * below)
         is_still = negated(m, m.mask_or(*is_dragged))
         return Motion(seeds, m.select(is_finite, speed, m.add(upper, lower)), stretch, is_still=is_still)
 
     def with_ends(self, at: Point, seeds: dict[int, Value], found: dict[int, Value]) -> dict[int, Value]:
-        m, found = at.m, dict(found)
-        for end in {0, 1}.intersection(seeds):
-            for place, rate in enumerate(rates_at(m, at.problem, at.args[end], [], at.args)):
-                term = m.mul(m.mul(rate, _SIGNS[end]), seeds[end])
-                if at.is_masked and m.guards_digits:
-                    is_left_out = m.mask_or(
-                        _is_singular(m, at.problem, at.args, end), m.is_equal(m.abs(at.args[end]), math.inf)
-                    )
-                    term = m.select(is_left_out, 0.0, term)
+        m, found, limits = at.m, dict(found), _limits(at.m, at.problem, at.args)
+        for end, speed in _speeds(m, at.problem, at.args, seeds).items():
+            is_left_out: Mask = False
+            if at.is_masked and m.guards_digits:
+                is_infinite = m.is_equal(m.abs(limits[end]), math.inf)
+                is_left_out = m.mask_or(_is_singular(m, at.problem, at.args, end), is_infinite)
+            for place, rate in enumerate(rates_at(m, at.problem, limits[end], [], at.args)):
+                term = m.select(is_left_out, 0.0, m.mul(m.mul(rate, _SIGNS[end]), speed))
                 term = filled(m, term, at.problem.shapes[place])
                 found[place] = m.add(found[place], term) if place in found else term
         return found
 
     def solve(self, m: Block, problem: Problem, args: Sequence[Value], effort: Effort) -> list[Value]:
         f, tolerance = Integrand(m, problem, args), problem.tolerance
-        is_reversed = args[0] < args[1]
-        low, high = m.choose(is_reversed, args[:2], args[1::-1])
+        most = _FEW_PIECES if problem.is_rough else _MOST_PIECES
+        upper, lower = map(m.node_for, _limits(m, problem, args))
+        is_reversed = upper < lower
+        low, high = m.choose(is_reversed, [upper, lower], [lower, upper])
         s = State(goes_on=low < high, edge=low, inside=low, pieces=0.0, idle=0.0, failure=0.0, place=low)
         vars(s).update(totals=f.zeros(), sizes=f.zeros(), errors=f.zeros())
         with m.while_(s):
@@ -104,15 +119,15 @@ class _Integral(Accumulation):
             s.edge, s.inside = edge, place.after
             s.pieces, s.idle = s.pieces + 1.0, m.select(is_idle, s.idle + 1.0, 0.0)
             is_left = (place.before < high) & (s.idle < _NEGLIGIBLE_PIECES) & m.is_finite(m.total(s.errors))
-            s.failure = m.select(is_left & (s.pieces >= _MOST_PIECES), float(Failure.TOO_LONG), s.failure)
-            s.goes_on = is_left & (s.pieces < _MOST_PIECES)
+            s.failure = m.select(is_left & (s.pieces >= most), float(Failure.TOO_LONG), s.failure)
+            s.goes_on = is_left & (s.pieces < most)
         is_accurate = m.all(
             [
                 e <= tolerance * abs(x) + 1e-5 * tolerance * size
                 for x, size, e in zip(s.totals, s.sizes, s.errors, strict=True)
             ]
         )
-        is_good = is_accurate & (low <= high) & (s.pieces < _MOST_PIECES)
+        is_good = is_accurate & (low <= high) & (s.pieces < most)
         sign = m.select(is_good, m.select(is_reversed, -1.0, 1.0), math.nan)
         failure = m.select(is_good, 0.0, m.select(s.failure > 0.0, s.failure, float(Failure.INACCURATE)))
         return [*(sign * total + 0.0 for total in s.totals), failure, s.place]
@@ -121,7 +136,7 @@ class _Integral(Accumulation):
 def _piece(f: Integrand, low: Value, high: Value, first: Value, last: Value) -> State:
     """`first` and `last` are the outermost floats that are on this side of any switch."""
     m = f.m
-    is_sliver = high - low <= 4 * EPSILON * m.smaller(abs(low), abs(high))
+    is_sliver = high - low <= 4 * EPSILON * m.smaller(abs(low), abs(high)) + 1e-300
     piece = gauss(f, low, high, first, last, m.no(is_sliver) & m.is_finite(high - low))
     vars(piece).update(failure=0.0, place=low)
     with m.when(m.no(piece.is_done | is_sliver), piece):

@@ -7,7 +7,6 @@ points. Any other keeps its arrays.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import islice
 from math import prod
 
 from revdiff.chain import ops
@@ -15,10 +14,11 @@ from revdiff.chain.algebra import Algebra
 from revdiff.chain.body import Body
 from revdiff.chain.equation import Problem
 from revdiff.chain.masks import as_numbers, filled, is_nonzero
-from revdiff.chain.nodes import Chain, Node, reachable
+from revdiff.chain.nodes import Chain, Node, outputs_of, reachable
 from revdiff.chain.op import CONSTANT, RESULT, Elementwise, JointOp, Leaf, Value
+from revdiff.chain.ops.layout import elements_of, from_elements
 from revdiff.chain.scan import all_nodes, scan_of
-from revdiff.chain.shapes import Shape, broadcast_shapes, describe, element_keys, shape_of
+from revdiff.chain.shapes import Shape, broadcast_shapes, describe, shape_of
 from revdiff.chain.steps import reshaped
 from revdiff.errors import LimitError, ShapeError
 from revdiff.numerics.equation import Equation
@@ -27,6 +27,7 @@ from revdiff.numerics.integral import INTEGRAL
 from revdiff.numerics.ode import SOLUTION
 from revdiff.numerics.root import BRACKETED_ROOT, ROOT
 from revdiff.numerics.switches import SWITCHES
+from revdiff.transforms.lower import replayed
 from revdiff.transforms.simplify import SimplifiedChain
 from revdiff.transforms.unroll import unrolled
 
@@ -36,16 +37,16 @@ _MOST_STEPS_OPENED = 500
 
 class Draft:
     """A body whose first `own` parameters are its variable, unknowns or states. The others stand for
-    `inputs`, which are values in the algebra `m`.
+    `inputs`, which are values of the chain `m`.
     """
 
-    def __init__(self, m: Algebra, chain: Chain, own: int, inputs: Sequence[Value]) -> None:
+    def __init__(self, m: Chain, chain: Chain, own: int, inputs: Sequence[Value]) -> None:
         """What does not depend on the body's own parameters is found outside, if it is an array, is made from
         one, or may jump: a problem around this one must see its own switches.
         """
         self.m, self.own, self.inputs = m, own, list[Value]()
         body, varying = SimplifiedChain(m.guards_digits), chain.dependents(chain.parameters[:own])
-        inside = {x: body.add_parameter(x.shape, x.name) for x in chain.parameters[:own]}
+        inside: dict[Node, Value] = {x: body.add_parameter(x.shape, x.name) for x in chain.parameters[:own]}
         outside = dict(zip(chain.parameters[own:], inputs, strict=True))
         fixed = [node for node in chain.nodes if node not in varying]
         lifted = reachable(
@@ -101,7 +102,7 @@ class Draft:
             return None
         if len(scalars.nodes) > _MOST_NODES and any(x.shape for x in chain.nodes):
             return None
-        return Draft(m, scalars, own, [x for value in self.inputs for x in _elements(m, value)])
+        return Draft(m, scalars, own, [x for value in self.inputs for x in elements_of(m, value)])
 
     def is_elementwise(self) -> bool:
         return all(
@@ -153,8 +154,8 @@ def _opened(m: Chain, loop: Node, args: Sequence[Value]) -> tuple[Value, ...]:
     scan = loop.settings[0]
     if scan.length is None or scan.length > _MOST_STEPS_OPENED or scan.has_rows:
         raise LimitError(
-            "this loop has a comparison or a kink that an integral or a differential equation must not step "
-            f"over, so it must be a sum, prod or iterate of at most {_MOST_STEPS_OPENED} steps, with fixed ends",
+            "this loop has a comparison or a kink that must not be stepped over, so inside an equation it "
+            f"must be a sum, prod or iterate of at most {_MOST_STEPS_OPENED} steps, with fixed ends",
             loop.span,
         )
 
@@ -168,21 +169,6 @@ def _opened(m: Chain, loop: Node, args: Sequence[Value]) -> tuple[Value, ...]:
 
     results: tuple[Value, ...] = scan.run(step, args, lambda shape: filled(m, 0.0, shape))
     return results
-
-
-def _elements(m: Algebra, x: Value) -> list[Value]:
-    return [m.index(x, key) if key else x for key in element_keys(shape_of(x))]
-
-
-def _gathered(
-    m: Algebra, elements: Sequence[Value], shapes: Sequence[Shape], points: Shape = ()
-) -> list[Value]:
-    """Arrays of these shapes, after the axes of the points."""
-    remaining, whole, arrays = iter(elements), tuple(map(range, points)), []
-    for shape in shapes:
-        parts, keys = list(islice(remaining, prod(shape))), tuple(whole + key for key in element_keys(shape))
-        arrays.append(m.join(*parts, keys, points + shape) if shape else parts[0])
-    return arrays
 
 
 def _at_points(
@@ -215,8 +201,8 @@ def root_of(draft: Draft, starts: Sequence[Value], end: Value | None, tolerance:
         filled(m, x, shape) for x, shape in zip(leading, shapes * (len(leading) // len(shapes)), strict=True)
     ]
     if scalars := draft.on_scalars(_MOST_UNKNOWNS):
-        leading = [x for value in leading for x in _elements(m, value)]
-        return _gathered(
+        leading = [x for value in leading for x in elements_of(m, value)]
+        return from_elements(
             m, op.at(m, scalars.problem([()] * len(leading), tolerance), leading + scalars.inputs), shapes
         )
     body = SimplifiedChain(m.guards_digits)  # With residuals of the unknowns' shapes.
@@ -225,14 +211,53 @@ def root_of(draft: Draft, starts: Sequence[Value], end: Value | None, tolerance:
     return op.at(m, draft.problem(list(map(shape_of, leading)), tolerance), leading + draft.inputs)
 
 
+def _with_limits(draft: Draft, limits: Sequence[Node]) -> Draft | None:
+    """With the limits as more outputs, if they and the integrand rest on the same values.
+
+    A singular end, as in 1/sqrt(a^2 - x^2) up to a, has a finite slope only if both move together.
+    """
+
+    def parts(node: Node) -> Sequence[Node]:
+        return node.args if isinstance(node.op, Elementwise) and node.algebra is draft.m else ()
+
+    limits = list(map(draft.m.node_for, limits))
+    of_limits, of_inputs = (reachable(values, parts) for values in (limits, draft.inputs))
+    leaves = sorted((x for x in of_limits | of_inputs if x.op is not CONSTANT and not parts(x)), key=_number)
+    if not any(x in of_limits and x in of_inputs for x in leaves) or len(leaves) > _MOST_UNKNOWNS:
+        return None
+    body, (own, *_) = Chain(), draft.chain.parameters
+    variable, values = (
+        body.add_parameter((), own.name),
+        {x: body.add_parameter(x.shape, x.name) for x in leaves},
+    )
+    for x in sorted((of_limits | of_inputs).difference(leaves), key=_number):
+        values[x] = body[x.op](*(values[arg] for arg in x.args), *x.settings)
+    outputs = outputs_of(draft.chain, body, [variable, *(values[x] for x in draft.inputs)])
+    joined = Draft(draft.m, body.finish([*outputs, *(values[x] for x in limits)]), 1, leaves)
+    return joined if joined.is_elementwise() else None
+
+
+def _number(node: Node) -> int:
+    return node.number
+
+
 def integral_of(draft: Draft, low: Value, high: Value, tolerance: float) -> Value:
     m, (output,) = draft.m, draft.chain.outputs
     limits = broadcast_shapes([shape_of(low), shape_of(high)])
     if draft.is_elementwise():
-        draft, points = draft.for_one_element(), broadcast_shapes([output.shape, limits])
-        return _at_points(
-            m, INTEGRAL, draft.problem([(), ()], tolerance), [high, low, *draft.inputs], points
-        )[0]
+        points, joined = broadcast_shapes([output.shape, limits]), _with_limits(draft, [high, low])
+        draft = (joined or draft).for_one_element()
+        problem = draft.problem([(), ()], tolerance)
+        if joined:
+            body, ends = (
+                Body(replayed(problem.body.chain, Chain(), part)) for part in (slice(1), slice(1, 3))
+            )
+            problem, high, low = (
+                problem._replace(body=body, lineage=problem.lineage[:1], limits=ends),
+                0.0,
+                0.0,
+            )
+        return _at_points(m, INTEGRAL, problem, [high, low, *draft.inputs], points)[0]
     if limits and output.shape:
         raise ShapeError(
             f"with limits of {describe(limits)}, the integrand must be a scalar or work element by element"
@@ -245,7 +270,7 @@ def integral_of(draft: Draft, low: Value, high: Value, tolerance: float) -> Valu
         if limits
         else found[0]
         if scalars is draft
-        else _gathered(m, found, [output.shape])[0]
+        else from_elements(m, found, [output.shape])[0]
     )
 
 
@@ -263,7 +288,7 @@ class System:
             raise ShapeError(f"the start must be at one time, not at {describe(shape_of(origin))}")
         starts = [filled(m, x, shape) for x, shape in zip(starts, self._shapes, strict=True)]
         if scalars := draft.on_scalars(_MOST_ELEMENTS + 1):
-            draft, starts = scalars, [x for value in starts for x in _elements(m, value)]
+            draft, starts = scalars, [x for value in starts for x in elements_of(m, value)]
         # A start that the rates use too is one argument, and so one tangent.
         places = {id(x): place for place, x in enumerate(draft.inputs)}
         own = list({id(x): x for x in starts if id(x) not in places}.values())
@@ -282,5 +307,5 @@ class System:
         points = (prod(times),) if times else ()
         found = SOLUTION.at(m, self._problem, [reshaped(m, time, points), *self._args])
         if self._problem.shapes != self._shapes:
-            found = _gathered(m, found, self._shapes, points)
+            found = from_elements(m, found, self._shapes, points)
         return [reshaped(m, x, times + shape) for x, shape in zip(found, self._shapes, strict=True)]

@@ -22,8 +22,8 @@ _ORDERS = (10, 16, 26, 42, 68)
 _RANGE = 2.0**330  # About 1e100: how far from its unit the tanh-sinh rule looks, in each direction.
 _INSET = 2.0**-27  # How near it goes to an end that is not 0, as a part of that end.
 _REACH = 5.25  # Of its own variable, whose first step is 1/4.
-_FEWEST_LEVELS, _LEVELS_FOR_ZERO, _MOST_LEVELS = 3, 7, 13
-_TAIL_SAMPLES, _TAIL_RATIO = 12, 4.0
+_FEWEST_LEVELS, _LEVELS_TO_LOOK, _MOST_LEVELS = 3.0, 7.0, 13.0
+_TAIL_SAMPLES, _TAIL_RATIO = 15, 4.0
 
 
 class Integrand:
@@ -101,87 +101,76 @@ def gauss(f: Integrand, low: Value, high: Value, first: Value, last: Value, is_w
 
 
 def tanh_sinh(f: Integrand, low: Value, high: Value) -> State:
-    """The trapezoid rule in u, where x goes as a sigmoid of sinh(u), with the step halved until it settles.
-
-    It stops just short of each end, and `_tail` has the rest. An infinite end is taken as 1e100.
-    """
+    """It stops just short of a singular end, and `_tail` has the rest. An infinite end is taken as 1e100."""
     m, is_mirrored = f.m, f.m.is_equal(low, -math.inf)
     origin, end, sign = m.choose(is_mirrored, [high, low, -1.0], [low, high, 1.0])
     is_finite = m.is_finite(end)
-    unit = m.select(is_finite, high - low, m.select(abs(origin) > 0.0, abs(origin), 1.0))
-    near, far = (_inset(m, x, unit) for x in (origin, end))
-    first = origin + sign * near
-    last = m.select(is_finite, end - far, sign * unit * _RANGE)
-    width, bias = abs(last - first), m.select(is_finite, 1.0, 1 / _RANGE)
+    unit = m.select(is_finite, high - low, m.larger(abs(origin), 1.0))
+    tails = State(totals=f.zeros(), errors=f.zeros(), place=origin, first=origin, last=end)
+    with m.times(2.0, tails) as side:
+        is_origin = side < 1.0
+        is_outward, anchor = m.no(is_origin | is_finite), m.select(is_origin, origin, end)
+        offset = m.select(
+            is_outward, sign * unit * _RANGE, m.select(is_origin, sign, -sign) * _inset(m, anchor, unit)
+        )
+        tail = _tail(f, m.select(is_outward, 0.0, anchor), offset, is_outward)
+        tails.first, tails.last = tails.last, tail.edge
+        tails.place = m.select(m.total(tail.errors) > m.total(tails.errors), anchor, tails.place)
+        tails.totals = list(map(m.add, tails.totals, tail.totals))
+        tails.errors = list(map(m.add, tails.errors, tail.errors))
+    # What is nothing but the rounding of terms that cancel has no digits to get right.
+    noises = [1e-11 * m.finite_or_zero(x * unit) for x in f.magnitudes(origin + sign * 0.382 * unit)]
+    s = _trapezoids(f, tails.first, tails.last, m.select(is_finite, 1.0, 1 / _RANGE), noises)
+    at_ends = [m.select(size <= x, 0.0, e) for e, size, x in zip(tails.errors, s.sizes, noises, strict=True)]
+    unseen = m.select(s.is_seen, 0.0, math.inf)
+    inside, walls, ends = m.total(s.errors), m.total(s.walls) + unseen, m.total(at_ends)
+    is_walled, is_end = m.no(walls <= 0.01 * inside), (ends > inside) & (ends > walls)
+    failure = m.select(is_walled & m.no(is_end), float(Failure.UNDEFINED), float(Failure.INACCURATE))
+    return State(
+        totals=list(map(m.add, s.totals, tails.totals)),
+        sizes=s.sizes,
+        errors=[a + b + c + unseen for a, b, c in zip(s.errors, s.walls, at_ends, strict=True)],
+        failure=m.select(is_end & (ends > 1e-3 * m.total(s.sizes)), float(Failure.DIVERGES), failure),
+        place=m.select(is_end, tails.place, m.select(is_walled, s.place, math.nan)),
+    )
 
-    s = State(goes_on=True, level=0.0, step=0.5, place=origin, totals=f.zeros(), sizes=f.zeros())
-    vars(s).update(errors=f.zeros(), walls=f.zeros(), is_seen=False)
-    noise = [m.finite_or_zero(x * unit) for x in f.magnitudes(first + sign * 0.382 * unit)]
+
+def _trapezoids(f: Integrand, first: Value, last: Value, middle: Value, noises: Sequence[Value]) -> State:
+    """In u, where x goes as a sigmoid of sinh(u), with the step halved until the sum settles.
+
+    At u = 0, the odds of the way from `first` to `last` are `middle`.
+    """
+    m, width = f.m, last - first
+    s = State(goes_on=True, level=0.0, step=0.5, place=first, is_seen=False)
+    vars(s).update(totals=f.zeros(), sizes=f.zeros(), errors=f.zeros(), walls=f.zeros())
     with m.while_(s):
         is_first, step = s.level < 1.0, 0.5 * s.step
         sums = State(totals=f.zeros(), sizes=f.zeros(), walls=f.zeros(), previous=f.zeros(), place=s.place)
         vars(sums).update(was_finite=True, is_seen=s.is_seen)
         with m.times(m.select(is_first, 2 * _REACH / step, _REACH / step), sums) as count:
-            u = m.select(is_first, count, 2.0 * count + 1.0) * step - _REACH
-            growth = m.exp(u)
-            odds = bias * m.exp(0.5 * math.pi * (growth - 1.0 / growth))
-            behind, ahead = width * (odds / (1.0 + odds)), width / (1.0 + odds)
-            x = m.select(odds < 1.0, first + sign * behind, last - sign * ahead)
-            weight = 0.5 * math.pi * (growth + 1.0 / growth) * behind / (1.0 + odds)
+            growth = m.exp(m.select(is_first, count, 2.0 * count + 1.0) * step - _REACH)
+            shrinkage = 1.0 / growth
+            odds = middle * m.exp(0.5 * math.pi * (growth - shrinkage))
+            ahead = 1.0 / (1.0 + odds)
+            behind = odds * ahead
+            x = m.select(odds < 1.0, first + width * behind, last - width * ahead)
+            weight = 0.5 * math.pi * abs(width) * (growth + shrinkage) * behind * ahead
             _add_sample(m, sums, x, [weight * value for value in f(x)])
         totals = [0.5 * old + step * new for old, new in zip(s.totals, sums.totals, strict=True)]
         s.sizes = [0.5 * old + step * new for old, new in zip(s.sizes, sums.sizes, strict=True)]
-        # What is nothing but the rounding of terms that cancel has no digits to get right.
         s.errors = [
-            m.select(size <= 1e-11 * floor, 0.0, abs(new - old))
-            for new, old, size, floor in zip(totals, s.totals, s.sizes, noise, strict=True)
+            m.select(size <= noise, 0.0, abs(new - old))
+            for new, old, size, noise in zip(totals, s.totals, s.sizes, noises, strict=True)
         ]
         s.totals, s.walls, s.place, s.is_seen = totals, sums.walls, sums.place, sums.is_seen
         s.level, s.step = s.level + 1.0, step
-        fewest = m.select(m.total(s.sizes) > 0.0, _FEWEST_LEVELS, _LEVELS_FOR_ZERO)
-        is_blocked = m.any([wall > size for wall, size in zip(s.walls, s.sizes, strict=True)]) & (
-            s.level >= _LEVELS_FOR_ZERO
-        )
-        is_settled = f.is_accurate(s.totals, s.sizes, list(map(m.add, s.errors, s.walls))) & (
-            s.level >= fewest
-        )
-        s.goes_on = m.no(is_settled | is_blocked) & (s.level < _MOST_LEVELS) & m.is_finite(m.total(s.sizes))
-
-    tails = State(totals=s.totals, errors=f.zeros(), place=origin)
-    with m.times(2.0, tails) as side:
-        is_origin = side < 1.0
-        outward = m.no(is_origin | is_finite)
-        anchor, offset = m.choose(
-            is_origin, [origin, sign * near], [m.select(is_finite, end, 0.0), m.select(is_finite, -far, last)]
-        )
-        totals, errors = _tail(f, anchor, offset, outward)
-        errors = [
-            m.select(size <= 1e-11 * floor, 0.0, e)
-            for e, size, floor in zip(errors, s.sizes, noise, strict=True)
-        ]
-        is_worst = m.total(errors) > m.total(tails.errors)
-        tails.place = m.select(is_worst, m.select(is_origin, origin, end), tails.place)
-        tails.totals, tails.errors = (
-            list(map(m.add, tails.totals, totals)),
-            list(map(m.add, tails.errors, errors)),
-        )
-    own, at_walls, at_ends = (
-        m.total(s.errors),
-        m.total(s.walls) + m.select(s.is_seen, 0.0, math.inf),
-        m.total(tails.errors),
-    )
-    is_walled = m.no(at_walls <= 0.01 * own)
-    is_end = (at_ends > own) & (at_ends > at_walls)
-    diverges = is_end & (at_ends > 1e-3 * m.total(s.sizes))
-    failure = m.select(is_walled & m.no(is_end), float(Failure.UNDEFINED), float(Failure.INACCURATE))
-    unseen = m.select(s.is_seen, 0.0, math.inf)
-    return State(
-        totals=tails.totals,
-        sizes=s.sizes,
-        errors=[a + b + c + unseen for a, b, c in zip(s.errors, s.walls, tails.errors, strict=True)],
-        failure=m.select(diverges, float(Failure.DIVERGES), failure),
-        place=m.select(is_end, tails.place, m.select(is_walled, s.place, math.nan)),
-    )
+        is_accurate = f.is_accurate(s.totals, s.sizes, list(map(m.add, s.errors, s.walls)))
+        is_settled = is_accurate & (s.level >= _FEWEST_LEVELS) & (m.total(s.sizes) > 0.0)
+        is_walled = m.any([wall > size for wall, size in zip(s.walls, s.sizes, strict=True)])
+        is_hopeless = is_walled | m.no(m.total(s.sizes) > 0.0) | f.problem.is_rough
+        most = m.select(is_hopeless, _LEVELS_TO_LOOK, _MOST_LEVELS)
+        s.goes_on = m.no(is_settled) & (s.level < most) & m.is_finite(m.total(s.sizes))
+    return s
 
 
 def _inset(m: Block, end: Value, unit: Value) -> Value:
@@ -207,8 +196,9 @@ def _add_sample(m: Block, sums: State, x: Value, terms: Sequence[Value]) -> None
     sums.was_finite, sums.is_seen = is_finite, sums.is_seen | is_finite
 
 
-def _tail(f: Integrand, anchor: Value, offset: Value, is_outward: Mask) -> tuple[list[Value], list[Value]]:
-    """The integral from `anchor + offset` to the anchor, or outwards to infinity, and its error.
+def _tail(f: Integrand, anchor: Value, offset: Value, is_outward: Mask) -> State:
+    """The integral from `edge` to the anchor, or outwards to infinity. The edge is `anchor + offset`; or
+    the anchor itself, if the integrand is mild enough there.
 
     So near an end, the integrand is a power of the distance times a polynomial in its logarithm. Each run of
     four samples gives an estimate, and the best is kept: nearer ones fit better, but may be noisier.
@@ -216,27 +206,34 @@ def _tail(f: Integrand, anchor: Value, offset: Value, is_outward: Mask) -> tuple
     m, spacing = f.m, math.log(_TAIL_RATIO)
     ratio = m.select(is_outward, _TAIL_RATIO, 1 / _TAIL_RATIO)
     s = State(offset=offset / (ratio * ratio), totals=f.zeros(), errors=f.zeros(math.inf), rises=f.zeros())
-    vars(s).update(first=f.zeros(), second=f.zeros(), third=f.zeros())
+    vars(s).update(first=f.zeros(), second=f.zeros(), third=f.zeros(), at_edge=f.zeros(), nearest=f.zeros())
     with m.times(float(_TAIL_SAMPLES), s) as count:
         latest = [m.finite_or_zero(abs(s.offset) * value) for value in f(anchor + s.offset)]
-        is_apart = abs(s.offset) >= EPSILON * abs(anchor)
+        is_apart, past = abs(s.offset) >= EPSILON * abs(anchor), count - 2.0
+        s.at_edge, s.nearest = m.choose(past <= 0.0, latest, s.at_edge), m.choose(is_apart, latest, s.nearest)
         for i, samples in enumerate(zip(latest, s.third, s.second, s.first, strict=True)):
-            total, error = _extrapolated(m, samples, count - 2.0)
-            is_better = (count >= 3.0) & is_apart & (spacing * error < s.errors[i])
-            s.totals[i], s.errors[i] = m.choose(
-                is_better, [spacing * total, spacing * error], [s.totals[i], s.errors[i]]
-            )
+            total, error = (spacing * x for x in _extrapolated(m, samples, past, s.at_edge[i]))
+            is_better = (count >= 3.0) & is_apart & (error < s.errors[i])
+            s.totals[i], s.errors[i] = m.choose(is_better, [total, error], [s.totals[i], s.errors[i]])
             # A peak that is too narrow for the floats here shows only as a rise.
             is_rising = (count >= 1.0) & is_apart & (abs(samples[0]) > abs(samples[1]))
             s.rises[i] = s.rises[i] + m.select(is_rising, abs(samples[0]), 0.0)
         s.first, s.second, s.third, s.offset = s.second, s.third, latest, s.offset * ratio
-    return s.totals, list(map(m.add, s.errors, s.rises))
+    is_mild = m.all([abs(a) <= 1e-5 * abs(b) for a, b in zip(s.nearest, s.at_edge, strict=True)]) & m.no(
+        is_outward
+    )
+    return State(
+        edge=m.select(is_mild, anchor, anchor + offset),
+        totals=m.choose(is_mild, f.zeros(), s.totals),
+        errors=m.choose(is_mild, list(map(m.abs, s.nearest)), list(map(m.add, s.errors, s.rises))),
+    )
 
 
-def _extrapolated(m: Block, samples: Sequence[Value], upto: Value) -> tuple[Value, Value]:
+def _extrapolated(m: Block, samples: Sequence[Value], upto: Value, there: Value) -> tuple[Value, Value]:
     """The integral of g(n) from -inf to `upto`, given g(0) to g(3), if g is q^n times a quadratic.
 
-    A cubic term gives the error. If that model will not do, the integral is taken as 0.
+    A cubic term gives the error, and so does missing the sample `there`. If that model will not do, the
+    integral is taken as 0.
     """
     g0, g1, g2, g3 = samples
     first, second = g1 / g0, g2 / g1
@@ -249,6 +246,7 @@ def _extrapolated(m: Block, samples: Sequence[Value], upto: Value) -> tuple[Valu
     centre = upto - reach  # The mean of n under the weight q^n, whose variance is reach².
     total = scale * (g0 + d1 * centre + 0.5 * d2 * (centre * (centre - 1.0) + reach * reach))
     error = scale * abs(d3) * (m.pow(abs(centre) + 1.0, 3.0) / 6.0 + m.pow(reach, 3.0))
-    bound = 1e3 * m.pow(_TAIL_RATIO, m.larger(upto, 0.0)) * (abs(g0) + abs(g1) + abs(g2) + abs(g3))
+    error = error + abs(there - scale * rate * (g0 + upto * (d1 + 0.5 * d2 * (upto - 1.0))))
+    bound = 1e3 * (abs(there) + abs(g0) + abs(g1) + abs(g2) + abs(g3))
     is_fitted = (rate > 1e-4) & (error < bound)
     return m.select(is_fitted, total, 0.0), m.select(is_fitted, error, bound)

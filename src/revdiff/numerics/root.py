@@ -24,8 +24,8 @@ from revdiff.numerics.flat import flattened, on_one_vector, unflattened
 from revdiff.numerics.sweeps import dense_jacobian, magnitudes, tangents_of
 from revdiff.transforms.unroll import unrolled
 
-_MOST_STARTS, _MOST_STEPS = 90, 400  # The steps are from each start.
-_SHORTEST_STEP = 1e-10  # As a part of Newton's.
+_MOST_STARTS, _FEW_STARTS, _MOST_STEPS = 90, 3, 400  # The steps are from each start.
+_SHORTEST_STEP = 1e-30  # As a part of Newton's.
 _FUZZIEST = 1e-6  # How far rounding may leave a multiple root in doubt, as a part of it.
 
 
@@ -34,7 +34,10 @@ def _divided(m: Algebra, right: Value, jacobian: Value) -> Value:
 
 
 class _Root(Equation):
-    """The arguments are a start for each unknown, or the two ends of a bracket; and then what the body uses."""
+    """The arguments are a start for each unknown or the ends of a bracket, and then what the body uses."""
+
+    def has_slope(self, position: int) -> bool:
+        return position >= self.ends  # Any further starts are unused by the body, and so get none either.
 
     def __init__(self, name: str, ends: int) -> None:
         super().__init__(name, "root")
@@ -78,7 +81,7 @@ class _Root(Equation):
         count = len(problem.lineage)
         system = on_one_vector(problem.body.chain, count)
         start, end = (args[0], args[1]) if self.ends == 2 else (flattened(m, args[:count]), None)
-        x, failure, place = _Search(m, system, args, start, end, problem.tolerance).run()
+        x, failure, place = _Search(m, system, args, start, end, problem).run()
         found = unflattened(m, m.select(m.is_equal(failure, 0.0), x, math.nan), problem.shapes)
         return [*found, failure, place]
 
@@ -95,15 +98,16 @@ class _Search:
         args: Sequence[Value],
         start: Value,
         end: Value | None,
-        tolerance: float,
+        problem: Problem,
     ) -> None:
-        self.m, self.system, self.args, self.tolerance = m, system, args, tolerance
+        self.m, self.system, self.args, self.tolerance = m, system, args, problem.tolerance
+        self.most_starts = _FEW_STARTS if problem.is_rough else _MOST_STARTS
         self.start, self.end, self.is_scalar = start, end, not shape_of(start)
         unset = filled(m, math.nan, shape_of(start))
         self.s = State(goes_on=True, trial=start, x=start, step=unset, weights=unset, merit=math.inf)
         vars(self.s).update(stretch=1.0, steps=0.0, starts=0.0, is_found=False)
         if self.is_scalar:
-            vars(self.s).update(slope=math.nan, below=math.nan, above=math.nan)
+            vars(self.s).update(slope=math.nan, below=math.nan, above=math.nan, is_noise=False)
 
     def run(self) -> tuple[Value, Value, Value]:
         m, s = self.m, self.s
@@ -112,7 +116,7 @@ class _Search:
             if self.end is None:
                 with m.when(is_stuck, s):
                     self._start_afresh()
-                is_stuck = s.starts > _MOST_STARTS
+                is_stuck = s.starts > self.most_starts
             s.goes_on = m.no(s.is_found | is_stuck)
         failure: Value = float(Failure.NO_ROOT)
         if self.end is not None:
@@ -126,44 +130,57 @@ class _Search:
         residual, (size,) = values[self.system.outputs[0].number], magnitudes(m, self.system, values, 1)
         slope, size = dense_jacobian(m, self.system, [x, *self.args]), size + 1e-290
         is_first, is_noise = m.is_equal(s.merit, math.inf), m.all([abs(residual) <= 4 * EPSILON * size])
+        is_null = m.all([m.is_equal(residual, 0.0)])
         if self.is_scalar:
             step, weights, merit = -m.div(residual, slope), 1.0, m.abs(residual)
             # A long step must not leap a valley, which may hold the nearer root.
-            is_better = (merit < s.merit) & m.no((s.stretch > 1.0) & (slope * s.slope < 0.0))
+            is_better = (merit < s.merit) & m.no(
+                (s.stretch > 1.0) & (slope * s.slope < 0.0) | m.is_nan(step) & is_null
+            )
             is_sharp = EPSILON * size <= _FUZZIEST * abs(x * slope)
-            is_steady = abs(slope - s.slope) < 0.1 * abs(slope)
+            # A residual that is lost in rounding marks a root if the slope holds for further than that.
+            doubt = 4 * EPSILON * size / abs(slope)
+            is_steady = (abs(slope - s.slope) < 0.1 * abs(slope)) & (abs(x - s.x) > doubt)
+            is_rounded = is_steady & (is_noise | s.is_noise)
+            s.is_noise = is_better & is_noise | m.no(is_better) & s.is_noise
         else:
             # Each residual counts by the size of its own terms, so that units do not matter.
             weights = 1.0 / m.select(size > 1e-290, size, 1.0)
             step = -m.solve(slope * reshaped(m, weights, (*shape_of(x), 1)), residual * weights)
             merit, judged = (m.total([m.pow(residual * w, 2.0)]) for w in (weights, s.weights))
             is_better = m.select(is_first, merit, judged) < s.merit
-            is_sharp, is_steady = True, m.all([abs(step) <= 0.5 * abs(s.step) + _FUZZIEST * abs(x)])
+            is_still = (abs(step) <= _FUZZIEST * abs(x)) | (abs(x) <= 4.0 * abs(step))
+            is_sharp, is_rounded, doubt = True, is_noise & m.all([is_still]) & m.no(is_first), 0.0
         is_small = m.all([abs(step) <= 0.01 * self.tolerance * abs(x)]) & is_sharp
-        # Beside a pole Newton's step is small too, but there the residual grows.
-        is_converged = is_small & is_better & m.no(is_first)
-        is_zero = m.all([m.is_equal(residual, 0.0), abs(x) <= 1e-30 * abs(self.start)])
-        is_exact = (
-            is_noise & (is_small | is_steady | (s.steps + s.starts <= 0.0)) & m.all([m.is_finite(residual)])
-        )
-        s.is_found = is_converged | is_exact | is_zero
+        # Beside a pole Newton's step is small too; but there it grows, and the slope is far from steady.
+        is_closing = is_better & (m.total([abs(step)]) < m.total([abs(s.step)])) & m.no(is_first)
+        is_zero = is_null & m.all([abs(x) <= 1e-30 * abs(self.start)])
+        is_given = is_null & (s.steps + s.starts <= 0.0)
+        s.is_found = is_small & (is_closing | is_null) | is_rounded | is_zero | is_given
         is_slow = m.total([abs(step * s.step)]) > 0.4 * m.total([s.step * s.step])
         growth = m.select(is_slow & (m.total([step * s.step]) > 0.0), 2.0 * s.stretch, 1.0)
         s.stretch = m.select(is_better, m.smaller(growth, 4.0 * s.stretch), 0.25 * s.stretch)
         s.x, s.step, s.merit = m.choose(is_better, [x, step, merit], [s.x, s.step, s.merit])
         s.weights, s.steps = m.select(is_better, weights, s.weights), s.steps + 1.0
-        s.trial = s.x + s.stretch * s.step
+        # From a point that is all but right, a step must still go far enough to show the slope again.
+        nudge = max(min(1e-11, 0.003 * self.tolerance), 4 * EPSILON) * abs(x) + 100.0 * doubt
+        is_nudged = is_better & (is_first | is_noise) & m.all([abs(step) < nudge]) & self.is_scalar
+        s.trial = s.x + m.select(is_nudged, m.select(step < 0.0, -nudge, nudge), s.stretch * s.step)
         is_stuck = (s.stretch < _SHORTEST_STEP) | m.no(m.all([m.is_finite(s.trial)]))
         if self.is_scalar:
             s.slope = m.select(is_better, slope, s.slope)
             is_stuck = self._keep_in_bracket(x, residual, is_better, is_stuck)
-        last = m.select(is_zero, 0.0, m.select(is_small, x + step, x))
+        last = m.select(is_zero, 0.0, m.select(is_small, x + step, m.select(is_noise, x, s.x)))
         s.x = m.select(s.is_found, last, s.x)
         return is_stuck | (s.steps > _MOST_STEPS)
 
     def _keep_in_bracket(self, x: Value, residual: Value, is_better: Value, is_stuck: Value) -> Value:
         m, s = self.m, self.s
-        s.below, s.above = m.select(residual < 0.0, x, s.below), m.select(residual > 0.0, x, s.above)
+        # Until there is a bracket, its one end is the best point, so that the nearest root is in it.
+        is_kept = is_better | (s.steps <= 1.0)
+        below = m.select((residual < 0.0) & (is_kept | m.no(m.is_nan(s.above))), x, s.below)
+        s.above = m.select((residual > 0.0) & (is_kept | m.no(m.is_nan(s.below))), x, s.above)
+        s.below = below
         is_bracketed, middle = m.no(m.is_nan(s.below + s.above)), m.between(s.below, s.above)
 
         def is_inside(point: Value) -> Value:
@@ -195,7 +212,7 @@ class _Search:
         s.trial = m.select(turn < 2.0, away, unit * abs(scatter) / (1.0 + reach))
         s.merit, s.stretch, s.steps, s.starts = math.inf, 1.0, 0.0, s.starts + 1.0
         if self.is_scalar:  # A bracket that has shut holds a pole.
-            is_shut = m.no(m.is_nan(s.below + s.above))
+            is_shut, s.is_noise = m.no(m.is_nan(s.below + s.above)), False
             s.below, s.above = m.choose(is_shut, [math.nan] * 2, [s.below, s.above])
 
 

@@ -23,7 +23,8 @@ from revdiff.numerics.tangents import Motion, extended
 
 _FIRST_MARGIN, _TIGHTENING, _TIGHTEST = 0.01, 0.003, 1e-15  # Of a step's tolerance.
 _UNDERFLOW = 1e-290
-_MOST_STEPS, _MOST_STALLED = 2e6, 5000
+_MOST_STEPS, _FEW_STEPS, _MOST_STALLED = 2e6, 400.0, 5000  # The steps are besides one for each time read.
+_ROUNDINGS = 24.0  # That a step's error may hold, since extrapolation magnifies them.
 _OVERESTIMATE = 5.0  # A step's estimate is of a lower order than its result.
 _SUSPICIOUS_STEPS, _STIFF_GAIN = 8.0, 3.0
 
@@ -70,7 +71,7 @@ class Stepper:
         """To the time `args[0]`. It gives the results and the status."""
         m, target = self.m, args[0]
         s.failure = m.select(m.is_finite(target - args[1]), s.failure, float(Failure.UNDEFINED))
-        s.goes_on, s.steps = m.is_equal(s.failure, 0.0) & (abs(target - s.time) > 0.0), 0.0
+        s.goes_on, s.steps = m.is_equal(s.failure, 0.0) & (abs(target - s.time) > 0.0), s.steps - 1.0
         if self.switches.has_places:
             s.beyond = s.time
         with m.while_(s):
@@ -84,7 +85,9 @@ class Stepper:
             s.goes_on = m.is_equal(s.failure, 0.0) & m.no(m.is_equal(s.time, target))
         # At its best effort, a state that has died away need only be right beside its peak.
         errors = s.states[self.count :]
-        is_close = m.all([abs(e) <= self.tolerance * peak for e, peak in zip(errors, s.peaks, strict=True)])
+        is_close = m.all(
+            [abs(e) <= 2.0 * self.tolerance * peak for e, peak in zip(errors, s.peaks, strict=True)]
+        )
         failure = m.select(m.is_equal(s.failure, 0.0) & m.no(is_close), float(Failure.INACCURATE), s.failure)
         spoiler = m.select(m.is_equal(failure, 0.0), -0.0, math.nan)
         return [*(x + spoiler for x in s.states[: self.count]), failure, s.time]
@@ -168,7 +171,7 @@ class Stepper:
                 trial.changes = self._across(time, states, end, [step * x for x in first_rates], args)
         news = list(map(m.add, states, trial.changes))
         noises = [
-            4 * EPSILON * trial.spans[origin] * m.finite_or_zero(size) + _UNDERFLOW
+            _ROUNDINGS * EPSILON * trial.spans[origin] * m.finite_or_zero(size) + _UNDERFLOW
             for size, (_, origin) in zip(sizes[: self.count], self.problem.lineage, strict=False)
         ]
         scales = [
@@ -307,7 +310,11 @@ class Stepper:
         s.failure = m.select(
             s.stalled > _MOST_STALLED,
             stuck,
-            m.select(s.steps > _MOST_STEPS, float(Failure.TOO_LONG), s.failure),
+            m.select(
+                s.steps > (_FEW_STEPS if self.problem.is_rough else _MOST_STEPS),
+                float(Failure.TOO_LONG),
+                s.failure,
+            ),
         )
         # Near a pole every error is magnified, but the pole is the cause.
         s.is_lost = s.is_lost & (s.stalled < 1.0)

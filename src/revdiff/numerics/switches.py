@@ -20,9 +20,11 @@ from revdiff.numerics.blocks import Block, State
 from revdiff.transforms.simplify import SimplifiedChain
 
 _COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "is_less", "is_at_most")
+_KINKS = ("abs", "relu", "maximum", "minimum")
 _SIGNED = ("abs", "sign", "relu", "atan2")
+_FURTHEST = 1e100
 _STEPS = ("floor", "ceil", "round")
-SWITCHES = {*_COMPARISONS, *_SIGNED, *_STEPS, "mod", "maximum", "minimum"}
+SWITCHES = {*_COMPARISONS, *_SIGNED, *_STEPS, *_KINKS, "mod"}
 # Each of these turns back, or has a pole, at this many half turns from a multiple of pi.
 _PERIODIC = {"sin": 0.5, "tan": 0.5, "csc": 0.5, "cos": 0.0, "cot": 0.0, "sec": 0.0, "sinc": 0.5}
 # And these where the argument at this position is 0.
@@ -41,11 +43,13 @@ class Switch(NamedTuple):
     mode: Node
     inner: Sequence[int]
     uses_states: bool
+    jumps: bool
 
 
 class Switches(NamedTuple):
     """`chain` has the parameters of a problem's body. In the variable alone, every node on the way to
-    a switch or a landmark moves one way only, for as long as no mode and none of `turns` changes.
+    a switch or a landmark moves one way only, for as long as no mode or `turns` changes and no
+    landmark or the variable changes sign.
     """
 
     chain: Chain
@@ -87,15 +91,14 @@ def _landmarks(nodes: Sequence[Node], variable: Node) -> list[Node]:
                 found += [node] * (name in ("add", "sub"))
     is_bent = {arg for x in nodes if x.op.name not in ("add", "sub", "neg", "mul") for arg in x.args}
     is_bent |= {x.args[0] for x in nodes if x.op.name == "mul" and x.args[0] is x.args[1]}
-    return [node for node in found if node in reachable(is_bent)]
+    inside = reachable(is_bent)
+    return [node for node in found if node in inside]
 
 
-def _turn(m: Chain, node: Node, varying: set[Node]) -> list[Value]:
+def _turning_gap(node: Node) -> Node | None:
     name = node.op.name
-    if name in _PERIODIC:
-        return [m.floor(node.args[0] * (1 / math.pi) + _PERIODIC[name])]
     position = 0 if name == "mul" and node.args[0] is node.args[1] else _TURNS_AT_ZERO.get(name)
-    return [] if position is None or node.args[position] not in varying else [m.sign(node.args[position])]
+    return None if position is None else node.args[position]
 
 
 @lru_cache(128)
@@ -110,11 +113,16 @@ def _switches(body: Body, states: int) -> Switches:
     for node, (gap, mode) in sources:
         parts = reachable([gap])
         inner = [i for i, (source, _) in enumerate(sources) if source in parts and source is not node]
-        switches.append(Switch(gap, mode, inner, not stateful.isdisjoint(parts)))
-    landmarks = _landmarks([node for node in nodes if node not in stateful or node.args], variable)
-    landmarks = [node for node in landmarks if node not in stateful]
-    on_the_way = reachable([*landmarks, *(switch.gap for switch in switches if not switch.uses_states)])
-    turns = [turn for x in nodes if x in on_the_way and x in varying for turn in _turn(m, x, varying)]
+        switches.append(Switch(gap, mode, inner, not stateful.isdisjoint(parts), node.op.name not in _KINKS))
+    landmarks = [node for node in _landmarks(nodes, variable) if node not in stateful]
+    needed = reachable([*landmarks, *(switch.gap for switch in switches if not switch.uses_states)])
+    on_the_way = [node for node in nodes if node in needed and node in varying]
+    turns = [
+        m.floor(x.args[0] * (1 / math.pi) + _PERIODIC[x.op.name])
+        for x in on_the_way
+        if x.op.name in _PERIODIC
+    ]
+    landmarks += [gap for gap in map(_turning_gap, on_the_way) if gap in varying and gap is not variable]
     m.finish([*(x for switch in switches for x in switch[:2]), *turns, *landmarks])
     return Switches(m, switches, turns, landmarks)
 
@@ -155,9 +163,10 @@ def next_place(m: Block, problem: Problem, args: Sequence[Value], start: Value, 
     """
     found, original = switches_of(problem), problem.original
     states = [m.broadcast(0.0, s) if s else 0.0 for s in original.shapes[: original.state_count]]
+    start = m.larger(m.smaller(start, _FURTHEST), -_FURTHEST)
     inputs = [start, *states, *args[: len(found.chain.parameters) - 1 - len(states)]]
     modes = [*(switch.mode for switch in found.switches if not switch.uses_states), *found.turns]
-    far = m.larger(m.smaller(limit, 1e100), -1e100)
+    far = m.larger(m.smaller(limit, _FURTHEST), -_FURTHEST)
     s = State(goes_on=True, before=start, after=far, trial=far)
     with m.while_(s):
         bounds = _bounds(m, found, inputs, s.trial)

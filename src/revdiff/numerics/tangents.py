@@ -226,6 +226,11 @@ def _moved(problem: Problem, direction: Direction, extra: Sequence[Shape]) -> li
             return sorted(moved)
 
 
+def _may_jump(problem: Problem) -> bool:
+    """At a kink, only the rates of derivatives jump."""
+    return any(switch.jumps or problem.parent for switch in switches_of(problem).switches)
+
+
 def extended(
     problem: Problem,
     directions: Sequence[Direction],
@@ -247,8 +252,8 @@ def extended(
         lineage += [((*problem.lineage[i][0], number), problem.lineage[i][1]) for i in moved]
     body = writer.body(SimplifiedChain(guards_digits))
     start = problem.start and writer.start(SimplifiedChain(guards_digits), problem.start)
-    jump = writer.jump(SimplifiedChain(guards_digits)) if switches_of(problem).switches else None
-    return Problem(body, problem.tolerance, tuple(lineage), start, jump, problem), places
+    jump = writer.jump(SimplifiedChain(guards_digits)) if _may_jump(problem) else None
+    return Problem(body, problem.tolerance, tuple(lineage), start, jump, problem, problem.is_rough), places
 
 
 def rates_at(

@@ -65,8 +65,8 @@ def derivative(m: Chain, x: Node, result: Node, order: int) -> Value:
     is_gradient = bool(x.shape) and not result.shape and order == 1
     if x.shape and order and not is_gradient and not _is_elementwise(chain):
         raise ShapeError(
-            f"a derivative in an array of {describe(x.shape)} needs a result that is made element by element, "
-            "or a scalar one for the gradient"
+            f"a derivative in an array of {describe(x.shape)} needs a result that is made element by "
+            "element, or a scalar one for the gradient"
         )
     chain = two_sided(chain, [0]) if order > 1 else chain
     for _ in range(order):

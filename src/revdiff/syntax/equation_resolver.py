@@ -52,7 +52,7 @@ def resolve_primes(resolver: Resolver, call: Tree, name: str) -> None:
     resolver.after([plain, order], "build", _derivative, resolver.span(call), extra=1)
 
 
-def _read(state: int, m: Chain, system: Any, time: Node) -> Any:
+def _read(state: int, m: Chain, time: Node, system: Any) -> Any:
     return m.node_for(system.at(m, time)[state])
 
 
@@ -111,7 +111,7 @@ class Solution:
         elif call.text in states:
             self._check_variable(call, times)
             system = Tree("name", self._SLOT, (), call.start, call.end)
-            resolver.after([system, *times], "build", partial(_read, states.index(call.text)), span)
+            resolver.after([*times, system], "build", partial(_read, states.index(call.text)), span)
         else:
             resolve_primes(resolver, call, max(x for x in states if unprimed(x)[0] == unprimed(call.text)[0]))
 

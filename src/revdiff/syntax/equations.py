@@ -39,8 +39,8 @@ def _root(m: WrittenChain, posed: Posed, starts: Sequence[Node], step: Step) -> 
     body = _written(m, posed, shapes, step)
     if shapes == [()] and len(body.outputs) == 1 and body.outputs[0].shape:  # An unknown for each element.
         body = _written(m, posed, [body.outputs[0].shape], step)
-    ends = (starts[:1], starts[1]) if is_bracket else (starts, None)
-    found = root_of(_draft(m, posed, body), *ends, posed.tolerance)
+    end = starts[1] if is_bracket else None
+    found = root_of(_draft(m, posed, body), starts[: len(shapes)], end, posed.tolerance)
     return stack(m, found) if found[1:] else found[0]
 
 

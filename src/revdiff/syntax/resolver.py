@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from revdiff.syntax.equation_resolver import Solution
 
 CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e, "inf": math.inf}
+# What is called as a function is, but has names of its own.
+FORMS = LOOPS | EQUATIONS
 
 _UNARY = {"-": OPS["neg"], "not": OPS["logical_not"]}
 _BINARY = {op.symbol: op for op in OPS.values() if op.symbol != op.name and op not in _UNARY.values()}
@@ -84,7 +86,7 @@ class Resolver:
         return self._slots.get(name)
 
     def distinguish(self, name: Tree) -> None:
-        """Two names may stand for one node, as in g(x, x), and a derivative in one must not move the other."""
+        """Two names may stand for one node, as in g(x, x), and a derivative must move only one."""
         if name.text not in self._slots:
             raise FormulaError(self._why_unknown(name.text), self.span(name))
         if origin := self._origins.pop(slot := self._slots[name.text], None):
@@ -153,7 +155,7 @@ class Resolver:
 
     def _why_unknown(self, name: str) -> str:
         if (stem := unprimed(name)[0]) != name and stem not in self._functions and stem not in BUILTINS:
-            return f"'{name}' has no equation; for a derivative write diff({stem}, x), and transpose({stem}) for that"
+            return f"'{name}' has no equation; write diff({stem}, x) or transpose({stem})"
         if stem in self._functions or stem in BUILTINS:
             return f"'{name}' is a function; write {name}(…), or make it a parameter"
         known = self._slots.keys() | CONSTANTS.keys()
@@ -250,7 +252,7 @@ class Resolver:
             self._call_builtin(tree, BUILTINS[name.lower()])
         else:
             raise FormulaError(
-                f"unknown function '{name[:40]}'{suggestion(name, [*BUILTINS, *LOOPS, *EQUATIONS, *self._functions])}",
+                f"unknown function '{name[:40]}'{suggestion(name, [*BUILTINS, *FORMS, *self._functions])}",
                 span,
             )
 

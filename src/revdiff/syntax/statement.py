@@ -120,7 +120,7 @@ def _parameter(source: Source, item: Tree, new_resolver: Callable[[], Resolver])
 
 def _header(source: Source, header: Tree, new_resolver: Callable[[], Resolver]) -> list[Parameter]:
     if header.text[-1] == "'":
-        message = f"a function's name has no prime; define {unprimed(header.text)[0]}, and then call {header.text}(…)"
+        message = f"a header has no prime; define {unprimed(header.text)[0]}, and then call {header.text}(…)"
         raise FormulaError(message, (source, header.start, header.end))
     parameters: dict[str, Parameter] = {}
     for item in header.children:

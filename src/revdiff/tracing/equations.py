@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -32,10 +33,14 @@ class _Posing:
 
     def __init__(self) -> None:
         self.m, self._values = SimplifiedChain(guards_digits=True), list[Value]()
+        self._parameters: dict[Any, Value] = {}
 
     def given(self, value: Value) -> Value:
-        self._values.append(value)
-        return self.m.add_parameter(shape_of(value))
+        key = value.record if isinstance(value, Handle) else len(self._values)
+        if key not in self._parameters:
+            self._values.append(value)
+            self._parameters[key] = self.m.add_parameter(shape_of(value))
+        return self._parameters[key]
 
     def draft(self, traced: TracedBody) -> Draft:
         old, body = traced.chain, Chain()
@@ -112,7 +117,7 @@ def odeint(
     rates.__wrapped__ = func  # type: ignore[attr-defined]
     traced = _traced(rates if callable(func) else func, "odeint", args, [(), shape])
     chain, (rate,) = traced.chain, traced.chain.outputs
-    if rate.shape != shape and (np.prod(rate.shape), np.prod(shape)) != (1, 1):
+    if rate.shape != shape and prod(rate.shape) * prod(shape) != 1:
         raise ShapeError(f"y0 has {describe(shape)}, and the function gives {describe(rate.shape)}")
     chain.outputs = [reshaped(chain, rate, shape)]
     times, start = posing.given(t), reshaped(m, posing.given(y0), shape)

@@ -159,7 +159,7 @@ class _Cells(Algebra):
         writer = ScanWriter(m, [given[0], given[0] + float(length - 1)], None, scan.is_reversed)
         body, front = writer.body, length - 1 if scan.is_reversed else 0
         roles = ["state" if role == "row" else role for role in scan.roles]
-        inputs = [writer.counter, 0.0, *map(writer.input, roles[ENDS:], given[ENDS:])]
+        inputs: list[Value] = [writer.counter, 0.0, *map(writer.input, roles[ENDS:], given[ENDS:])]
         queues = {i: x for i, x in enumerate(inputs) if scan.roles[i] == "row"}
         firsts = {i: body.index(x, key_along(x.shape, 0, front)) for i, x in queues.items()}
 

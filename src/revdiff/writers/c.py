@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
 
+from revdiff.chain import ops
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import CONSTANT, PARAMETER, RESULT, Leaf
 from revdiff.chain.shapes import Shape
@@ -78,6 +79,7 @@ class _Notation:
         ]
         inner = [*_statements(body), *nexts, *(f"{name} = {name}n;" for name in self._results[node])]
         header = f"for (double {prefix}i = 1.0; {prefix}i <= {count}; {prefix}i++) {{"
+        header = f"while ({count} >= 1.0) {{" if node.setting("scan").is_while else header
         return Phrase(
             "\n".join([*(f"double {x} = {y};" for x, y in setup), header, *(f"    {x}" for x in inner), "}"])
         )
@@ -92,6 +94,9 @@ class _Notation:
             return Phrase(self._inputs[node])
         if isinstance(node.op, Leaf):
             return _number(node.setting("value"))
+        if node.op is ops.LOOKUP:
+            entries = ", ".join(_number(entry).text for entry in node.setting("table"))
+            return Phrase(f"((const double[]){{{entries}}})[(int){bracketed(args[0], Binds.ATOM)}]")
         if name in _OPERATORS:
             return infix(args[0], f" {_OPERATORS[name][0]} ", args[1], _OPERATORS[name][1])
         if name in ("mask_and", "mask_or"):  # Compilers warn about a mix of these without brackets.

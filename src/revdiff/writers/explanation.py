@@ -96,7 +96,7 @@ def explanation(working: Working, show: Show) -> Iterator[str]:
         ]
     )
     for loop in (node for node in working.chain.nodes if node.op.has_body):
-        yield from ("", f"Each step of {working.labels(loop)}")
+        yield from ("", f"{'Each step of' if loop.op.symbol == 'loop' else 'Inside'} {working.labels(loop)}")
         yield from (wrapped(f"  {line}", 6) for line in working.labels.body(loop))
     for sweep in working.sweeps:
         yield ""

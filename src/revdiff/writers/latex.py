@@ -144,6 +144,10 @@ class Latex(Text):
         function = _FUNCTIONS.get(name) or rf"\operatorname{{{_escaped(name)}}}"
         return Phrase(function + self.brackets.format(", ".join(arg.text for arg in args)))
 
+    def integral(self, integrand: Phrase, variable: str, low: Phrase, high: Phrase) -> Phrase:
+        inside = bracketed(integrand, Binds.PRODUCT, self.brackets)
+        return Phrase(rf"\int_{{{low.text}}}^{{{high.text}}} {inside} \, d{self.name(variable)}", Binds.NOT)
+
     def array(self, items: Sequence[Phrase]) -> Phrase:
         """A vector is a column; a vector of vectors has them as its rows."""
         columns = [column for item in items if (column := _COLUMN.fullmatch(item.text))]

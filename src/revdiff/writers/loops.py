@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from revdiff.chain.nodes import Node, reachable
+from revdiff.chain.nodes import Chain, Node, reachable
 from revdiff.chain.op import PARAMETER
 from revdiff.chain.scan import ENDS, Scan
 from revdiff.errors import LimitError
@@ -16,6 +16,25 @@ if TYPE_CHECKING:
     from revdiff.writers.text import Text
 
 _LONGEST_STEP = 100_000
+
+
+def body_phrases(
+    text: Text, body: Chain, phrases: dict[Node, Phrase], wanted: Sequence[Node]
+) -> dict[Node, Phrase]:
+    """Adds those of the nodes that are needed, to those of the parameters."""
+    needed = reachable(wanted)
+    for node in body.nodes:
+        if node in needed and node.op is not PARAMETER:
+            phrases[node] = text(node, [phrases[arg] for arg in node.args])
+            if phrases[node].declares:
+                raise LimitError(
+                    "differential equations are locals, and a loop, root or integral has none; use export"
+                )
+            if len(phrases[node].text) > _LONGEST_STEP:
+                raise LimitError(
+                    "a loop or an equation has no locals, and this one is too long without; use export"
+                )
+    return phrases
 
 
 def loop_phrase(
@@ -37,12 +56,7 @@ def loop_phrase(
             starts.append((name := new_name(parameter.name or "s"), args[position]))
             phrases[parameter] = Phrase(text.name(name))
     carried.sort(key=scan.fates.__getitem__)
-    needed = reachable(body.outputs[p] for p in (place, *carried))
-    for node in body.nodes:
-        if node in needed and node.op is not PARAMETER:
-            phrases[node] = text(node, [phrases[arg] for arg in node.args])
-            if len(phrases[node].text) > _LONGEST_STEP:
-                raise LimitError("a loop's step has no locals, and this one is too long without; use export")
+    body_phrases(text, body, phrases, [body.outputs[p] for p in (place, *carried)])
     steps, fate = [phrases[body.outputs[p]] for p in carried], scan.fates[place]
     ends = (bracketed(end, Binds.SUM, text.brackets) for end in (first, last))
     counting = text.keyword(counter, text.to.join(ends))

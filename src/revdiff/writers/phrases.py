@@ -20,6 +20,7 @@ class Binds:
 class Phrase(NamedTuple):
     text: str
     binding: int = Binds.ATOM
+    declares: Sequence[tuple[str, str]] = ()  # Locals that it needs, as differential equations do.
 
 
 def bracketed(phrase: Phrase, binding: int, brackets: str = "({})") -> str:
@@ -72,21 +73,27 @@ class Listing:
         uses = Counter([*chain.outputs, *(arg for node in chain.nodes for arg in node.args)])
         self.locals: list[Local] = []
         phrases: list[Phrase] = []
+        self._positions: dict[Node, list[int]] = {}
+        declared: dict[str, int] = {}
         for node in chain.nodes:
             phrase = notation(node, [phrases[arg.number] for arg in node.args])
+            for name, text in phrase.declares:
+                if declared.setdefault(name, len(self.locals)) == len(self.locals):
+                    self.locals.append(Local(node, name, text))
+                self._positions.setdefault(node, []).append(declared[name])
             limit = longest_shared if uses[node] > 1 and node.args else longest
             if (
                 (len(phrase.text) > limit or node.op.has_body * is_code)
                 and (node.args or node.shape)
                 and node.op is not PARAMETER
             ):
-                self.locals.append(Local(node, local_name(len(self.locals) + 1), phrase.text))
+                self._positions[node] = [len(self.locals)]
+                self.locals.append(Local(node, local_name(len(self.locals) - len(declared) + 1), phrase.text))
                 phrase = Phrase(self.locals[-1].name)
             phrases.append(phrase)
         self.results = [phrases[output.number].text for output in chain.outputs]
-        self._positions = {local.node: position for position, local in enumerate(self.locals)}
 
     def locals_of(self, output: Node) -> list[Local]:
         """Those that one output needs."""
-        positions = sorted(self._positions[node] for node in reachable([output]) if node in self._positions)
+        positions = sorted({i for node in reachable([output]) for i in self._positions.get(node, ())})
         return [self.locals[position] for position in positions]

@@ -84,7 +84,8 @@ class _Notation:
         }
         lines = [f"{name} = np.asarray({value}, dtype=float)" for name, value in setup]
         lines += [f"{name} = np.empty({shape})" for name, shape in rows.items()]
-        lines.append(f"for {prefix}i in {f'reversed({steps})' if scan.is_reversed else steps}:")
+        steps = f"reversed({steps})" if scan.is_reversed else steps
+        lines.append(f"while {count} >= 1:" if scan.is_while else f"for {prefix}i in {steps}:")
         targets = ", ".join(f"{name}[{prefix}i]" if name in rows else name for name in names)
         values = [
             f"np.float64({x})" if x[-1].isdigit() and x[0] in "-0123456789" else x for x in body.results
@@ -108,6 +109,8 @@ class _Notation:
                 return Phrase(f"np.zeros({node.shape})" if 0 in node.shape else text)
             case "constant":
                 return signed(_literal(node.setting("value")))
+            case "lookup":
+                return Phrase(f"np.float64({node.setting('table')}[int({texts[0]})])")
             case "neg":
                 return Phrase(f"-{bracketed(args[0], Binds.ATOM)}", Binds.SIGN)
             case "index":

@@ -10,10 +10,12 @@ from itertools import count
 from typing import Any
 
 from revdiff.chain import ops
-from revdiff.chain.nodes import Chain, Node
+from revdiff.chain.nodes import Chain, Node, reachable
 from revdiff.chain.op import CONSTANT, Elementwise
+from revdiff.chain.scan import scan_of
 from revdiff.chain.shapes import Key, Shape, as_slices
 from revdiff.writers import blocks
+from revdiff.writers.equations import Systems, equation_phrase
 from revdiff.writers.loops import loop_phrase
 from revdiff.writers.phrases import Binds, Listing, Phrase, bracketed, free_prefix, infix
 from revdiff.writers.ratios import as_ratio, shortest
@@ -61,12 +63,14 @@ class Text:
 
     def __init__(self, hidden: Collection[str] = ()) -> None:
         self._hidden = set(hidden)
-        self._scans: dict[Node, Sequence[Phrase]] = {}  # The arguments of each.
+        self._scans: dict[Node, Sequence[Phrase]] = {}  # The arguments of each loop and equation.
+        self._systems = Systems(self, "t", self._new_name)
 
     def listing(self, chain: Chain) -> Listing:
         sizes: list[int] = []
         for node in chain.nodes:
             sizes.append(min(1 + sum([sizes[arg.number] for arg in node.args]), _MOST_WRITTEN_OUT + 1))
+        self._name_variable(chain)
         is_small = all(sizes[output.number] <= _MOST_WRITTEN_OUT for output in chain.outputs)
         prefix, longest = free_prefix(self._hidden), 100 * self.longest_shared
         shared = longest if is_small else self.longest_shared
@@ -75,8 +79,30 @@ class Text:
             self._hidden.add(f"{prefix}1")
         return listing
 
+    def _name_variable(self, chain: Chain) -> None:
+        """That of differential equations hides a parameter of its name, which they must then not need."""
+        if solutions := [node for node in chain.nodes if node.op.name == "solution"]:
+            name = solutions[0].settings[0].body.chain.parameters[0].name or "t"
+            inputs = reachable(arg for node in solutions for arg in node.args[1:])
+            name = self._new_name(name) if any(x.name == name for x in inputs) else name
+            self._hidden.add(name)
+            self._systems = Systems(self, name, self._new_name)
+
+    def _new_name(self, name: str) -> str:
+        """One like this, which hides nothing."""
+        name = next(x for n in count(1) if (x := name + str(n) * (n > 1)) not in self._hidden)
+        self._hidden.add(name)
+        return name
+
+    def integral(self, integrand: Phrase, variable: str, low: Phrase, high: Phrase) -> Phrase | None:
+        """In a form of the notation's own, if it has one."""
+        return None
+
     def __call__(self, node: Node, args: Sequence[Phrase]) -> Phrase:
         op = node.op
+        if op.has_body:
+            self._scans[node] = args
+            return self._systems.declared(node, args) if op.name == "solution" else Phrase("")
         if op.name in _FORMS:
             return _FORMS[op.name](self, node, *args)
         if op.name in _BINDINGS:
@@ -141,20 +167,16 @@ class Text:
     def negation(self, x: Phrase) -> Phrase:
         return Phrase(f"not {bracketed(x, Binds.NOT)}", Binds.NOT)
 
-    def _scan(self, node: Node, *args: Phrase) -> Phrase:
-        self._scans[node] = args
-        return Phrase("")
-
     def _result(self, node: Node, _: Phrase) -> Phrase:
-        outer, args = set(self._hidden), self._scans[node.args[0]]
+        (joint,), place = node.args, node.setting("position")
+        outer, args = set(self._hidden), self._scans[joint]
+        if joint in self._systems.states:
+            return self._systems.read(self._systems.states[joint][place], args[0])
         self._hidden.update(word for arg in args for word in re.findall(r"\w+(?![\w(])", arg.text))
-
-        def new_name(name: str) -> str:
-            name = next(x for n in count(1) if (x := name + str(n) * (n > 1)) not in self._hidden)
-            self._hidden.add(name)
-            return name
-
-        phrase = loop_phrase(self, node.args[0].setting("scan"), args, node.setting("position"), new_name)
+        if scan := scan_of(joint):
+            phrase = loop_phrase(self, scan, args, place, self._new_name)
+        else:
+            phrase = equation_phrase(self, joint, args, place, self._new_name)
         self._hidden = outer
         return phrase
 
@@ -237,7 +259,6 @@ _FORMS: dict[str, Callable[..., Phrase]] = {
     "reshape": lambda text, node, x: text._reshaped(x, node.shape) if node.shape else text.call("sum", [x]),
     "index": lambda text, node, x: text.element(x, subscripts(node.setting("key"), node.args[0].shape)),
     "take": lambda text, node, x, indices: text.element(x, indices.text),
-    "scan": Text._scan,
     "result": Text._result,
     "terms": Text._terms,
     "factors": Text._factors,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, islice
 from math import nan, prod
 from typing import Any
 
@@ -29,6 +29,7 @@ from revdiff.chain.shapes import (
     as_slices,
     checked_axes,
     describe,
+    element_keys,
     key_along,
     key_shape,
     shape_of,
@@ -219,6 +220,21 @@ def stack(m: Algebra, parts: Sequence[Value], axis: int = 0) -> Value:
 
 def unstack(m: Algebra, x: Value) -> list[Value]:
     return [m.index(x, key_along(x.shape, 0, row)) for row in range(x.shape[0])]
+
+
+def elements_of(m: Algebra, x: Value) -> list[Value]:
+    return [m.index(x, key) if key else x for key in element_keys(shape_of(x))]
+
+
+def from_elements(
+    m: Algebra, elements: Sequence[Value], shapes: Sequence[Shape], points: Shape = ()
+) -> list[Value]:
+    """Arrays of these shapes, after the axes of the points."""
+    remaining, whole, arrays = iter(elements), tuple(map(range, points)), []
+    for shape in shapes:
+        parts, keys = list(islice(remaining, prod(shape))), tuple(whole + key for key in element_keys(shape))
+        arrays.append(m.join(*parts, keys, points + shape) if shape else parts[0])
+    return arrays
 
 
 def concat(m: Algebra, *parts: Value, axis: int = 0) -> Value:

@@ -82,7 +82,7 @@ def emit_operation(
     if name == "select":
         return select(_as_mask(operands[0]), operands[1], operands[2])
     if name == "div" and literal and abs(frexp(literal)[0]) == 0.5 and 1e-300 < abs(literal) < 1e300:
-        return operands[0] * (1 / literal)  # Exact, for a power of two.
+        return operands[0] * float(1 / literal)  # Exact, for a power of two.
     if name in _ON_NUMBERS:
         return _ON_NUMBERS[name](*operands)
     if name == "pow" and literal is not None and (is_inlined or literal in PLAIN_POWERS):
