@@ -15,7 +15,9 @@ from revdiff.chain.shapes import MAX_ELEMENTS, Shape
 from revdiff.errors import LimitError
 
 # What the body gets of an argument: all of it; it at first, and then its own output; or a row for each step.
-Role: TypeAlias = Literal["fixed", "state", "row"]
+# A counter that is "spread" has at most `SPREAD` steps, which only add to totals, and may be taken at once.
+Role: TypeAlias = Literal["fixed", "state", "row", "spread"]
+SPREAD = 8
 # What becomes of an output: it is the next value of the state at this position, or is summed, or stacked.
 Fate: TypeAlias = int | Literal["total", "row"]
 

@@ -174,6 +174,13 @@ class Block(SimplifiedChain):
             yield body.writer.counter
 
     @contextmanager
+    def at_once(self, count: Value, s: State) -> Iterator[Value]:
+        """`times`, for a few steps that use the counter, and only add to the states. Each can take a lane."""
+        with self._loop(s, count - 1.0) as body:
+            body.writer.spread()
+            yield body.writer.counter
+
+    @contextmanager
     def when(self, mask: Mask, s: State) -> Iterator[None]:
         with self._loop(s, self.select(mask, 0.0, -1.0), is_branch=True):
             yield

@@ -28,7 +28,7 @@ class Method(NamedTuple):
     power: int
 
 
-MIDPOINT = Method((2, 4, 6, 8, 10, 12, 14), power=2)
+MIDPOINT = Method((2, 4, 6, 8, 10, 12, 14, 16), power=2)
 IMPLICIT_EULER = Method((2, 3, 4, 5, 6, 8, 10, 12), power=1)
 
 
@@ -54,7 +54,7 @@ def extrapolated(m: Block, method: Method, columns: Value, column: Column, like:
     """The `changes` in states like these, and `errors`: an estimate for the next lower order."""
     zeros = [filled(m, 0.0, shape_of(x)) for x in like]
     s = State(changes=zeros, errors=zeros)
-    with m.times(columns, s) as number:
+    with m.at_once(columns, s) as number:
         found = column(m.lookup((*method.parts, 0), number))
         place = columns * float(len(method.parts)) + number
         s.changes, s.errors = (
@@ -70,14 +70,16 @@ def midpoint(m: Block, rates: Rates, first_rates: Sequence[Value], step: Value) 
     def column(parts: Value) -> list[Value]:
         size = step / parts
         s = State(
-            behind=[filled(m, 0.0, shape_of(x)) for x in first_rates], ahead=[size * x for x in first_rates]
+            even=[filled(m, 0.0, shape_of(x)) for x in first_rates], odd=[size * x for x in first_rates]
         )
-        with m.times(parts, s) as number:
-            is_last = number + 1.0 >= parts
-            leap = m.select(is_last, size, size + size)
-            found = rates(m.select(is_last, step, (number + 1.0) * size), s.ahead)
-            s.behind, s.ahead = s.ahead, [x + leap * rate for x, rate in zip(s.behind, found, strict=True)]
-        return [0.5 * (a + b) for a, b in zip(s.behind, s.ahead, strict=True)]
+        with m.times(0.5 * parts, s) as pair:
+            found = rates((2.0 * pair + 1.0) * size, s.odd)
+            s.even = [x + 2.0 * size * rate for x, rate in zip(s.even, found, strict=True)]
+            is_last = 2.0 * pair + 2.0 >= parts
+            found = rates(m.select(is_last, step, (2.0 * pair + 2.0) * size), s.even)
+            leap = m.select(is_last, size, 2.0 * size)
+            s.odd = [x + leap * rate for x, rate in zip(s.odd, found, strict=True)]
+        return [0.5 * (a + b) for a, b in zip(s.even, s.odd, strict=True)]
 
     return column
 

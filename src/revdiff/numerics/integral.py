@@ -93,10 +93,12 @@ class _Integral(Accumulation):
     def solve(self, m: Block, problem: Problem, args: Sequence[Value], effort: Effort) -> list[Value]:
         f, tolerance = Integrand(m, problem, args), problem.tolerance
         most = _FEW_PIECES if problem.is_rough else _MOST_PIECES
-        upper, lower = map(m.node_for, _limits(m, problem, args))
-        is_reversed = upper < lower
+        upper, lower = _limits(m, problem, args)
+        is_reversed = m.is_less(upper, lower)
         low, high = m.choose(is_reversed, [upper, lower], [lower, upper])
-        s = State(goes_on=low < high, edge=low, inside=low, pieces=0.0, idle=0.0, failure=0.0, place=low)
+        s = State(
+            goes_on=m.is_less(low, high), edge=low, inside=low, pieces=0.0, idle=0.0, failure=0.0, place=low
+        )
         vars(s).update(totals=f.zeros(), sizes=f.zeros(), errors=f.zeros())
         with m.while_(s):
             # Floats are densest at 0, so a piece that ends there finds a feature of any width.
@@ -127,7 +129,7 @@ class _Integral(Accumulation):
                 for x, size, e in zip(s.totals, s.sizes, s.errors, strict=True)
             ]
         )
-        is_good = is_accurate & (low <= high) & (s.pieces < most)
+        is_good = is_accurate & m.is_at_most(low, high) & (s.pieces < most)
         sign = m.select(is_good, m.select(is_reversed, -1.0, 1.0), math.nan)
         failure = m.select(is_good, 0.0, m.select(s.failure > 0.0, s.failure, float(Failure.INACCURATE)))
         return [*(sign * total + 0.0 for total in s.totals), failure, s.place]

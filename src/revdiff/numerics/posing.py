@@ -249,11 +249,11 @@ def integral_of(draft: Draft, low: Value, high: Value, tolerance: float) -> Valu
         draft = (joined or draft).for_one_element()
         problem = draft.problem([(), ()], tolerance)
         if joined:
-            body, ends = (
+            body, both = (
                 Body(replayed(problem.body.chain, Chain(), part)) for part in (slice(1), slice(1, 3))
             )
             problem, high, low = (
-                problem._replace(body=body, lineage=problem.lineage[:1], limits=ends),
+                problem._replace(body=body, lineage=problem.lineage[:1], limits=both),
                 0.0,
                 0.0,
             )

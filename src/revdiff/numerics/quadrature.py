@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, reduce
 from itertools import accumulate
 
 from revdiff.chain.equation import Failure, Problem
@@ -23,6 +23,7 @@ _RANGE = 2.0**330  # About 1e100: how far from its unit the tanh-sinh rule looks
 _INSET = 2.0**-27  # How near it goes to an end that is not 0, as a part of that end.
 _REACH = 5.25  # Of its own variable, whose first step is 1/4.
 _FEWEST_LEVELS, _LEVELS_TO_LOOK, _MOST_LEVELS = 3.0, 7.0, 13.0
+_PARTIAL = {"sqrt", "pow", "ln", "log2", "log10", "log1p", "log_base", "asin", "acos", "acosh", "atanh"}
 _TAIL_SAMPLES, _TAIL_RATIO = 15, 4.0
 
 
@@ -32,6 +33,22 @@ class Integrand:
 
     def __call__(self, x: Value) -> list[Value]:
         return self.problem.body(self.m, [x, *self._args])
+
+    def is_outside_domain(self, x: Value) -> Mask:
+        """Whether a function is undefined here, as sqrt(-1) is; which no overflow can excuse."""
+        m, chain = self.m, self.problem.original.body.chain
+        values = forward_pass(chain, m, [x, *self._args][: len(chain.parameters)])
+        functions = [x for x in chain.nodes if x.op.name in _PARTIAL]
+        return m.any(
+            [
+                reduce(
+                    m.mask_and,
+                    [m.is_finite(values[arg.number]) for arg in x.args],
+                    m.is_nan(values[x.number]),
+                )
+                for x in functions
+            ]
+        )
 
     def magnitudes(self, x: Value) -> list[Value]:
         chain = self.problem.body.chain
@@ -146,7 +163,7 @@ def _trapezoids(f: Integrand, first: Value, last: Value, middle: Value, noises: 
     with m.while_(s):
         is_first, step = s.level < 1.0, 0.5 * s.step
         sums = State(totals=f.zeros(), sizes=f.zeros(), walls=f.zeros(), previous=f.zeros(), place=s.place)
-        vars(sums).update(was_finite=True, is_seen=s.is_seen)
+        vars(sums).update(was_finite=True, is_seen=s.is_seen, has_hole=False, hole=0.0)
         with m.times(m.select(is_first, 2 * _REACH / step, _REACH / step), sums) as count:
             growth = m.exp(m.select(is_first, count, 2.0 * count + 1.0) * step - _REACH)
             shrinkage = 1.0 / growth
@@ -156,20 +173,24 @@ def _trapezoids(f: Integrand, first: Value, last: Value, middle: Value, noises: 
             x = m.select(odds < 1.0, first + width * behind, last - width * ahead)
             weight = 0.5 * math.pi * abs(width) * (growth + shrinkage) * behind * ahead
             _add_sample(m, sums, x, [weight * value for value in f(x)])
+            is_inner = m.smaller(abs(x - first), abs(x - last)) > 1e-12 * abs(x)
+            is_hole = f.is_outside_domain(x) & is_inner & m.no(sums.was_finite | sums.has_hole)
+            sums.has_hole, sums.hole = sums.has_hole | is_hole, m.select(is_hole, x, sums.hole)
         totals = [0.5 * old + step * new for old, new in zip(s.totals, sums.totals, strict=True)]
         s.sizes = [0.5 * old + step * new for old, new in zip(s.sizes, sums.sizes, strict=True)]
         s.errors = [
             m.select(size <= noise, 0.0, abs(new - old))
             for new, old, size, noise in zip(totals, s.totals, s.sizes, noises, strict=True)
         ]
-        s.totals, s.walls, s.place, s.is_seen = totals, sums.walls, sums.place, sums.is_seen
+        s.totals, s.walls, s.is_seen = totals, sums.walls, sums.is_seen & m.no(sums.has_hole)
+        s.place = m.select(sums.has_hole, sums.hole, sums.place)
         s.level, s.step = s.level + 1.0, step
         is_accurate = f.is_accurate(s.totals, s.sizes, list(map(m.add, s.errors, s.walls)))
         is_settled = is_accurate & (s.level >= _FEWEST_LEVELS) & (m.total(s.sizes) > 0.0)
         is_walled = m.any([wall > size for wall, size in zip(s.walls, s.sizes, strict=True)])
         is_hopeless = is_walled | m.no(m.total(s.sizes) > 0.0) | f.problem.is_rough
         most = m.select(is_hopeless, _LEVELS_TO_LOOK, _MOST_LEVELS)
-        s.goes_on = m.no(is_settled) & (s.level < most) & m.is_finite(m.total(s.sizes))
+        s.goes_on = m.no(is_settled | sums.has_hole) & (s.level < most) & m.is_finite(m.total(s.sizes))
     return s
 
 

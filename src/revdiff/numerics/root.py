@@ -154,7 +154,7 @@ class _Search:
         is_small = m.all([abs(step) <= 0.01 * self.tolerance * abs(x)]) & is_sharp
         # Beside a pole Newton's step is small too; but there it grows, and the slope is far from steady.
         is_closing = is_better & (m.total([abs(step)]) < m.total([abs(s.step)])) & m.no(is_first)
-        is_zero = is_null & m.all([abs(x) <= 1e-30 * abs(self.start)])
+        is_zero = m.all([abs(residual) <= 1e-290, abs(x) <= 1e-30 * abs(self.start)])
         is_given = is_null & (s.steps + s.starts <= 0.0)
         s.is_found = is_small & (is_closing | is_null) | is_rounded | is_zero | is_given
         is_slow = m.total([abs(step * s.step)]) > 0.4 * m.total([s.step * s.step])

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
 
 from revdiff.chain.equation import Failure, Problem
 from revdiff.chain.masks import filled
@@ -21,11 +23,11 @@ from revdiff.numerics.sweeps import magnitudes
 from revdiff.numerics.switches import next_place, state_modes, switches_of
 from revdiff.numerics.tangents import Motion, extended
 
-_FIRST_MARGIN, _TIGHTENING, _TIGHTEST = 0.01, 0.003, 1e-15  # Of a step's tolerance.
+_FIRST_MARGIN, _TIGHTENING, _TIGHTEST = 0.1, 0.001, 1e-15  # Of a step's tolerance.
 _UNDERFLOW = 1e-290
 _MOST_STEPS, _FEW_STEPS, _MOST_STALLED = 2e6, 400.0, 5000  # The steps are besides one for each time read.
 _ROUNDINGS = 24.0  # That a step's error may hold, since extrapolation magnifies them.
-_OVERESTIMATE = 5.0  # A step's estimate is of a lower order than its result.
+_COLUMNS_A_DIGIT = 0.9
 _SUSPICIOUS_STEPS, _STIFF_GAIN = 8.0, 3.0
 
 
@@ -37,13 +39,17 @@ class Stepper:
     def __init__(self, m: Block, problem: Problem, is_hasty: bool) -> None:
         self.m, self.is_hasty, self.tolerance = m, is_hasty, problem.tolerance
         self.count, self.own = len(problem.lineage), len(problem.original.lineage)
-        self.problem, _ = extended(problem, [lambda *_: Motion({})], False, active=[range(self.own)])
+        # A hasty solution trusts its tangents as far as it does the states.
+        self.watched = self.own if is_hasty else self.count
+        groups = groupby(problem.lineage[: self.watched], key=itemgetter(0))
+        active = [[origin for _, origin in group] for _, group in groups]
+        self.problem, _ = extended(problem, [lambda *_: Motion({})] * len(active), False, active=active)
         chain = problem.original.body.chain
         self.uses_time = not chain.dependents(chain.parameters[:1]).isdisjoint(chain.outputs)
         self.switches = switches_of(problem)
         self.has_events = any(switch.uses_states for switch in self.switches.switches)
         self.columns = min(
-            max(round(-0.6 * math.log10(_FIRST_MARGIN * self.tolerance)), 3), len(MIDPOINT.parts)
+            max(round(-_COLUMNS_A_DIGIT * math.log10(_FIRST_MARGIN * self.tolerance)), 3), len(MIDPOINT.parts)
         )
         local = _FIRST_MARGIN * self.tolerance
         self.factors = [
@@ -52,8 +58,10 @@ class Stepper:
 
     def unstarted(self) -> State:
         zeros = [filled(self.m, 0.0, shape) for shape in self.problem.shapes]
-        s = State(goes_on=True, time=math.nan, states=zeros, peaks=zeros[: self.own], reach=0.0, failure=0.0)
-        vars(s).update(local=0.0, steps=0.0, stalled=0.0, suspicion=0.0, is_lost=False, is_accurate=True)
+        s = State(
+            goes_on=True, time=math.nan, states=zeros, peaks=zeros[: self.watched], reach=0.0, failure=0.0
+        )
+        vars(s).update(since=0.0, local=0.0, steps=0.0, stalled=0.0, suspicion=0.0, is_lost=False, excess=0.0)
         vars(s).update({} if self.is_hasty else {"explicit_step": 0.0, "patience": 0.0})
         vars(s).update({"stop": 0.0, "beyond": 0.0} if self.switches.has_places else {})
         vars(s).update({"is_blocked": False} if self.has_events else {})
@@ -63,9 +71,13 @@ class Stepper:
         assert self.problem.start is not None
         local = _FIRST_MARGIN * self.tolerance if local is None else local
         vars(s).update(
-            vars(self.unstarted()), time=args[1], states=self.problem.start(self.m, args), local=local
+            vars(self.unstarted()),
+            time=args[1],
+            since=args[1],
+            states=self.problem.start(self.m, args),
+            local=local,
         )
-        s.peaks = [self.m.abs(x) for x in s.states[: self.own]]
+        s.peaks = [self.m.abs(x) for x in s.states[: self.watched]]
 
     def advance(self, s: State, args: Sequence[Value]) -> list[Value]:
         """To the time `args[0]`. It gives the results and the status."""
@@ -77,8 +89,8 @@ class Stepper:
         with m.while_(s):
             self._step(s, args)
             has_arrived = m.is_equal(s.time, target)
-            with m.when((has_arrived & m.no(s.is_accurate) | s.is_lost) & (s.local > _TIGHTEST), s):
-                self.start(s, args, m.larger(_TIGHTENING * s.local, _TIGHTEST))
+            with m.when((has_arrived & (s.excess > 1.0) | s.is_lost) & (s.local > _TIGHTEST), s):
+                self.start(s, args, m.larger(m.larger(_TIGHTENING, 0.1 / s.excess) * s.local, _TIGHTEST))
                 if self.switches.has_places:
                     s.beyond = s.time
             s.failure = m.select(s.is_lost, float(Failure.INACCURATE), s.failure)
@@ -174,10 +186,7 @@ class Stepper:
             _ROUNDINGS * EPSILON * trial.spans[origin] * m.finite_or_zero(size) + _UNDERFLOW
             for size, (_, origin) in zip(sizes[: self.count], self.problem.lineage, strict=False)
         ]
-        scales = [
-            0.5 * s.local * (abs(a) + abs(b)) + noise
-            for a, b, noise in zip(states, news, noises, strict=False)
-        ]
+        scales = self._allowed(s, args[0], end, news, noises)
         scales += [scale + 0.01 * abs(e) for scale, e in zip(scales, states[self.count :], strict=False)]
         weights = [1.0 / scale for scale in scales]
         # Only a NaN in the solution itself spoils a step.
@@ -197,6 +206,26 @@ class Stepper:
         self._watch_stiffness(s, step, stop, is_taken & m.no(crosses), m.total([x * x for x in bends]))
         self._keep(s, is_taken, end, news, trial.errors, noises, first_rates)
         self._watch_progress(s, step, first_rates)
+        s.since = m.select(crosses, end, s.since)
+
+    def _allowed(
+        self, s: State, target: Value, end: Value, news: Sequence[Value], noises: Sequence[Value]
+    ) -> list[Value]:
+        """The error that a step may make in each state.
+
+        One that has just left 0 and grows as a high power of the time will soon dwarf its early errors, and
+        could never meet a relative tolerance. So early on it gets more room, though less at a second try.
+        """
+        m, age, retried = self.m, abs(end - s.since), s.local / (_FIRST_MARGIN * self.tolerance)
+        youth = 1e-3 * abs(target - s.since) * m.pow(retried, 4.0) / age
+        room = m.larger(s.local, s.local * m.pow(youth, 3.0))
+        cubed = m.pow(abs(s.time - s.since) / age, 3.0)
+        from_zero, growing = m.smaller(room, 2.0), m.smaller(room, 1e-3)
+        scales = []
+        for old, new, noise in zip(map(abs, s.states), map(abs, news), noises, strict=False):
+            share = m.select(old > 0.0, m.select(old < cubed * new, growing, s.local), from_zero)
+            scales.append(share * m.larger(old, new) + noise)
+        return scales
 
     def _crossing(
         self, s: State, args: Sequence[Value], rates: Sequence[Value], end: Value, step: Value
@@ -208,7 +237,7 @@ class Stepper:
             is_slight = m.all(
                 [
                     (abs(step * rate) < 1e-13 * peak) | m.is_equal(peak, 0.0) & (size <= 1e-15 * span)
-                    for rate, peak in zip(rates, s.peaks, strict=False)
+                    for rate, peak in zip(rates[: self.own], s.peaks, strict=False)
                 ]
             )
             crosses = s.is_blocked & (is_slight & (size <= 1e-9 * span) | (size <= 4 * EPSILON * abs(s.time)))
@@ -232,7 +261,7 @@ class Stepper:
     ) -> None:
         m = self.m
         order = m.select(is_stiff, float(len(IMPLICIT_EULER.parts)), 2.0 * columns - 1.0)
-        growth = 0.85 * m.exp(m.ln(square + 1e-60) * (-0.5 / order))
+        growth = 0.88 * m.exp(m.ln(square + 1e-60) * (-0.5 / order))
         growth = m.select(growth > 0.1, m.smaller(growth, 10.0), m.select(m.is_nan(square), 0.25, 0.1))
         reach = growth * abs(step) / m.lookup(self.factors, columns)
         # A step that was cut short, and did well, says nothing against a longer one.
@@ -276,19 +305,19 @@ class Stepper:
     ) -> None:
         m, count, close, lost, peaks = self.m, self.count, [], [], []
         for i, (new, peak) in enumerate(zip(news, s.peaks, strict=False)):
-            own = m.select(abs(errors[i]) > noises[i], errors[i] / _OVERESTIMATE, 0.0) + 0.1 * EPSILON * new
+            own = m.select(abs(errors[i]) > noises[i], errors[i], 0.0) + 0.1 * EPSILON * new
             news[count + i] = carried = m.finite_or_zero(news[count + i]) + own
             peaks.append(peak := m.larger(peak, abs(new)) + noises[i] / self.tolerance)
             # Where a state passes through 0, it is judged by its swing.
             swing = m.smaller(peak, self.factors[-1] * s.reach * abs(rates[i]))
-            close.append(abs(carried) <= self.tolerance * (abs(new) + swing) + noises[i])
+            close.append(abs(carried) / (self.tolerance * (abs(new) + swing) + noises[i]))
             lost.append(abs(carried) > 1e8 * peak)
         s.time, s.states, s.peaks = (
             m.select(is_taken, end, s.time),
             m.choose(is_taken, news, s.states),
             m.choose(is_taken, peaks, s.peaks),
         )
-        s.is_accurate, s.is_lost = m.all(close), is_taken & m.any(lost)
+        s.excess, s.is_lost = m.sqrt(m.total([x * x for x in close])), is_taken & m.any(lost)
 
     def _watch_progress(self, s: State, step: Value, rates: Sequence[Value]) -> None:
         m, size = self.m, abs(step)

@@ -43,6 +43,10 @@ class ScanWriter:
         self.arguments[self._last] = "state", at_first
         return self._last
 
+    def spread(self) -> None:
+        """Says that the steps may be taken at once."""
+        self.arguments[self.counter] = "spread", self.arguments[self.counter][1]
+
     def input(self, role: Role, value: Value, name: str = "") -> Value:
         """What the body gets of a value. A scalar constant of a chain goes in as it is."""
         if role == "fixed" and isinstance(self.m, Chain) and type(plain(value)) in (float, bool):
@@ -142,6 +146,8 @@ def with_only_states(m: Chain, args: Sequence[Value], scan: Scan, body: Chain) -
     count = m.add(m.sub(args[1], args[0]), 1.0) if scan.length is None else m.length(scan.length)
     writer = ScanWriter(m, [1.0, count], scan.length if scan.has_rows else None, scan.is_reversed, body)
     inputs, old = writer.inputs_like(scan, args), scan.body.chain
+    if scan.roles[0] == "spread":
+        writer.spread()
     if scan.is_while:
         inputs[1] = writer.continuing(args[1])
     if is_counted := any(old.parameters[0] in nodes for nodes in (old.outputs, *(x.args for x in old.nodes))):

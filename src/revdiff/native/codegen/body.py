@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import CONSTANT, RESULT
-from revdiff.chain.scan import ENDS, Scan, scan_of
+from revdiff.chain.scan import ENDS, SPREAD, Scan, scan_of
 from revdiff.native.codegen.interrupts import must_stop
 from revdiff.native.codegen.operations import as_number, emit_operation, literal_of
 from revdiff.native.codegen.tape import Tape
+from revdiff.native.codegen.transfers import lane_numbers
 from revdiff.native.ir.builder import Function
 from revdiff.native.ir.registers import POINTER, VOID, Register, Type, select
 from revdiff.native.plan.costs import MOST_INLINED, elementary_count
@@ -36,6 +38,10 @@ def _in_pieces(chain: Chain) -> list[list[Node]]:
             units.setdefault(node.args[0] if node.op is RESULT else node, []).append(node)
     ordered = list(units.values())
     return [list(itertools.chain(*ordered[i : i + _PIECE])) for i in range(0, len(ordered), _PIECE)]
+
+
+def _is_spread(node: Node) -> bool:
+    return bool(node.setting("scan").roles[0] == "spread")
 
 
 class BodyWriter:
@@ -63,7 +69,8 @@ class BodyWriter:
                 shared.update((arg, None) for node in piece for arg in node.args if arg not in own)
             self.slots = {node: slot for slot, node in enumerate(n for n in shared if n.op is not CONSTANT)}
         self.scratch_size: int = (self.tape.size if self.tape else len(self.slots)) + max(
-            (x.scratch_size for x in self._inner.values()), default=0
+            (x.scratch_size * (SPREAD if _is_spread(node) else 1) for node, x in self._inner.items()),
+            default=0,
         )
 
     def _emit_nodes(
@@ -84,7 +91,8 @@ class BodyWriter:
             if node in self._inner:
                 beyond = None if around.scratch is None else around.scratch.at(len(self.slots) * type_.lanes)
                 scan, inner = node.setting("scan"), around._replace(scratch=beyond)
-                values[node] = self._inner[node].emit_steps(function, type_, scan, operands, [], inner)
+                with function.apart():
+                    values[node] = self._inner[node].emit_steps(function, type_, scan, operands, [], inner)
             elif node.op is RESULT:
                 values[node] = operands[0][node.setting("position")]
             else:
@@ -128,6 +136,25 @@ class BodyWriter:
             function.call(name, VOID, *passed)
         return map(self._emit_nodes(function, type_, [], partial(fetch, scratch), around), chain.outputs)
 
+    def _emit_in_lanes(
+        self, function: Function, scan: Scan, args: Sequence[Register], around: Surroundings
+    ) -> dict[int, Register]:
+        """Each step in a lane of one vector. The last state is the counter, and the others are totals."""
+        wide, (*totals, counter), count = Type("double", SPREAD), scan.fates, args[ENDS - 1]
+
+        def steps() -> list[Register]:
+            numbers = lane_numbers(count, SPREAD).convert("sitofp", "double")
+            is_wanted = numbers < count
+            inputs = [
+                function.constant(wide, 0.0) if i in totals else x.spread(SPREAD) for i, x in enumerate(args)
+            ]
+            inputs[int(counter)] += select(is_wanted, numbers, 0.0)
+            outputs = zip(totals, self.emit(function, wide, inputs, around), strict=False)
+            return [args[int(fate)] + select(is_wanted, x, 0.0).across(operator.add) for fate, x in outputs]
+
+        found = function.either(count >= 1, steps, lambda: [args[int(fate)] for fate in totals])
+        return dict(enumerate([*found, args[int(counter)] + count]))
+
     def emit_steps(
         self,
         function: Function,
@@ -138,6 +165,8 @@ class BodyWriter:
         around: Surroundings,
     ) -> dict[int, Register]:
         """This body, as many times as each lane asks. Rows are cursors. It gives the last states."""
+        if scan.roles[0] == "spread" and type_.lanes == 1 and function.module.target.register_lanes >= 4:
+            return self._emit_in_lanes(function, scan, args, around)
         left, number = function.variable(args[ENDS - 1]), function.variable(0)
         states = {
             fate: function.variable(as_number(args[fate])) for fate in scan.fates if isinstance(fate, int)

@@ -7,14 +7,14 @@ from functools import reduce
 from math import prod
 from operator import or_
 
-from revdiff.chain.scan import has_scans
+from revdiff.chain.scan import all_nodes, has_scans
 from revdiff.native.codegen.interrupts import new_timer
 from revdiff.native.codegen.python_api import as_pointer, call_python
 from revdiff.native.codegen.tape import Tape
 from revdiff.native.codegen.tile import TileWriter, access_of
 from revdiff.native.codegen.transfers import Cursor
 from revdiff.native.ir.builder import Module
-from revdiff.native.ir.registers import INT, POINTER, VOID, Register, Type
+from revdiff.native.ir.registers import INT, POINTER, VOID, Register
 from revdiff.native.plan.costs import elementary_count
 from revdiff.native.plan.loops import ELEMENTS, Access, Loop
 from revdiff.native.plan.tiling import Grain, Tiled
@@ -23,6 +23,7 @@ GRAIN = Grain(elements=2048, reduced_elements=2048, most_partials=256, rows_down
 
 # A loop that moves more bytes than a cache holds is faster if its results bypass the cache.
 _STREAMED_BYTES = 44 * 2**20
+_FILLS_THE_REGISTERS = 600  # Nodes.
 # A kernel gives 0; or 1 if a checked value was not finite; or this.
 OUT_OF_MEMORY = 2
 
@@ -42,6 +43,8 @@ def _registers(loop: Loop) -> int:
         and reducer.identity
     ):
         return 4
+    if len(list(all_nodes(loop.body))) > _FILLS_THE_REGISTERS:
+        return 1
     return 2 if has_scans(loop.body) or 0 < elementary_count(loop.body) <= 8 else 1
 
 
@@ -116,10 +119,8 @@ class CpuKernel(TileWriter):
     def finish_row(
         self, target: Cursor, lanes: Register, combine: Callable[[Register, Register], Register]
     ) -> Register:
-        while lanes.type.lanes > 1:
-            lanes = combine(*_halves(lanes))
-        target.store(None, lanes)
-        return lanes
+        target.store(None, result := lanes.across(combine))
+        return result
 
     def lead(self, targets: Sequence[Cursor | None]) -> Register | None:
         # An address must never decide the order of a sum.
@@ -132,12 +133,3 @@ class CpuKernel(TileWriter):
             is_aligned = reduce(or_, [target.misalignment(start) for target in targets]).equals(0)
             self._streaming = is_aligned & self.word(lambda t: _is_large(t.loop)).differs(0)
         return self._streaming
-
-
-def _halves(vector: Register) -> list[Register]:
-    half = Type("double", vector.type.lanes // 2)
-    if half.lanes == 1:
-        return [vector.lane(0), vector.lane(1)]
-    picks = (", ".join(f"i32 {first + lane}" for lane in range(half.lanes)) for first in (0, half.lanes))
-    shuffle = f"shufflevector {vector}, {vector.type} poison, {half.of('i32')}"
-    return [vector.function.pure(half, f"{shuffle} <{pick}>") for pick in picks]

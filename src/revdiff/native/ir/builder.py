@@ -255,6 +255,15 @@ class Function:
         self._begin(after)
 
     @contextmanager
+    def apart(self) -> Iterator[None]:
+        """For code with variables of its own, that uses no others. Each costs a `phi` in every loop."""
+        others = self._held.copy()
+        self._held.clear()
+        yield
+        self._held.clear()
+        self._held.update(others)
+
+    @contextmanager
     def count(self, start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Register]:
         """`for index in range(start, stop, step)`, with a positive step."""
         counter = self.variable(start)

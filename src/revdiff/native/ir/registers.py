@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
@@ -174,6 +175,15 @@ class Register:
         """An LLVM intrinsic whose arguments and result all have this value's type."""
         arguments = [self, *map(self.like, others)]
         return self.function.call(f"llvm.{name}.{self.type.suffix}", self.type, *arguments, pure=True)
+
+    def across(self, combine: Callable[[Register, Register], Register]) -> Register:
+        """Combines the lanes, a half with a half."""
+        half = Type(self.type.element, self.type.lanes // 2)
+        if half.lanes < 2:
+            return combine(self.lane(0), self.lane(1)) if half.lanes else self
+        picks = (", ".join(f"i32 {first + lane}" for lane in range(half.lanes)) for first in (0, half.lanes))
+        shuffle = f"shufflevector {self}, {self.type} poison, {half.of('i32')}"
+        return combine(*(self.function.pure(half, f"{shuffle} <{pick}>") for pick in picks)).across(combine)
 
     def any(self) -> Register:
         """Whether a mask is set in some lane."""
