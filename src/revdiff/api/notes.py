@@ -101,13 +101,13 @@ def partial_notes(at: Linearization, partials: Sequence[Value]) -> list[Note]:
     return _capped(notes, len(bad), "partials that are NaN or infinite")
 
 
-def _failure_of_slope(at: Linearization, parameter: Node, spot: Spot) -> str:
+def _failure_of_slope(at: Linearization, spot: Spot) -> str:
     """An equation's derivative is an equation too, with a cause of its own."""
     if spot.node.op is not RESULT or not problem_of(spot.node.args[0]):
         return ""
     from revdiff.interpret.failures import failure_at
 
-    chain = gradient_chain(at.chain, [parameter.number])
+    chain = gradient_chain(at.chain, [node.number for node in at.wrt])
     values = forward_pass(chain, at.m, at.values[: len(chain.parameters)])
     derivatives = [node for node in chain.nodes if (problem := problem_of(node)) and problem.parent]
     return next(filter(None, (failure_at(node, values[node.number]) for node in derivatives)), "")
@@ -133,7 +133,7 @@ def _partial_note(at: Linearization, parameter: Node, partial: Value) -> Note:
     if not anywhere(judge(scene)(root)):
         return Note(f"{subject} because the reverse sweep overflows; forward mode does not")
     spot = origin(m, scene, judge)
-    if cause := _failure_of_slope(at, parameter, spot):
+    if cause := _failure_of_slope(at, spot):
         return Note(f"{subject} because in the derivative of {spelled(spot)}, {cause}", spot.node.span)
     slope = "has no slope" if anywhere(m.is_nan(tangents(spot.scene)(spot.node))) else "has an infinite slope"
     return Note(f"{subject} because {spelled(spot)} {slope} there", spot.node.span)

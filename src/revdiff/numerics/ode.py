@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from math import prod
 
 from revdiff.chain import ops
-from revdiff.chain.equation import STATUS, Failure, Problem
+from revdiff.chain.equation import Failure, Problem
 from revdiff.chain.masks import both, filled, negated, sum_of_all
 from revdiff.chain.nodes import Chain, forward_pass
 from revdiff.chain.op import Mask, Value
-from revdiff.chain.ops.layout import concat
+from revdiff.chain.ops.layout import concat, stack, transpose, unstack
 from revdiff.chain.shapes import shape_of
 from revdiff.chain.steps import reshaped
 from revdiff.numerics.accumulation import Accumulation
@@ -109,11 +109,12 @@ class _Solution(Accumulation):
                 s.failure = m.select(s.steps_back > _MOST_STEPS_BACK, float(Failure.GAVE_UP), s.failure)
             s.system = row[1:]
             results += stepper.advance(s, args)
-        assert len(results) == len(problem.lineage) + STATUS
-        if is_sorted:
-            undo = m[ops.ORDER](reshaped(m, order, (length, 1)))
+        if not is_sorted:
+            return results
+        undo = m[ops.ORDER](reshaped(m, order, (length, 1)))
+        if any(problem.shapes):
             return [m.take(x, undo) for x in results]
-        return results
+        return unstack(m, transpose(m, m.take(stack(m, results, 1), undo)))  # One call to the library.
 
 
 SOLUTION = _Solution("solution", "solution")

@@ -23,7 +23,7 @@ from revdiff.numerics.sweeps import magnitudes
 from revdiff.numerics.switches import next_place, state_modes, switches_of
 from revdiff.numerics.tangents import Motion, extended
 
-_FIRST_MARGIN, _TIGHTENING, _TIGHTEST = 0.1, 0.001, 1e-15  # Of a step's tolerance.
+_FIRST_MARGIN, _TIGHTENING, _TIGHTEST = 0.03, 0.001, 1e-15  # Of a step's tolerance.
 _UNDERFLOW = 1e-290
 _MOST_STEPS, _FEW_STEPS, _MOST_STALLED = 2e6, 400.0, 5000  # The steps are besides one for each time read.
 _ROUNDINGS = 24.0  # That a step's error may hold, since extrapolation magnifies them.
@@ -39,7 +39,7 @@ class Stepper:
     def __init__(self, m: Block, problem: Problem, is_hasty: bool) -> None:
         self.m, self.is_hasty, self.tolerance = m, is_hasty, problem.tolerance
         self.count, self.own = len(problem.lineage), len(problem.original.lineage)
-        # A hasty solution trusts its tangents as far as it does the states.
+        # A hasty solution only adds up its tangents' relative errors, as `s.drift`.
         self.watched = self.own if is_hasty else self.count
         groups = groupby(problem.lineage[: self.watched], key=itemgetter(0))
         active = [[origin for _, origin in group] for _, group in groups]
@@ -61,7 +61,9 @@ class Stepper:
         s = State(
             goes_on=True, time=math.nan, states=zeros, peaks=zeros[: self.watched], reach=0.0, failure=0.0
         )
-        vars(s).update(since=0.0, local=0.0, steps=0.0, stalled=0.0, suspicion=0.0, is_lost=False, excess=0.0)
+        vars(s).update(
+            since=0.0, drift=0.0, local=0.0, steps=0.0, stalled=0.0, suspicion=0.0, is_lost=False, excess=0.0
+        )
         vars(s).update({} if self.is_hasty else {"explicit_step": 0.0, "patience": 0.0})
         vars(s).update({"stop": 0.0, "beyond": 0.0} if self.switches.has_places else {})
         vars(s).update({"is_blocked": False} if self.has_events else {})
@@ -205,6 +207,9 @@ class Stepper:
         self._resize(s, step, m.select(is_stiff, float(self.columns), columns), is_stiff, square, crosses)
         self._watch_stiffness(s, step, stop, is_taken & m.no(crosses), m.total([x * x for x in bends]))
         self._keep(s, is_taken, end, news, trial.errors, noises, first_rates)
+        if self.watched < self.count:
+            s.drift = s.drift + m.select(is_taken, s.local * m.sqrt(square), 0.0)
+            s.excess = m.larger(s.excess, s.drift / self.tolerance)
         self._watch_progress(s, step, first_rates)
         s.since = m.select(crosses, end, s.since)
 
@@ -263,6 +268,9 @@ class Stepper:
         order = m.select(is_stiff, float(len(IMPLICIT_EULER.parts)), 2.0 * columns - 1.0)
         growth = 0.88 * m.exp(m.ln(square + 1e-60) * (-0.5 / order))
         growth = m.select(growth > 0.1, m.smaller(growth, 10.0), m.select(m.is_nan(square), 0.25, 0.1))
+        # An error that is only rounding says nothing of how long a step could be.
+        is_rounding = (square < 1e-4) & (square * s.local * s.local < (100 * EPSILON) ** 2)
+        growth = m.select(is_rounding, m.larger(growth, 4.0), growth)
         reach = growth * abs(step) / m.lookup(self.factors, columns)
         # A step that was cut short, and did well, says nothing against a longer one.
         reach = m.select(growth > 1.5, m.larger(m.smaller(reach, 10.0 * s.reach), s.reach), reach)
@@ -304,13 +312,14 @@ class Stepper:
         rates: Sequence[Value],
     ) -> None:
         m, count, close, lost, peaks = self.m, self.count, [], [], []
+        rounding = m.select(s.local < 1e-12, 0.1 * EPSILON, 0.0)
         for i, (new, peak) in enumerate(zip(news, s.peaks, strict=False)):
-            own = m.select(abs(errors[i]) > noises[i], errors[i], 0.0) + 0.1 * EPSILON * new
+            own = m.select(abs(errors[i]) > noises[i], errors[i], 0.0) + rounding * new
             news[count + i] = carried = m.finite_or_zero(news[count + i]) + own
             peaks.append(peak := m.larger(peak, abs(new)) + noises[i] / self.tolerance)
             # Where a state passes through 0, it is judged by its swing.
-            swing = m.smaller(peak, self.factors[-1] * s.reach * abs(rates[i]))
-            close.append(abs(carried) / (self.tolerance * (abs(new) + swing) + noises[i]))
+            swing = m.smaller(peak, 0.2 * self.factors[-1] * s.reach * abs(rates[i]))
+            close.append(abs(carried) / (0.7 * self.tolerance * m.larger(abs(new), swing) + noises[i]))
             lost.append(abs(carried) > 1e8 * peak)
         s.time, s.states, s.peaks = (
             m.select(is_taken, end, s.time),

@@ -40,24 +40,23 @@ def _in_pieces(chain: Chain) -> list[list[Node]]:
     return [list(itertools.chain(*ordered[i : i + _PIECE])) for i in range(0, len(ordered), _PIECE)]
 
 
-def _is_spread(node: Node) -> bool:
-    return bool(node.setting("scan").roles[0] == "spread")
-
-
 class BodyWriter:
     """`slots` numbers the values that pass between the pieces of a long body, through scratch memory.
 
-    `scratch_size` counts those, and then the slots of the bodies of its loops.
+    `scratch_size` counts those, and then the slots of the bodies of its loops. `scan` is the one that it
+    is the body of.
     """
 
-    def __init__(self, chain: Chain, is_inlined: bool | None = None, is_taped: bool = False) -> None:
+    def __init__(
+        self, chain: Chain, is_inlined: bool | None = None, is_taped: bool = False, scan: Scan | None = None
+    ) -> None:
         self._chain, self.tape = chain, Tape(chain) if is_taped else None
         self._is_inlined = elementary_count(chain) <= MOST_INLINED if is_inlined is None else is_inlined
         self._pieces = [] if is_taped else _in_pieces(chain)
         self._inner = {
-            node: BodyWriter(scan.body.chain, self._is_inlined)
+            node: BodyWriter(inner.body.chain, self._is_inlined, scan=inner)
             for node in chain.nodes
-            if (scan := scan_of(node))
+            if (inner := scan_of(node))
         }
         self.slots: dict[Node, int] = {}
         if self.tape:
@@ -69,9 +68,12 @@ class BodyWriter:
                 shared.update((arg, None) for node in piece for arg in node.args if arg not in own)
             self.slots = {node: slot for slot, node in enumerate(n for n in shared if n.op is not CONSTANT)}
         self.scratch_size: int = (self.tape.size if self.tape else len(self.slots)) + max(
-            (x.scratch_size * (SPREAD if _is_spread(node) else 1) for node, x in self._inner.items()),
+            (x.scratch_size for x in self._inner.values()),
             default=0,
         )
+
+        if scan and scan.roles[0] == "spread":
+            self.scratch_size *= SPREAD
 
     def _emit_nodes(
         self, function: Function, type_: Type, nodes: Sequence[Node], fetch: Fetch, around: Surroundings

@@ -34,7 +34,7 @@ class KernelWriter:
         self.type = Type("double", lanes if self.rank else 1)
         self.step = step  # From one of a thread's vectors to its next.
         self.words: list[Word] = []
-        self.body = BodyWriter(loop.body, is_taped=loop.is_taped)
+        self.body = BodyWriter(loop.body, is_taped=loop.is_taped, scan=loop.scan)
         self.around = Surroundings()
         self.owners = window_owners(loop)
         self.accesses = loop.accesses
