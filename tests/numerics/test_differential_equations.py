@@ -167,33 +167,49 @@ def arenstorf(y, t, p):
     ]
 
 
+# SciPy's own partials lose digits across Van der Pol's jump, and at Robertson's last time.
 CLASSICS = [
-    (van_der_pol, [2, 0], 1000.0, [0, 500, 2000]),
-    (oregonator, [1, 2, 3], 77.27, [0, 30, 360]),
-    (hires, [1, 0, 0, 0, 0, 0, 0, 0.0057], 280.0, [0, 5, 321.8122]),
-    (robertson, [1, 0, 0], 0.04, [0, 1, 1e5, 1e11]),
-    (arenstorf, [0.994, 0, 0, -2.0015851063790825], 0.012277471, [0, 5, 16]),
+    (van_der_pol, [2, 0], 1000.0, [0, 500, 2000], 1e-13, 1e-5),
+    (oregonator, [1, 2, 3], 77.27, [0, 30, 360], 1e-12, 1e-8),
+    (hires, [1, 0, 0, 0, 0, 0, 0, 0.0057], 280.0, [0, 5, 321.8122], 1e-13, 1e-8),
+    (robertson, [1, 0, 0], 0.04, [0, 1, 1e5, 1e11], 1e-12, 1e-4),
+    (arenstorf, [0.994, 0, 0, -2.0015851063790825], 0.012277471, [0, 5, 16], 1e-13, 1e-8),
 ]
 
 
-@pytest.mark.parametrize(("rates", "start", "p", "times"), CLASSICS, ids=[x[0].__name__ for x in CLASSICS])
-def test_classic_hard_problems_against_scipy(rates, start, p, times):
+@pytest.mark.parametrize("problem", CLASSICS, ids=lambda problem: problem[0].__name__)
+def test_classic_hard_problems_against_scipy(problem):
     """SciPy solves the sensitivity equations, whose rates a complex step gives."""
+    rates, start, p, times, tolerance, of_last_partials = problem
     size = len(start)
 
     def with_tangent(t, y):
         moved = np.array(rates(y[:size] + 1e-100j * y[size:], t, p + 1e-100j))
         return np.concatenate([moved.real, moved.imag * 1e100])
 
-    method, tolerance = ("DOP853", 3e-14) if rates is arenstorf else ("LSODA", 3e-14)
-    options = {"method": method, "rtol": tolerance, "atol": 1e-26, "t_eval": times, "first_step": 1e-14}
-    expected = solve_ivp(with_tangent, (0, times[-1]), [*start, *[0] * size], **options).y.T
-    found = revdiff.compile(lambda p: revdiff.odeint(rates, start, times, args=(p,))).value_and_grad(p)
-    np.testing.assert_allclose(np.hstack(found), expected, rtol=1e-8)
+    options = {"rtol": tolerance, "atol": 1e-24 if rates is robertson else 1e-17, "t_eval": times}
+    method = "DOP853" if rates is arenstorf else "LSODA"
+    expected = solve_ivp(with_tangent, (0, times[-1]), [*start, *[0] * size], method, **options).y.T
+    found = np.hstack(revdiff.compile(lambda p: revdiff.odeint(rates, start, times, (p,))).value_and_grad(p))
+    np.testing.assert_allclose(found[:-1], expected[:-1], rtol=1e-8)
+    np.testing.assert_allclose(found[-1, :size], expected[-1, :size], rtol=1e-8)
+    np.testing.assert_allclose(found[-1, size:], expected[-1, size:], rtol=of_last_partials)
+
+
+def test_a_partial_across_van_der_pols_jump():
+    """The values are smooth enough in the parameter for a high-order difference to judge it."""
+
+    def position(p):
+        return revdiff.odeint(van_der_pol, [2, 0], [0, 2000], (p,), tolerance=1e-11)[1, 0]
+
+    weights = {1: 3 / 4, 2: -3 / 20, 3: 1 / 60}
+    expected = sum(w * (position(1000.0 + 5 * k) - position(1000.0 - 5 * k)) / 5 for k, w in weights.items())
+    found = revdiff.grad(lambda p: revdiff.odeint(van_der_pol, [2, 0], [0, 2000], (p,))[1, 0])(1000.0)
+    assert found == pytest.approx(expected, rel=3e-8)
 
 
 def test_arenstorfs_orbit_closes():
-    rates, start, p, _ = CLASSICS[-1]
+    rates, start, p, *_ = CLASSICS[-1]
     np.testing.assert_allclose(
         revdiff.odeint(rates, start, [0, 17.065216560157964], (p,))[1], start, atol=2e-8
     )

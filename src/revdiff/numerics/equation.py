@@ -80,13 +80,12 @@ class Equation(EquationOp):
             )
         return out
 
-    def with_status(self, m: Algebra, problem: Problem, args: Sequence[Value]) -> list[Value]:
+    def at(
+        self, m: Algebra, problem: Problem, args: Sequence[Value], with_status: bool = False
+    ) -> list[Value]:
+        """Applies the operation, and gives its results."""
         joint, shapes = m[self](*args, problem), self.shapes(list(map(shape_of, args)), (problem,))
-        return [m.result(joint, place, shape) for place, shape in enumerate(shapes)]
-
-    def at(self, m: Algebra, problem: Problem, args: Sequence[Value]) -> list[Value]:
-        """Applies the operation, and gives its own results."""
-        return self.with_status(m, problem, args)[:-STATUS]
+        return [m.result(joint, *result) for result in enumerate(shapes if with_status else shapes[:-STATUS])]
 
     def varying(self, site: Site, moving: Sequence[int]) -> list[Mask]:
         points, shapes = self._points(site), self.shapes(list(map(shape_of, site.args)), site.settings)

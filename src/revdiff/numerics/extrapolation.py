@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from functools import cache
 from typing import NamedTuple
 
@@ -29,12 +30,22 @@ class Method(NamedTuple):
 
 
 MIDPOINT = Method((2, 4, 6, 8, 10, 12, 14, 16), power=2)
-IMPLICIT_EULER = Method((2, 3, 4, 5, 6, 8, 10, 12), power=1)
+# With fewer parts, a stiff state's error is far from such a series, and steps must be much shorter.
+IMPLICIT_EULER = Method((4, 6, 8, 11, 14, 18, 23, 30), power=1)
 
 
-def _weights(parts: Sequence[int], power: int) -> list[float]:
+def _weights(parts: Sequence[int], power: int) -> list[Fraction]:
     """Lagrange's, for the value at 0."""
-    return [math.prod(n**power / (n**power - k**power) for k in parts if k != n) for n in parts]
+    return [
+        math.prod((Fraction(n**power, n**power - k**power) for k in parts if k != n), start=Fraction(1))
+        for n in parts
+    ]
+
+
+def _rounded(weights: Sequence[Fraction], width: int) -> list[float]:
+    """The first is the smallest, and takes up the others' rounding, which would else bias every step."""
+    others = list(map(float, weights[1:]))
+    return [float(sum(weights) - sum(map(Fraction, others))), *others, *[0.0] * width][:width]
 
 
 @cache
@@ -45,8 +56,8 @@ def _tables(method: Method) -> tuple[list[float], list[float]]:
     results, errors, width = [], [], len(method.parts)
     for count in range(width + 1):
         best, lesser = (_weights(method.parts[first:count], method.power) for first in (0, 1))
-        results += best + [0.0] * (width - count)
-        errors += [a - b for a, b in zip(best, [0.0, *lesser], strict=False)] + [0.0] * (width - count)
+        results += _rounded(best, width)
+        errors += _rounded([a - b for a, b in zip(best, [Fraction(0), *lesser], strict=False)], width)
     return results, errors
 
 

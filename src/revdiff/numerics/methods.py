@@ -58,7 +58,7 @@ def _with_each(
 
 def _posed(m: Chain, node: Node, args: Sequence[Value], problem: Problem) -> list[Value]:
     assert isinstance(node.op, Equation)
-    return node.op.with_status(m, problem, args)
+    return node.op.at(m, problem, args, with_status=True)
 
 
 def with_shared_solves(chain: Chain) -> Chain:

@@ -218,7 +218,8 @@ def _with_limits(draft: Draft, limits: Sequence[Node]) -> Draft | None:
     """
 
     def parts(node: Node) -> Sequence[Node]:
-        return node.args if isinstance(node.op, Elementwise) and node.algebra is draft.m else ()
+        is_plain = isinstance(node.op, Elementwise) and node.op is not ops.ROOT  # `diff` must find that.
+        return node.args if is_plain and node.algebra is draft.m else ()
 
     limits = list(map(draft.m.node_for, limits))
     of_limits, of_inputs = (reachable(values, parts) for values in (limits, draft.inputs))

@@ -132,14 +132,15 @@ class _Search:
         is_first, is_noise = m.is_equal(s.merit, math.inf), m.all([abs(residual) <= 4 * EPSILON * size])
         is_null = m.all([m.is_equal(residual, 0.0)])
         if self.is_scalar:
-            step, weights, merit = -m.div(residual, slope), 1.0, m.abs(residual)
+            run = m.div(1.0, slope)
+            step, weights, merit = -m.mul(residual, run), 1.0, m.abs(residual)
             # A long step must not leap a valley, which may hold the nearer root.
             is_better = (merit < s.merit) & m.no(
                 (s.stretch > 1.0) & (slope * s.slope < 0.0) | m.is_nan(step) & is_null
             )
             is_sharp = EPSILON * size <= _FUZZIEST * abs(x * slope)
             # A residual that is lost in rounding marks a root if the slope holds for further than that.
-            doubt = 4 * EPSILON * size / abs(slope)
+            doubt = 4 * EPSILON * size * abs(run)
             is_steady = (abs(slope - s.slope) < 0.1 * abs(slope)) & (abs(x - s.x) > doubt)
             is_rounded = is_steady & (is_noise | s.is_noise)
             s.is_noise = is_better & is_noise | m.no(is_better) & s.is_noise
@@ -181,14 +182,15 @@ class _Search:
         below = m.select((residual < 0.0) & (is_kept | m.no(m.is_nan(s.above))), x, s.below)
         s.above = m.select((residual > 0.0) & (is_kept | m.no(m.is_nan(s.below))), x, s.above)
         s.below = below
-        is_bracketed, middle = m.no(m.is_nan(s.below + s.above)), m.between(s.below, s.above)
+        is_bracketed = m.no(m.is_nan(s.below + s.above))
 
         def is_inside(point: Value) -> Value:
             return (s.below < point) & (point < s.above) | (s.above < point) & (point < s.below)
 
         is_halved = is_bracketed & m.no(is_better & is_inside(s.trial))
-        s.trial, s.stretch = m.choose(is_halved, [middle, 1.0], [s.trial, s.stretch])
-        is_shut = is_halved & m.no(is_inside(middle)) | is_bracketed & m.is_equal(middle, x)
+        with m.when(is_halved, s):
+            s.trial, s.stretch = m.between(s.below, s.above), 1.0
+        is_shut = is_halved & (m.no(is_inside(s.trial)) | m.is_equal(s.trial, x))
         if self.end is None:
             return is_shut | is_stuck & m.no(is_bracketed)
         is_second = s.steps <= 1.0

@@ -23,11 +23,13 @@ from revdiff.numerics.sweeps import magnitudes
 from revdiff.numerics.switches import next_place, state_modes, switches_of
 from revdiff.numerics.tangents import Motion, extended
 
-_FIRST_MARGIN, _TIGHTENING, _TIGHTEST = 0.03, 0.001, 1e-15  # Of a step's tolerance.
+_FIRST_MARGIN, _TIGHTENING, _TIGHTEST = 0.001, 0.001, 1e-15  # Of a step's tolerance.
+_CAUTION = 0.03  # Errors of both signs may cancel in the estimate of the whole, and not in the truth.
+_STIFF_ROOM = 20.0  # An implicit step's estimate is much the more cautious.
 _UNDERFLOW = 1e-290
 _MOST_STEPS, _FEW_STEPS, _MOST_STALLED = 2e6, 400.0, 5000  # The steps are besides one for each time read.
 _ROUNDINGS = 24.0  # That a step's error may hold, since extrapolation magnifies them.
-_COLUMNS_A_DIGIT = 0.9
+_COLUMNS_A_DIGIT = 0.75
 _SUSPICIOUS_STEPS, _STIFF_GAIN = 8.0, 3.0
 
 
@@ -39,7 +41,7 @@ class Stepper:
     def __init__(self, m: Block, problem: Problem, is_hasty: bool) -> None:
         self.m, self.is_hasty, self.tolerance = m, is_hasty, problem.tolerance
         self.count, self.own = len(problem.lineage), len(problem.original.lineage)
-        # A hasty solution only adds up its tangents' relative errors, as `s.drift`.
+        # A hasty solution trusts its tangents as far as it does the states.
         self.watched = self.own if is_hasty else self.count
         groups = groupby(problem.lineage[: self.watched], key=itemgetter(0))
         active = [[origin for _, origin in group] for _, group in groups]
@@ -48,10 +50,8 @@ class Stepper:
         self.uses_time = not chain.dependents(chain.parameters[:1]).isdisjoint(chain.outputs)
         self.switches = switches_of(problem)
         self.has_events = any(switch.uses_states for switch in self.switches.switches)
-        self.columns = min(
-            max(round(-_COLUMNS_A_DIGIT * math.log10(_FIRST_MARGIN * self.tolerance)), 3), len(MIDPOINT.parts)
-        )
-        local = _FIRST_MARGIN * self.tolerance
+        local = self.first_local = max(_FIRST_MARGIN * self.tolerance, _TIGHTEST)
+        self.columns = min(round(-_COLUMNS_A_DIGIT * math.log10(local)), len(MIDPOINT.parts))
         self.factors = [
             (local * math.factorial(k) ** 2) ** (1 / (2 * k - 1)) for k in range(self.columns + 1)
         ]
@@ -61,9 +61,7 @@ class Stepper:
         s = State(
             goes_on=True, time=math.nan, states=zeros, peaks=zeros[: self.watched], reach=0.0, failure=0.0
         )
-        vars(s).update(
-            since=0.0, drift=0.0, local=0.0, steps=0.0, stalled=0.0, suspicion=0.0, is_lost=False, excess=0.0
-        )
+        vars(s).update(since=0.0, local=0.0, steps=0.0, stalled=0.0, suspicion=0.0, is_lost=False, excess=0.0)
         vars(s).update({} if self.is_hasty else {"explicit_step": 0.0, "patience": 0.0})
         vars(s).update({"stop": 0.0, "beyond": 0.0} if self.switches.has_places else {})
         vars(s).update({"is_blocked": False} if self.has_events else {})
@@ -71,7 +69,7 @@ class Stepper:
 
     def start(self, s: State, args: Sequence[Value], local: Value | None = None) -> None:
         assert self.problem.start is not None
-        local = _FIRST_MARGIN * self.tolerance if local is None else local
+        local = self.first_local if local is None else local
         vars(s).update(
             vars(self.unstarted()),
             time=args[1],
@@ -100,7 +98,7 @@ class Stepper:
         # At its best effort, a state that has died away need only be right beside its peak.
         errors = s.states[self.count :]
         is_close = m.all(
-            [abs(e) <= 2.0 * self.tolerance * peak for e, peak in zip(errors, s.peaks, strict=True)]
+            [abs(e) <= 0.1 * self.tolerance * peak for e, peak in zip(errors, s.peaks, strict=True)]
         )
         failure = m.select(m.is_equal(s.failure, 0.0) & m.no(is_close), float(Failure.INACCURATE), s.failure)
         spoiler = m.select(m.is_equal(failure, 0.0), -0.0, math.nan)
@@ -171,6 +169,7 @@ class Stepper:
         rule = midpoint(m, rates, first_rates, step)
         trial = extrapolated(m, MIDPOINT, m.select(m.mask_or(is_stiff, crosses), 0.0, columns), rule, states)
         trial.spans = [abs(step) + filled(m, 0.0, shape) for shape in self.problem.shapes[: self.own]]
+        trial.stiffness = math.inf
         if not self.is_hasty:
             with m.when(is_stiff & m.no(crosses), trial):
                 jacobian = Jacobian(m, self.problem, time, states, args)
@@ -178,6 +177,7 @@ class Stepper:
                 vars(trial).update(
                     vars(extrapolated(m, IMPLICIT_EULER, float(len(IMPLICIT_EULER.parts)), rule, states))
                 )
+                trial.stiffness = abs(step) * jacobian.radius
                 # A stiff state forgets its rounding errors in less than a step.
                 trial.spans = [20.0 * abs(step) / (1.0 + abs(step * x)) for x in jacobian.diagonal]
         if crosses is not False:
@@ -188,7 +188,7 @@ class Stepper:
             _ROUNDINGS * EPSILON * trial.spans[origin] * m.finite_or_zero(size) + _UNDERFLOW
             for size, (_, origin) in zip(sizes[: self.count], self.problem.lineage, strict=False)
         ]
-        scales = self._allowed(s, args[0], end, news, noises)
+        scales = self._allowed(s, args[0], end, news, noises, m.select(is_stiff, _STIFF_ROOM, 1.0) * s.local)
         scales += [scale + 0.01 * abs(e) for scale, e in zip(scales, states[self.count :], strict=False)]
         weights = [1.0 / scale for scale in scales]
         # Only a NaN in the solution itself spoils a step.
@@ -205,30 +205,35 @@ class Stepper:
             for x, rate, w in zip(trial.changes[: self.count], first_rates, weights, strict=False)
         ]
         self._resize(s, step, m.select(is_stiff, float(self.columns), columns), is_stiff, square, crosses)
-        self._watch_stiffness(s, step, stop, is_taken & m.no(crosses), m.total([x * x for x in bends]))
+        self._watch_stiffness(
+            s, step, stop, is_taken & m.no(crosses), m.total([x * x for x in bends]), trial.stiffness
+        )
         self._keep(s, is_taken, end, news, trial.errors, noises, first_rates)
-        if self.watched < self.count:
-            s.drift = s.drift + m.select(is_taken, s.local * m.sqrt(square), 0.0)
-            s.excess = m.larger(s.excess, s.drift / self.tolerance)
         self._watch_progress(s, step, first_rates)
         s.since = m.select(crosses, end, s.since)
 
     def _allowed(
-        self, s: State, target: Value, end: Value, news: Sequence[Value], noises: Sequence[Value]
+        self,
+        s: State,
+        target: Value,
+        end: Value,
+        news: Sequence[Value],
+        noises: Sequence[Value],
+        local: Value,
     ) -> list[Value]:
         """The error that a step may make in each state.
 
         One that has just left 0 and grows as a high power of the time will soon dwarf its early errors, and
         could never meet a relative tolerance. So early on it gets more room, though less at a second try.
         """
-        m, age, retried = self.m, abs(end - s.since), s.local / (_FIRST_MARGIN * self.tolerance)
+        m, age, retried = self.m, abs(end - s.since), s.local / self.first_local
         youth = 1e-3 * abs(target - s.since) * m.pow(retried, 4.0) / age
-        room = m.larger(s.local, s.local * m.pow(youth, 3.0))
+        room = m.larger(local + 1e-12, local * m.pow(youth, 3.0))
         cubed = m.pow(abs(s.time - s.since) / age, 3.0)
         from_zero, growing = m.smaller(room, 2.0), m.smaller(room, 1e-3)
         scales = []
         for old, new, noise in zip(map(abs, s.states), map(abs, news), noises, strict=False):
-            share = m.select(old > 0.0, m.select(old < cubed * new, growing, s.local), from_zero)
+            share = m.select(old > 0.0, m.select(old < cubed * new, growing, local), from_zero)
             scales.append(share * m.larger(old, new) + noise)
         return scales
 
@@ -276,7 +281,9 @@ class Stepper:
         reach = m.select(growth > 1.5, m.larger(m.smaller(reach, 10.0 * s.reach), s.reach), reach)
         s.reach = m.select(crosses, 16.0 * s.reach, m.larger(reach, 1e-305))
 
-    def _watch_stiffness(self, s: State, step: Value, stop: Value, is_taken: Mask, bend: Value) -> None:
+    def _watch_stiffness(
+        self, s: State, step: Value, stop: Value, is_taken: Mask, bend: Value, stiffness: Value
+    ) -> None:
         """Accuracy limits a step where the solution bends. If it is all but straight, stability must be
         the limit. Then implicit steps are tried, and kept for as long as they are much the longer.
         """
@@ -292,11 +299,12 @@ class Stepper:
         is_stiff = s.explicit_step > 0.0
         s.patience = s.patience + m.select(is_stiff, 0.0, 1.0)
         begins = m.no(is_stiff) & (s.suspicion > _SUSPICIOUS_STEPS) & (s.patience > 0.0)
-        ends = is_stiff & (self.factors[-1] * s.reach < _STIFF_GAIN * s.explicit_step) & (s.reach > 0.0)
+        is_slow = (self.factors[-1] * s.reach < _STIFF_GAIN * s.explicit_step) & (s.reach > 0.0)
+        ends = is_stiff & (is_slow | (stiffness < 1.0))
         s.reach = m.select(
             begins,
             3 * _STIFF_GAIN * s.reach,
-            m.select(ends, m.smaller(s.reach, s.explicit_step / self.factors[-1]), s.reach),
+            s.reach,
         )
         s.explicit_step = m.select(begins, size, m.select(ends, 0.0, s.explicit_step))
         s.suspicion, s.patience = m.choose(is_stiff, [0.0, -30.0], [s.suspicion, s.patience])
@@ -312,14 +320,19 @@ class Stepper:
         rates: Sequence[Value],
     ) -> None:
         m, count, close, lost, peaks = self.m, self.count, [], [], []
-        rounding = m.select(s.local < 1e-12, 0.1 * EPSILON, 0.0)
+        # At tight tolerances rounding counts too. An estimate that is only rounding is a small sample of it.
+        rounding = m.select(s.local < 1e-12, 1.0, 0.0)
         for i, (new, peak) in enumerate(zip(news, s.peaks, strict=False)):
-            own = m.select(abs(errors[i]) > noises[i], errors[i], 0.0) + rounding * new
+            own = m.select(abs(errors[i]) > noises[i], errors[i], 30.0 * rounding * errors[i])
+            own = own + 0.3 * EPSILON * rounding * new
             news[count + i] = carried = m.finite_or_zero(news[count + i]) + own
             peaks.append(peak := m.larger(peak, abs(new)) + noises[i] / self.tolerance)
             # Where a state passes through 0, it is judged by its swing.
             swing = m.smaller(peak, 0.2 * self.factors[-1] * s.reach * abs(rates[i]))
-            close.append(abs(carried) / (0.7 * self.tolerance * m.larger(abs(new), swing) + noises[i]))
+            close.append(
+                abs(carried)
+                / (_CAUTION * self.tolerance * m.larger(abs(new), swing + 1e-12 * peak) + 100.0 * noises[i])
+            )
             lost.append(abs(carried) > 1e8 * peak)
         s.time, s.states, s.peaks = (
             m.select(is_taken, end, s.time),

@@ -23,7 +23,9 @@ Solve = Callable[[Vector], Vector]
 
 
 class Jacobian:
-    """`diagonal` has, for each original state, the slope of its rate in itself."""
+    """`diagonal` has, for each original state, the slope of its rate in itself. `radius` is about the
+    largest eigenvalue's size, from the products J[i, j]*J[j, i], which no change of units alters.
+    """
 
     def __init__(
         self, m: Block, problem: Problem, time: Value, states: Sequence[Value], args: Sequence[Value]
@@ -41,11 +43,14 @@ class Jacobian:
             self._matrix = dense_jacobian(m, on_one_vector(chain, count, 1), [vector, time, *own])
             self._identity = m.constant(np.eye(vector.shape[0]))
             self.diagonal = unflattened(m, m.sum(self._matrix * self._identity, (1,)), self._shapes)
+            self.radius = m.sqrt(m.total([abs(self._matrix * m.transpose(self._matrix, (1, 0)))]))
             return
         values = forward_pass(chain, m, [time, *states[:count], *own])
         columns = [tangents_of(m, chain, values, {1 + j: 1.0}) for j in range(count)]
         self._rows = [{j: x[i] for j, x in enumerate(columns) if x[i] is not None} for i in range(count)]
         self.diagonal = [row.get(i, 0.0) for i, row in enumerate(self._rows)]
+        pairs = [(x, self._rows[j].get(i)) for i, row in enumerate(self._rows) for j, x in row.items()]
+        self.radius = m.sqrt(m.total([m.abs(m.mul(a, b)) for a, b in pairs if b is not None]))
 
     def solver(self, step: Value) -> Callable[[list[Value]], list[Value]]:
         m, lineage = self._m, self._problem.lineage

@@ -203,11 +203,11 @@ class _Extension:
         return m.mul(mean, m.select(m.is_at_most(spread, 1e-9 * m.abs(mean)), 1.0, math.nan))
 
 
-def _moved(problem: Problem, direction: Direction, extra: Sequence[Shape]) -> list[int]:
+def _moved(problem: Problem, direction: Direction, extra: Sequence[Shape], guards_digits: bool) -> list[int]:
     """The results that may have a tangent. It only asks what depends on what."""
     if not problem.is_on_scalars and problem.start:
         return list(range(len(problem.lineage)))
-    m, count = Chain(), problem.state_count
+    m, count = SimplifiedChain(guards_digits), problem.state_count
     shapes = [node.shape for node in problem.body.chain.parameters[1 + count :]]
     motion = direction(m, m.add_parameter(), [*map(m.add_parameter, [*shapes, *extra])])
     if motion.origin is not None or motion.speed is not None:
@@ -243,7 +243,7 @@ def extended(
 
     It takes `extra` arguments after the problem's own.
     """
-    active = active or [_moved(problem, direction, extra) for direction in directions]
+    active = active or [_moved(problem, direction, extra, guards_digits) for direction in directions]
     writer = _Extension(problem, directions, active, extra, is_masked)
     lineage, places = list(problem.lineage), []
     first = 1 + max((step for path, _ in lineage for step in path), default=-1)

@@ -18,7 +18,7 @@ class Equations(NamedTuple):
     """
 
     variable: str
-    is_implied: bool  # Whether the text never names the variable.
+    constants: Collection[str]  # All that the equations rest on, unless the text names their variable.
     states: Sequence[str]
     time: Tree
     starts: Sequence[Tree]
@@ -68,12 +68,13 @@ def equations_in(
             len(left.children) != 1 or left.children[0].kind in ("keyword", "counter")
         ):
             raise FormulaError(f"'{name}' is a function of one variable, as in {left.text}(0)", span(left))
+        if left.kind == "call" and primes == orders[name] and left.children[0].kind != "name":
+            message = f"this is a start, but {left.text} is the highest derivative, and needs an equation"
+            raise FormulaError(message, span(left))
         group = equations if primes == orders[name] else starts
         if group.setdefault(left.text, (left, right))[0] is not left:
-            kind = "equation" if group is equations else "start"
-            raise FormulaError(
-                f"'{left.text}' has a second {kind}; starts are all given at one time", span(left)
-            )
+            kind = "equation" if group is equations else "start; starts are all given at one time"
+            raise FormulaError(f"'{left.text}' has a second {kind}", span(left))
     variable = _variable(source, [left for left, _ in equations.values()])
     states = [name + "'" * primes for name, order in orders.items() for primes in range(order)]
     first = next(iter(equations.values()))[0]
@@ -95,9 +96,11 @@ def equations_in(
     before, inside, after = _placed(
         source, clauses, result, variable, equations, set(starts), given, parameters
     )
-    is_implied = not any(variable in names_in(tree) for local in inside for tree in local)
+    uses = {left.text: names_in(right) for left, right in before}
+    named = {name for local in inside for tree in local for name in names_in(tree)}
+    constants = set() if variable in named else reachable(named, lambda name: uses.get(name, ()))
     values = [starts[state][1] for state in states]
-    return Equations(variable, is_implied, states, times[0], values, before, inside, after, first)
+    return Equations(variable, constants, states, times[0], values, before, inside, after, first)
 
 
 def _spelling(source: Source, tree: Tree) -> str | float:
@@ -106,12 +109,6 @@ def _spelling(source: Source, tree: Tree) -> str | float:
 
 def _variable(source: Source, lefts: Sequence[Tree]) -> str:
     named = [left.children[0] for left in lefts if left.kind == "call"]
-    for left in lefts:
-        if left.kind == "call" and left.children[0].kind != "name":
-            message = f"this is a start, but '{left.text}' is the highest derivative; it needs an equation"
-            raise FormulaError(
-                f"{message}, as in {left.text} = …, or one of a higher order", (source, left.start, left.end)
-            )
     for name in named:
         if name.text != named[0].text:
             message = f"the equations must share one variable, not {named[0].text} and {name.text}"

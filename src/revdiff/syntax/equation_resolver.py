@@ -119,11 +119,10 @@ class Solution:
         """In `y' = x*y; …; y(x)`, the x of the equation would be a constant."""
         time = times[0].children[0] if times[0].kind == "marked" else times[0]
         suspects = {time.text} if time.kind == "name" else names_in(time) & {"x"}
-        for left, right in self._equations.inside if self._equations.is_implied else ():
-            if name := next(iter(suspects & names_in(right)), None):
-                equation = self._equations.first.text if left.text[-1] != "'" else left.text
-                raise FormulaError(
-                    f"the equations use '{name}' as a constant, since their variable is t; if it is their "
-                    f"variable write {equation}({name}) = …, and if not, {equation}(t) = …",
-                    self._resolver.span(call),
-                )
+        if name := min(suspects.intersection(self._equations.constants), default=None):
+            equation = self._equations.first.text
+            raise FormulaError(
+                f"the equations use '{name}' as a constant, since their variable is t; if it is their "
+                f"variable write {equation}({name}) = …, and if not, {equation}(t) = …",
+                self._resolver.span(call),
+            )

@@ -108,11 +108,14 @@ class Splitter:
         return finished
 
     def _ends_with_local(self) -> bool:
-        earlier, _, clause = " ".join(self._clause)[:-1].rpartition(";")
-        is_first = not earlier and len(self._clause) == sum(bool(_code(line)) for line in self._lines)
+        clause = " ".join(self._clause)[:-1].rpartition(";")[2]
         self._clause = []
-        body = clause[_header_end(clause) or 0 :]
-        return bool(re.match(_LOCAL, body) or (body != clause and not is_first and re.match(_LOCAL, clause)))
+        is_start = re.match(_START, f"{clause};") and self._is_start(clause)
+        return bool(is_start or re.match(_LOCAL, clause[_header_end(clause) or 0 :]))
+
+    def _is_start(self, clause: str) -> bool:
+        """As opposed to the header of `f(x) = x;`."""
+        return self._code_lines > 1 or bool(re.match(rf"\s*{_NAME}\s*\(\s*[-\d.]", clause))
 
     def _continues(self, line: str, code: str) -> bool:
         if not (self._lines and line[0].isspace()):

@@ -80,9 +80,10 @@ class _Notation:
         inner = [*_statements(body), *nexts, *(f"{name} = {name}n;" for name in self._results[node])]
         header = f"for (double {prefix}i = 1.0; {prefix}i <= {count}; {prefix}i++) {{"
         header = f"while ({count} >= 1.0) {{" if node.setting("scan").is_while else header
-        return Phrase(
-            "\n".join([*(f"double {x} = {y};" for x, y in setup), header, *(f"    {x}" for x in inner), "}"])
-        )
+        read = " ".join([count, *body.results, *(local.text for local in body.locals)])
+        unread = set(self._results[node]).difference(re.findall(r"\w+", read))  # Compilers warn of those.
+        lines = [*(f"double {x} = {y};" for x, y in setup), header, *(f"    {x}" for x in inner), "}"]
+        return Phrase("\n".join([*lines, *(f"(void){name};" for name in sorted(unread))]))
 
     def __call__(self, node: Node, args: Sequence[Phrase]) -> Phrase:
         name = node.op.name
