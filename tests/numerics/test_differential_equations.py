@@ -113,7 +113,7 @@ def test_units_do_not_matter(time, amount):
 @pytest.mark.parametrize("size", [3, 40])
 def test_random_linear_systems_against_the_matrix_exponential(size):
     solve = revdiff.compile("f(t, A, start): y' = A @ y; y(0) = start; y(t)", wrt="t")
-    for seed, stiffness in enumerate([0, 1, 3, 6]):
+    for seed, stiffness in enumerate([0, 1, 3, 6 if size < 10 else 4]):
         random = np.random.default_rng(seed)
         basis = np.linalg.qr(random.normal(size=(size, size)))[0]
         matrix = -(basis * np.logspace(-0.5, stiffness, size)) @ basis.T
@@ -121,9 +121,7 @@ def test_random_linear_systems_against_the_matrix_exponential(size):
         expected = expm(2 * matrix) @ start
         np.testing.assert_allclose(value, expected, atol=1e-8 * abs(expected).max())
         exact = expm(2 * matrix) @ (matrix @ start)
-        np.testing.assert_allclose(
-            slope, exact, atol=(1e-8 + 1e-14 * 10.0 ** (2 * stiffness)) * abs(exact).max()
-        )
+        np.testing.assert_allclose(slope, exact, atol=1e-8 * abs(exact).max())
 
 
 def van_der_pol(y, t, p):

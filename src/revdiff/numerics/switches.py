@@ -180,12 +180,3 @@ def next_place(m: Block, problem: Problem, args: Sequence[Value], start: Value, 
     gaps = [*found.landmarks, *(switch.gap for switch in found.switches if not switch.uses_states)]
     s.is_exact = m.any([m.is_equal(values[gap.number], 0.0) for gap in gaps])
     return s
-
-
-def state_modes(m: Block, problem: Problem, inputs: Sequence[Value]) -> list[Value]:
-    """Of the switches that depend on states. `inputs` are those of the original's body."""
-    found = switches_of(problem)
-    if not (modes := [switch.mode for switch in found.switches if switch.uses_states]):
-        return []
-    values = forward_pass(found.chain, m, inputs)
-    return [values[mode.number] for mode in modes]
