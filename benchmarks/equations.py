@@ -1,7 +1,7 @@
 """Roots, integrals and differential equations, with their Jacobians, against the fastest tools for each.
 
-A reference at a far tighter tolerance judges every answer. Each peer then runs at the loosest of its own
-tolerances that is still right to 8 digits, which is revdiff's default promise.
+A reference at a far tighter tolerance judges every answer. revdiff runs with no options. A peer runs at the
+loosest of its own tolerances that happens to give 8 digits, which its user could not know beforehand.
 """
 
 import math
@@ -76,8 +76,8 @@ def error_of(found, reference):
     return np.max(abs(found - reference) / np.maximum(abs(reference).max(axis=0), 1e-300))
 
 
-def loosest(make, reference):
-    """The peer at the first tolerance that gives 8 digits, or else at its most accurate; and its error."""
+def loosest(make, reference, wanted=1e-8):
+    """The peer at the first tolerance whose error is what is `wanted`, or else at its most accurate."""
     tried = []
     for tolerance in TOLERANCES:
         try:
@@ -85,7 +85,7 @@ def loosest(make, reference):
             tried.append((error_of(as_table(run()), reference), tolerance, run))
         except RuntimeError:
             continue
-        if tried[-1][0] <= 1e-8:
+        if tried[-1][0] <= wanted:
             break
     error, tolerance, run = min(tried, key=lambda one: one[0])
     return SimpleNamespace(run=run, error=error, tolerance=tolerance)
@@ -169,20 +169,24 @@ def trajectories():
     import heyoka
 
     heyoka.llvm_state.set_diskcache_enabled(False)
-    all_times = []
+    all_times, equal_times = [], []
     for case in NON_STIFF:
         reference = taylor(*case, 1e-16)[0]()
         make, as_table = ours(*case)
         error = error_of(as_table((run := make())()), reference)
         assert error < 1e-8, error
         peer = loosest(lambda tolerance, case=case: taylor(*case, tolerance), reference)
-        all_times.append(list(best_times({"ours": run, "peer": peer.run}).values()))
+        equal = loosest(lambda tolerance, case=case: taylor(*case, tolerance), reference, 10 * error)
+        times = best_times({"ours": run, "peer": peer.run, "equal": equal.run})
+        all_times.append((times["ours"], times["peer"]))
+        equal_times.append(times["equal"])
         label = f"{case[0].__name__}, {len(case[3])} times (errors {error:.0e}, {peer.error:.0e})"
         report(label, all_times[-1][0], "heyoka", all_times[-1][1], 2)
         report("  text to first result", first_result(make), "heyoka", first_taylor(case, peer.tolerance), 1)
     report(
         "non-stiff systems, geometric mean", [x for x, _ in all_times], "heyoka", [x for _, x in all_times], 2
     )
+    report("  heyoka within a digit of our accuracy", [x for x, _ in all_times], "heyoka", equal_times, 2)
     for case in STIFF:
         make, as_table = ours(*case, tolerance=1e-10)
         reference = as_table(make()())

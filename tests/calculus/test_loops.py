@@ -185,7 +185,7 @@ def test_a_compiled_function_follows_its_count():
         ("iterate(k, k=1, k=1..2)", "given twice"),
         ("iterate(a, a=1, b=2, k=1..2)", "an item for each of a, b"),
         ("iterate([s, s], s=[1, 2], k=1..2)", r"'s' has shape \(2,\), and a step gives it shape \(2, 2\)"),
-        ("mean(k, k=1..2)", "only sum, prod, iterate, scan take a range"),
+        ("mean(k, k=1..2)", "only sum, prod, iterate, scan, integral and root take a range"),
         ("f(x=[1, 2]): x[0..1]", "a slice is written"),
         ("f(d=[1, 2]): sum(d[k], k=0..2)", "index 2 is outside"),
         ("sum(sum(scan(s, s=1, j=1..k)), k=1..2)", "ends of scan"),

@@ -128,6 +128,11 @@ def test_table_names_the_row_that_fails(tmp_path):
     assert "the solution blows up at t = 1" in outcome.err
 
 
+def test_a_row_has_no_column_to_reduce_inside_an_equation_either():
+    with pytest.raises(revdiff.FormulaError, match="needs a whole column"):
+        revdiff.fit("y(x, a=1): integral(a*u*mean(x), u=0..1)", {"x": [1, 2], "y": [1, 2]})
+
+
 def test_minimize_plot_and_uncertainty(tmp_path):
     hill = "y' = t - y; y(0) = 1; y(s)"
     found = json.loads(run("minimize", f"f(s=2): {hill}", "--format", "json").out)

@@ -39,6 +39,7 @@ CASES = {
     "endless kinks": ("a=1", "integral(exp(-a*x)*abs(sin(x)), x=0..inf)", "1/tanh(a*pi/2)/(1 + a^2)"),
     "jump at the limit": ("a=2", "integral(where(x < a, x, 5), x=0..a)", "a^2/2"),
     "kinks in a loop": ("a=0.5", "integral(sum(abs(x - a*k), k=1..2), x=0..2)", "5*a^2 - 6*a + 4"),
+    "a long loop": ("a=3", "integral(sum(where(k > 1, a*x, 0), k=1..601), x=0..1)", "300*a"),
     "triangle": ("a=2", "integral(integral(x*y, y=0..a*x), x=0..1)", "a^2/8"),
     "outer jump inside": ("a=0.4", "integral(integral(where(x < a, y, 0), y=0..x), x=0..1)", "a^3/6"),
     "arrays": ("k=[1, 2, 3], b=2", "integral(exp(-k*x), x=0..b)", "-expm1(-k*b)/k"),

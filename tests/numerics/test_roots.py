@@ -35,6 +35,7 @@ CASES = {
     "in an integral": ("a=2", "integral(root(y^3 == a*x, y=1), x=1..8)", "11.25*cbrt(a)"),
     "in a loop": ("a=2", "iterate(root(y^2 == s, y=1), s=a, k=1..3)", "a^0.125"),
     "of a loop": ("a=3", "root(sum(x^k, k=1..2) == a, x=1)", "(sqrt(1 + 4*a) - 1)/2"),
+    "of a long loop with kinks": ("a=3", "root(sum(max(x, 0), k=1..600) == a, x=1)", "a/600"),
     "not chosen": ("a=-1", "where(a > 0, root(x^2 == a, x=1), a)", "a"),
 }
 

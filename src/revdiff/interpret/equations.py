@@ -72,7 +72,7 @@ def _remembered(m: Algebra, op: Equation, problem: Problem, arrays: Sequence[Any
         return _solved(m, op, problem, [x if x.ndim else float(x) for x in arrays])
     answer = _slot(op, problem, tuple((x.shape, x.tobytes()) for x in arrays))
     if not answer:
-        answer += _solved(m, op, problem, [x if x.ndim else float(x) for x in arrays])
+        answer[:] = _solved(m, op, problem, [x if x.ndim else float(x) for x in arrays])
     return tuple(x.copy() if shape_of(x) else x for x in answer)
 
 

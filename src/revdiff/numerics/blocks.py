@@ -231,7 +231,8 @@ class Block(SimplifiedChain):
         return [self.select(mask, a, b) for a, b in zip(chosen, others, strict=True)]
 
     def lookup(self, table: Sequence[float], index: Value) -> Value:
-        return self[ops.LOOKUP](index, tuple(map(float, table)))
+        """A lane whose loop has ended may look one entry too far."""
+        return self[ops.LOOKUP](index, (*map(float, table), 0.0))
 
     def between(self, a: Value, b: Value) -> Value:
         """Halfway; but by orders of magnitude if one is much the larger, so that any scale is soon found."""

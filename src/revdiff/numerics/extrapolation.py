@@ -66,10 +66,10 @@ def extrapolated(m: Block, method: Method, columns: Value, column: Column, like:
     zeros = [filled(m, 0.0, shape_of(x)) for x in like]
     s = State(changes=zeros, errors=zeros)
     with m.at_once(columns, s) as number:
-        found = column(m.lookup((*method.parts, 0), number))
+        found = column(m.lookup(method.parts, number))
         place = columns * float(len(method.parts)) + number
         s.changes, s.errors = (
-            [total + m.lookup((*table, 0.0), place) * x for total, x in zip(totals, found, strict=True)]
+            [total + m.lookup(table, place) * x for total, x in zip(totals, found, strict=True)]
             for totals, table in zip((s.changes, s.errors), _tables(method), strict=True)
         )
     return s

@@ -7,182 +7,50 @@ points. Any other keeps its arrays.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from math import prod
+from operator import attrgetter
 
 from revdiff.chain import ops
 from revdiff.chain.algebra import Algebra
 from revdiff.chain.body import Body
 from revdiff.chain.equation import Problem
-from revdiff.chain.masks import as_numbers, filled, is_nonzero
+from revdiff.chain.masks import filled
 from revdiff.chain.nodes import Chain, Node, outputs_of, reachable
-from revdiff.chain.op import CONSTANT, RESULT, Elementwise, JointOp, Leaf, Value
+from revdiff.chain.op import CONSTANT, Elementwise, Value
 from revdiff.chain.ops.layout import elements_of, from_elements
-from revdiff.chain.scan import all_nodes, scan_of
 from revdiff.chain.shapes import Shape, broadcast_shapes, describe, shape_of
 from revdiff.chain.steps import reshaped
-from revdiff.errors import LimitError, ShapeError
+from revdiff.errors import ShapeError
+from revdiff.numerics.draft import Draft
 from revdiff.numerics.equation import Equation
 from revdiff.numerics.flat import flattened, unflattened
 from revdiff.numerics.integral import INTEGRAL
 from revdiff.numerics.ode import SOLUTION
 from revdiff.numerics.root import BRACKETED_ROOT, ROOT
-from revdiff.numerics.switches import SWITCHES
 from revdiff.transforms.lower import replayed
 from revdiff.transforms.simplify import SimplifiedChain
-from revdiff.transforms.unroll import unrolled
 
-_MOST_ELEMENTS, _MOST_UNKNOWNS, _MOST_NODES = 32, 8, 600
-_MOST_STEPS_OPENED = 500
-
-
-class Draft:
-    """A body whose first `own` parameters are its variable, unknowns or states. The others stand for
-    `inputs`, which are values of the chain `m`.
-    """
-
-    def __init__(self, m: Chain, chain: Chain, own: int, inputs: Sequence[Value]) -> None:
-        """What does not depend on the body's own parameters is found outside, if it is an array, is made from
-        one, or may jump: a problem around this one must see its own switches.
-        """
-        self.m, self.own, self.inputs = m, own, list[Value]()
-        body, varying = SimplifiedChain(m.guards_digits), chain.dependents(chain.parameters[:own])
-        inside: dict[Node, Value] = {x: body.add_parameter(x.shape, x.name) for x in chain.parameters[:own]}
-        outside = dict(zip(chain.parameters[own:], inputs, strict=True))
-        fixed = [node for node in chain.nodes if node not in varying]
-        lifted = reachable(
-            x
-            for x in fixed
-            if x.op.name in SWITCHES or isinstance(x.op, JointOp) or x.shape or x.op is ops.REDUCED_SCALAR
-        )
-        lifted.update(x for x in fixed if x.op is RESULT or any(arg.shape for arg in x.args))
-        known: dict[int, Node] = {}
-
-        def outer(node: Node) -> Value:
-            for x in sorted(
-                reachable([node], lambda x: () if x in outside else x.args), key=lambda x: x.number
-            ):
-                if x not in outside:
-                    outside[x] = m[x.op](*(outside[arg] for arg in x.args), *x.settings)
-            return outside[node]
-
-        def value_of(node: Node) -> Value:
-            if node not in inside:
-                value = as_numbers(m, outer(node), node.shape) if node.op.gives_mask else outer(node)
-                if id(value) not in known:
-                    known[id(value)] = body.add_parameter(node.shape, node.name)
-                    self.inputs.append(value)
-                inside[node] = is_nonzero(body, known[id(value)]) if node.op.gives_mask else known[id(value)]
-            return inside[node]
-
-        def is_inside(node: Node) -> bool:
-            is_small_constant = (
-                isinstance(node.op, Leaf) and node.settings and prod(node.shape) <= _MOST_ELEMENTS
-            )
-            return bool(node.args and node not in lifted) or bool(is_small_constant)
-
-        needed = reachable(chain.outputs, lambda x: x.args if is_inside(x) else ())
-        for node in filter(is_inside, chain.nodes):
-            if node in needed:
-                args = list(map(value_of, node.args))
-                is_opened = node in varying and _has_switches(node)
-                inside[node] = (
-                    _opened(body, node, args) if is_opened else body[node.op](*args, *node.settings)
-                )
-        self.chain: Chain = body.finish([filled(body, value_of(x), x.shape) for x in chain.outputs])
-
-    def on_scalars(self, most: int) -> Draft | None:
-        """With a parameter, an input and an output for each element that is used; if there are few."""
-        chain, m = self.chain, self.m
-        own = sum(prod(x.shape) for x in chain.parameters[: self.own])
-        if max(own, sum(prod(x.shape) for x in chain.outputs)) > most or _work(chain) > 4 * _MOST_NODES:
-            return None
-        try:
-            scalars = unrolled(chain)
-        except LimitError:
-            return None
-        if len(scalars.nodes) > _MOST_NODES and any(x.shape for x in chain.nodes):
-            return None
-        return Draft(m, scalars, own, [x for value in self.inputs for x in elements_of(m, value)])
-
-    def is_elementwise(self) -> bool:
-        return all(
-            isinstance(x.op, Elementwise)
-            or x.op is ops.BROADCAST
-            or not (x.args and any(a.shape for a in (x, *x.args)))
-            for x in self.chain.nodes
-        )
-
-    def for_one_element(self) -> Draft:
-        """Of an elementwise body. Its inputs keep their shapes, which are now those of points."""
-        draft, chain, body = Draft.__new__(Draft), self.chain, SimplifiedChain(self.m.guards_digits)
-        values: dict[Node, Value] = {x: body.add_parameter((), x.name) for x in chain.parameters}
-        draft.m, draft.own, draft.inputs = self.m, self.own, list(self.inputs)
-        for node in chain.nodes:
-            if node.op is CONSTANT and node.shape:
-                values[node] = body.add_parameter()
-                draft.inputs.append(self.m.constant(node.setting("value")))
-            elif node not in values:
-                args = [values[arg] for arg in node.args]
-                values[node] = args[0] if node.op is ops.BROADCAST else body[node.op](*args, *node.settings)
-        draft.chain = body.finish([values[x] for x in chain.outputs])
-        return draft
-
-    def problem(self, leading: Sequence[Shape], tolerance: float) -> Problem:
-        """For a node whose arguments are some of these shapes, and then the inputs."""
-        chain, m = self.chain, Chain()
-        own = [m.add_parameter(x.shape, x.name) for x in chain.parameters[: self.own]]
-        for shape in leading:
-            m.add_parameter(shape)
-        others = [m.add_parameter(x.shape, x.name) for x in chain.parameters[self.own :]]
-        body = Body(m.finish(Body(chain)(m, own + others)))
-        return Problem(body, tolerance, tuple(((), i) for i in range(len(chain.outputs))))
+_MOST_UNKNOWNS = 8  # That are written out on scalars.
+_MOST_SHARED = 8
 
 
-def _work(chain: Chain) -> int:
-    return sum(
-        prod(x.shape) * (x.args[0].shape[-1] if x.op is ops.MATMUL else 1) for x in chain.nodes if x.shape
-    )
-
-
-def _has_switches(node: Node) -> bool:
-    scan = scan_of(node)
-    return scan is not None and any(x.op.name in SWITCHES for x in all_nodes(scan.body.chain))
-
-
-def _opened(m: Chain, loop: Node, args: Sequence[Value]) -> tuple[Value, ...]:
-    """A loop's steps written out, so that each of their switches is a node."""
-    scan = loop.settings[0]
-    if scan.length is None or scan.length > _MOST_STEPS_OPENED or scan.has_rows:
-        raise LimitError(
-            "this loop has a comparison or a kink that must not be stepped over, so inside an equation it "
-            f"must be a sum, prod or iterate of at most {_MOST_STEPS_OPENED} steps, with fixed ends",
-            loop.span,
-        )
-
-    def step(inputs: list[Value]) -> list[Value]:
-        values = dict(zip(scan.body.chain.parameters, inputs, strict=True))
-        for x in scan.body.chain.nodes:
-            if x not in values:
-                operands = [values[arg] for arg in x.args]
-                values[x] = _opened(m, x, operands) if _has_switches(x) else m[x.op](*operands, *x.settings)
-        return [values[output] for output in scan.body.chain.outputs]
-
-    results: tuple[Value, ...] = scan.run(step, args, lambda shape: filled(m, 0.0, shape))
-    return results
+def _rows(m: Algebra, args: Sequence[Value], points: Shape) -> list[Value]:
+    """Each array, with a row for each of the points."""
+    return [reshaped(m, filled(m, x, points), (prod(points),)) if shape_of(x) else x for x in args]
 
 
 def _at_points(
     m: Algebra, op: Equation, problem: Problem, args: Sequence[Value], points: Shape
 ) -> list[Value]:
     """Of a problem on scalars, whose arguments broadcast to the points."""
-    rows = [reshaped(m, filled(m, x, points), (prod(points),)) if shape_of(x) else x for x in args]
-    found = op.at(m, problem, rows)
+    found = op.at(m, problem, _rows(m, args, points))
     return [reshaped(m, x, points) if shape_of(x) else filled(m, x, points) for x in found]
 
 
 def root_of(draft: Draft, starts: Sequence[Value], end: Value | None, tolerance: float) -> list[Value]:
     """The unknowns at which the outputs are all 0. With an `end`, the one start is the other of a bracket."""
-    m, chain = draft.m, draft.chain
+    m, chain, _, _ = draft = draft.tidied()
     shapes = [x.shape for x in chain.parameters[: draft.own]]
     unknowns, equations = sum(map(prod, shapes)), sum(prod(x.shape) for x in chain.outputs)
     if unknowns != equations or not unknowns:
@@ -206,8 +74,8 @@ def root_of(draft: Draft, starts: Sequence[Value], end: Value | None, tolerance:
             m, op.at(m, scalars.problem([()] * len(leading), tolerance), leading + scalars.inputs), shapes
         )
     body = SimplifiedChain(m.guards_digits)  # With residuals of the unknowns' shapes.
-    residuals = flattened(body, Body(chain)(body, body.parameters_like(chain)))
-    draft.chain = body.finish(unflattened(body, residuals, shapes))
+    residuals = flattened(body, outputs_of(chain, body, body.parameters_like(chain)))
+    draft = draft._replace(chain=body.finish(unflattened(body, residuals, shapes)))
     return op.at(m, draft.problem(list(map(shape_of, leading)), tolerance), leading + draft.inputs)
 
 
@@ -221,58 +89,39 @@ def _with_limits(draft: Draft, limits: Sequence[Node]) -> Draft | None:
         is_plain = isinstance(node.op, Elementwise) and node.op is not ops.ROOT  # `diff` must find that.
         return node.args if is_plain and node.algebra is draft.m else ()
 
-    limits = list(map(draft.m.node_for, limits))
-    of_limits, of_inputs = (reachable(values, parts) for values in (limits, draft.inputs))
-    leaves = sorted((x for x in of_limits | of_inputs if x.op is not CONSTANT and not parts(x)), key=_number)
-    if not any(x in of_limits and x in of_inputs for x in leaves) or len(leaves) > _MOST_UNKNOWNS:
+    ends, in_order = list(map(draft.m.node_for, limits)), partial(sorted, key=attrgetter("number"))
+    of_limits, of_inputs = reachable(ends, parts), reachable(draft.inputs, parts)
+    leaves = in_order(x for x in of_limits | of_inputs if x.op is not CONSTANT and not parts(x))
+    if (of_limits & of_inputs).isdisjoint(leaves) or len(leaves) > _MOST_SHARED:
         return None
-    body, (own, *_) = Chain(), draft.chain.parameters
-    variable, values = (
-        body.add_parameter((), own.name),
-        {x: body.add_parameter(x.shape, x.name) for x in leaves},
-    )
-    for x in sorted((of_limits | of_inputs).difference(leaves), key=_number):
+    body = Chain()
+    variable = body.add_parameter((), draft.chain.parameters[0].name)
+    values = {x: body.add_parameter(x.shape, x.name) for x in leaves}
+    for x in in_order((of_limits | of_inputs).difference(leaves)):
         values[x] = body[x.op](*(values[arg] for arg in x.args), *x.settings)
     outputs = outputs_of(draft.chain, body, [variable, *(values[x] for x in draft.inputs)])
-    joined = Draft(draft.m, body.finish([*outputs, *(values[x] for x in limits)]), 1, leaves)
+    joined = Draft(draft.m, body.finish([*outputs, *(values[x] for x in ends)]), 1, leaves).tidied()
     return joined if joined.is_elementwise() else None
 
 
-def _number(node: Node) -> int:
-    return node.number
-
-
 def integral_of(draft: Draft, low: Value, high: Value, tolerance: float) -> Value:
-    m, (output,) = draft.m, draft.chain.outputs
-    limits = broadcast_shapes([shape_of(low), shape_of(high)])
+    m, chain, _, _ = draft = draft.tidied().with_open_switches()
+    shape, limits = chain.outputs[0].shape, broadcast_shapes([shape_of(low), shape_of(high)])
     if draft.is_elementwise():
-        points, joined = broadcast_shapes([output.shape, limits]), _with_limits(draft, [high, low])
+        joined = _with_limits(draft, [high, low])
         draft = (joined or draft).for_one_element()
-        problem = draft.problem([(), ()], tolerance)
+        problem, ends = draft.problem([(), ()], tolerance), [0.0, 0.0] if joined else [high, low]
         if joined:
-            body, both = (
-                Body(replayed(problem.body.chain, Chain(), part)) for part in (slice(1), slice(1, 3))
-            )
-            problem, high, low = (
-                problem._replace(body=body, lineage=problem.lineage[:1], limits=both),
-                0.0,
-                0.0,
-            )
-        return _at_points(m, INTEGRAL, problem, [high, low, *draft.inputs], points)[0]
-    if limits and output.shape:
-        raise ShapeError(
-            f"with limits of {describe(limits)}, the integrand must be a scalar or work element by element"
-        )
-    scalars = draft.on_scalars(_MOST_ELEMENTS) or draft
-    ends = [reshaped(m, filled(m, x, limits), (prod(limits),)) if shape_of(x) else x for x in (high, low)]
-    found = INTEGRAL.at(m, scalars.problem([(), ()], tolerance), ends + scalars.inputs)
-    return (
-        reshaped(m, found[0], limits)
-        if limits
-        else found[0]
-        if scalars is draft
-        else from_elements(m, found, [output.shape])[0]
+            body, both = (Body(replayed(problem.body.chain, Chain(), x)) for x in (slice(1), slice(1, 3)))
+            problem = problem._replace(body=body, lineage=problem.lineage[:1], limits=both)
+        return _at_points(m, INTEGRAL, problem, ends + draft.inputs, broadcast_shapes([shape, limits]))[0]
+    if limits and shape:
+        raise ShapeError(f"with limits of {describe(limits)}, the integrand must be a scalar or elementwise")
+    draft = draft.on_scalars() or draft
+    found = INTEGRAL.at(
+        m, draft.problem([(), ()], tolerance), [*_rows(m, [high, low], limits), *draft.inputs]
     )
+    return reshaped(m, flattened(m, found), limits or shape)
 
 
 class System:
@@ -282,13 +131,14 @@ class System:
     """
 
     def __init__(self, draft: Draft, origin: Value, starts: Sequence[Value], tolerance: float) -> None:
+        draft = draft.tidied().with_open_switches()
         m, self._shapes = draft.m, [x.shape for x in draft.chain.outputs]
         if not all(map(prod, self._shapes)):
             raise ShapeError("a state of a differential equation cannot be an empty array")
         if shape_of(origin):
             raise ShapeError(f"the start must be at one time, not at {describe(shape_of(origin))}")
         starts = [filled(m, x, shape) for x, shape in zip(starts, self._shapes, strict=True)]
-        if scalars := draft.on_scalars(_MOST_ELEMENTS + 1):
+        if scalars := draft.on_scalars():
             draft, starts = scalars, [x for value in starts for x in elements_of(m, value)]
         # A start that the rates use too is one argument, and so one tangent.
         places = {id(x): place for place, x in enumerate(draft.inputs)}

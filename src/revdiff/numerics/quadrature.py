@@ -91,7 +91,7 @@ def gauss(f: Integrand, low: Value, high: Value, first: Value, last: Value, is_w
     with m.while_(s):
         sums = State(totals=f.zeros(), sizes=f.zeros(), first=f.zeros()[:own], last=f.zeros()[:own])
         offset = m.lookup(list(accumulate(_ORDERS, initial=0)), s.rung)
-        with m.times(m.lookup((*_ORDERS, 0), s.rung), sums) as count:
+        with m.times(m.lookup(_ORDERS, s.rung), sums) as count:
             node, weight, *shares = (m.lookup(column, offset + count) for column in _gauss_table())
             values = f(low + width * node)
             terms = [weight * x for x in values]

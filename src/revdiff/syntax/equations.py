@@ -10,7 +10,8 @@ from revdiff.chain.nodes import Node
 from revdiff.chain.ops.layout import stack
 from revdiff.chain.shapes import Shape, broadcast_shapes, describe
 from revdiff.errors import LimitError, ShapeError
-from revdiff.numerics.posing import Draft, System, integral_of, root_of
+from revdiff.numerics.draft import Draft
+from revdiff.numerics.posing import System, integral_of, root_of
 from revdiff.syntax.conditions import check_captured_indices
 from revdiff.syntax.definition import MAX_LOOP_DEPTH, Posed
 from revdiff.syntax.written import WrittenChain

@@ -17,7 +17,8 @@ from revdiff.chain.steps import reshaped
 from revdiff.chain.tolerance import checked_tolerance
 from revdiff.errors import ArgumentError, DomainError, ShapeError
 from revdiff.interpret.failures import failure_at
-from revdiff.numerics.posing import Draft, System, integral_of, root_of
+from revdiff.numerics.draft import Draft
+from revdiff.numerics.posing import System, integral_of, root_of
 from revdiff.tracing.bodies import TracedBody
 from revdiff.tracing.calls import UserCode
 from revdiff.tracing.recorder import TRACED, operand

@@ -68,6 +68,14 @@ def test_a_loop_under_map_is_one_kernel_whatever_its_count():
     assert ".extern" not in long
 
 
+@pytest.mark.parametrize(
+    "body", ["root(u^3 + u == x, u=1)", "integral(sin(u^x), u=0..1)", "y' = -x*y; y(0) = 1; y(1)"]
+)
+def test_an_equation_under_map_is_one_kernel(body):
+    ptx = listing(GPU, f"f(x): {body}", np.ones(1000), mapped=True).text
+    assert ptx.count(".entry") == 1 and ".extern" not in ptx
+
+
 def test_a_sum_over_data_reads_the_data_in_one_kernel():
     rows = 2**20
     made = listing(GPU, LOSS, np.ones(2), np.ones(rows), np.ones(rows), wrt="w")

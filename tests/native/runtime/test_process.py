@@ -102,6 +102,7 @@ def test_ctrl_c_stops_a_long_map():
         'revdiff.compile("f(x, n): iterate(sin(s*x), s=x, k=1..n)")(np.ones(100), count)',
         'revdiff.compile("f(x, n): iterate(sin(s*x), s=1, k=1..n)").map(x, np.where(x == x[-9], count, 1))',
         'revdiff.evaluate(f"f(x=1): sum(x/k, k=1..{count})")',
+        'revdiff.compile("f(n): integral(integral(sin(n*x*y), y=0..1), x=0..1)")(count)',
     ],
 )
 def test_ctrl_c_stops_a_loop_of_many_steps(call):
