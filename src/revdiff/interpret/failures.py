@@ -14,6 +14,7 @@ from revdiff.chain.op import Value
 _CAUSES = {
     "root": {
         Failure.NO_ROOT: "no root was found; try another start, or a bracket",
+        Failure.UNDEFINED: "the equation is NaN or flat at an end of the bracket, and no root was found",
         Failure.SAME_SIGN: "the two sides of the equation do not cross between the ends of the bracket",
         Failure.POLE: "the bracket holds a pole, a jump or a gap{near}, and no root was found in it",
     },

@@ -12,7 +12,7 @@ from itertools import count, islice
 
 from revdiff.chain.equation import Failure, Problem
 from revdiff.chain.masks import filled
-from revdiff.chain.nodes import forward_pass
+from revdiff.chain.nodes import forward_pass, outputs_of
 from revdiff.chain.op import Mask, Value
 from revdiff.chain.shapes import shape_of
 from revdiff.chain.steps import reshaped
@@ -21,6 +21,7 @@ from revdiff.numerics.flat import flattened, on_one_vector
 from revdiff.numerics.sweeps import dense_jacobian, magnitudes
 
 _MOST_STARTS, _FEW_STARTS, _MOST_STEPS = 90, 3, 400  # The steps are from each start.
+_MOST_PROBES = 120
 _SHORTEST_STRETCH = 1e-30
 _FUZZIEST = 1e-6  # How far rounding may leave a multiple root in doubt, as a part of it.
 _UNDERFLOW = 1e-290
@@ -43,8 +44,8 @@ class Search:
             self._judge(trial)
             s.is_found = self._is_root(trial)
             is_stuck = self._choose_next(trial) | (s.steps > _MOST_STEPS)
-            found = m.select(trial.is_small, trial.x + trial.step, m.select(trial.is_noise, trial.x, s.x))
-            s.x = m.select(s.is_found, m.select(trial.is_zero, 0.0, found), s.x)
+            fuzzy = m.select(trial.is_zero, 0.0, m.select(trial.is_noise, trial.x, s.x))
+            s.x = m.select(s.is_found, m.select(trial.is_small, trial.x + trial.step, fuzzy), s.x)
             s.goes_on = m.no(self._gives_up(is_stuck & m.no(s.is_found)) | s.is_found)
         return s.x, m.select(s.is_found, 0.0, self._failure()), 0.0 if shape_of(s.x) else s.trial
 
@@ -54,10 +55,17 @@ class Search:
         values = forward_pass(system, m, [x, *self.args])
         residual, size = values[system.outputs[0].number], magnitudes(m, system, values, 1)[0] + _UNDERFLOW
         trial = State(x=x, residual=residual, size=size, slope=dense_jacobian(m, system, [x, *self.args]))
+        is_faint, is_tiny = m.all([abs(residual) <= _UNDERFLOW]), m.all([abs(x) <= 1e-30 * abs(self.start)])
+        # A residual that is 0 all around has underflowed or saturated, and has no sign to go by.
+        with m.when(is_faint & m.no(m.total([abs(x * trial.slope)]) > 1e-6 * m.total([size])), trial):
+            reach = m.select(is_tiny, m.select(abs(self.start) > 0.0, 1e-3 * self.start, 1e-3), 1e-6 * x)
+            beside = [outputs_of(system, m, [x + side * reach, *self.args])[0] for side in (-1.0, 1.0)]
+            is_flat = m.any([m.all([abs(y) <= _UNDERFLOW]) for y in beside])
+            trial.residual = m.select(is_flat, math.nan, residual)
         trial.is_first = m.is_equal(self.s.merit, math.inf)
-        trial.is_noise = m.all([abs(residual) <= 4 * EPSILON * size])
-        trial.is_null = m.all([m.is_equal(residual, 0.0)])
-        trial.is_zero = m.all([abs(residual) <= _UNDERFLOW, abs(x) <= 1e-30 * abs(self.start)])
+        trial.is_noise = m.all([abs(trial.residual) <= 4 * EPSILON * size])
+        trial.is_null = m.all([m.is_equal(trial.residual, 0.0)])
+        trial.is_zero = m.all([abs(trial.residual) <= _UNDERFLOW]) & is_tiny
         return trial
 
     def _judge(self, trial: State) -> None:
@@ -131,13 +139,16 @@ class ScalarSearch(Search):
         m, s, slope = self.m, self.s, trial.slope
         run = m.div(1.0, slope)
         trial.step, trial.merit = -m.mul(trial.residual, run), m.abs(trial.residual)
-        # A long step must not leap a valley, which may hold the nearer root. A flat 0 may be an underflow.
+        # A long step must not leap a valley, which may hold the nearer root.
         is_suspect = (s.stretch > 1.0) & (slope * s.slope < 0.0) | m.is_nan(trial.step) & trial.is_null
-        is_better = trial.is_better = (trial.merit < s.merit) & m.no(is_suspect)
+        # A best point that the bracket has left behind was only on a tail. At a pole the slope is contrary.
+        is_left = (abs(s.x - s.below) > 0.0) & (abs(s.x - s.above) > 0.0)
+        is_nearer = is_left & (m.sign(slope) * (s.above - s.below) > 0.0) & m.is_finite(trial.merit)
+        is_better = trial.is_better = (trial.merit < s.merit) & m.no(is_suspect) | is_nearer
         trial.doubt = 4 * EPSILON * trial.size * abs(run)
         trial.is_sharp = trial.doubt <= 4 * _FUZZIEST * abs(trial.x)
-        # A residual that is lost in rounding marks a root if the slope holds for further than the doubt.
-        is_steady = (abs(slope - s.slope) < 0.1 * abs(slope)) & (abs(trial.x - s.x) > trial.doubt)
+        # A residual that is lost in rounding marks a root if the slope holds far beyond the doubt.
+        is_steady = (abs(slope - s.slope) < 0.1 * abs(slope)) & (abs(trial.x - s.x) > 1e3 * trial.doubt)
         trial.is_rounded = is_steady & (trial.is_noise | s.is_noise)
         s.is_noise = is_better & trial.is_noise | m.no(is_better) & s.is_noise
         s.slope = m.select(is_better, slope, s.slope)
@@ -146,7 +157,7 @@ class ScalarSearch(Search):
         m, s, is_stuck = self.m, self.s, super()._choose_next(trial)
         # From a point that is all but right, a step must still go far enough to show the slope again.
         nudge = (
-            max(min(1e-11, 0.003 * self.problem.tolerance), 4 * EPSILON) * abs(trial.x) + 100.0 * trial.doubt
+            max(min(1e-11, 0.003 * self.problem.tolerance), 4 * EPSILON) * abs(trial.x) + 4e3 * trial.doubt
         )
         is_nudged = trial.is_better & (trial.is_first | trial.is_noise) & (abs(trial.step) < nudge)
         s.trial = m.select(is_nudged, s.x + m.select(trial.step < 0.0, -nudge, nudge), s.trial)
@@ -180,19 +191,32 @@ class ScalarSearch(Search):
 
 
 class BracketedSearch(ScalarSearch):
-    """Its first two trials are the ends, which are the first two arguments. It never starts afresh."""
+    """Its first two trials are the ends, which are the first two arguments. It never starts afresh.
+
+    If an end `has_no_sign`, it probes ever nearer to each end in turn, until it has a bracket.
+    """
+
+    def __init__(self, m: Block, problem: Problem, args: Sequence[Value], start: Value) -> None:
+        super().__init__(m, problem, args, start)
+        self.s.has_no_sign = False
 
     def _is_root(self, trial: State) -> Mask:
         return super()._is_root(trial) | trial.is_null
 
     def _choose_next(self, trial: State) -> Mask:
         m, s, is_stuck = self.m, self.s, super()._choose_next(trial)
-        is_second = s.steps <= 1.0
+        is_second, is_bracketed = s.steps <= 1.0, self._is_bracketed()
+        s.has_no_sign = s.has_no_sign | m.is_nan(trial.residual) & (s.steps <= 2.0)
+        is_probing = s.has_no_sign & m.no(is_bracketed) & (s.steps < _MOST_PROBES)
+        with m.when(is_probing, s):
+            near, far = m.choose(m.mod(s.steps, 2.0) < 1.0, self.args[:2], self.args[1::-1])
+            s.trial = near + m.sub(far, near) * m.pow(0.5, m.ceil(0.5 * s.steps))
         s.trial = m.select(is_second, self.args[1], s.trial)
-        return m.no(is_second) & (is_stuck | m.no(self._is_bracketed()))
+        return m.no(is_second | is_probing) & (is_stuck | m.no(is_bracketed))
 
     def _gives_up(self, is_stuck: Mask) -> Mask:
         return is_stuck
 
     def _failure(self) -> Value:
-        return self.m.select(self._is_bracketed(), float(Failure.POLE), float(Failure.SAME_SIGN))
+        otherwise = self.m.select(self.s.has_no_sign, float(Failure.UNDEFINED), float(Failure.SAME_SIGN))
+        return self.m.select(self._is_bracketed(), float(Failure.POLE), otherwise)
