@@ -60,6 +60,7 @@ def test_derive_writes_what_reads_back(formula, options):
     ("formula", "words"),
     [
         ("f(a): integral(x < a, x=0..1)", "a jump inside the integral"),
+        ("f(a): integral(x/sqrt(a^2 - x^2), x=0..a)", "infinite at a limit that moves"),
         ("f(k): y' = -k*y; y(0) = 1; sum(y(j), j=1..3)", "differential equations are locals"),
     ],
 )

@@ -1,10 +1,11 @@
+import mpmath
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 
 import revdiff
-from tests.numerics.closed_forms import check
+from tests.numerics.closed_forms import check, numbers
 
 DECAY = "y' = -k*y; y(s) = a; "
 CASES = {
@@ -78,6 +79,40 @@ CASES = {
     ),
     "crests": ("t=20, a=0.9999", "y' = sin(t) > a; y(0) = 0; y(t)", "6*acos(a)"),
     "smooth pulse": ("t=100, s=1e-4", "y' = exp(-((t - 40)/s)^2); y(0) = 0; y(t)", "s*sqrt(pi)"),
+    "pulses in a loop": (
+        "t=80, s=0.01",
+        "y' = sum(exp(-((t - 24*j)/s)^2), j=1..3); y(0) = 0; y(t)",
+        "3*s*sqrt(pi)",
+    ),
+    "pulses under mod": (
+        "t=80, s=0.01",
+        "y' = exp(-((mod(t, 24) - 12)/s)^2); y(0) = 0; y(t)",
+        "3*s*sqrt(pi)",
+    ),
+    "pulses of a wave": ("t=20, k=1e4", "y' = abs(sin(t))*exp(k*(cos(t) - 1)); y(1) = 0; y(t)", "6/k"),
+    "a barrier": (
+        "t=100, s=1e-3",
+        "x' = 1; y' = exp(-((x - 37)/s)^2); x(0) = 0; y(0) = 1; y(t)",
+        "1 + s*sqrt(pi)",
+    ),
+    "doses after a lag": (
+        "A=2, L=1, P=3",
+        "y' = A*t*(t > L)*(mod(t - L, P) < 1); y(0) = 0; y(6)",
+        "A*(2*L + P + 1)",
+    ),
+    "a sign by division": ("t=3, a=1", "x' = 1; y' = -x/abs(x); x(0) = -a; y(0) = 0; y(t)", "2*a - t"),
+    "the area after a lag": (
+        "L=1, k=0.3",
+        "c' = (t > L) - k*c; c(0) = 0; integral(c(s), s=0..9)",
+        "(9 - L)/k + expm1(-k*(9 - L))/k^2",
+    ),
+    "the time above a level": (
+        "a=0.2",
+        "g' = -2*g; c' = g - c; g(0) = 1; c(0) = 0; integral(c(s) > a, s=0..100)",
+        "r = sqrt(1 - 4*a); ln((1 + r)/(1 - r))",
+    ),
+    "infinite at the start": ("t=3, b=0.5", "S' = -b*t^(b - 1)*S; S(0) = 1; S(t)", "exp(-t^b)"),
+    "steeply so": ("t=3, b=0.1", "S' = -b*t^(b - 1)*S; S(0) = 1; S(t)", "exp(-t^b)"),
     "brief drive": ("t=100, s=1e-5", "y' = t*exp(-t/s); y(0) = 0; y(t)", "s^2"),
     "kink in time": ("t=3, T=1", "y' = max(t - T, 0); y(0) = 0; y(t)", "(t - T)^2/2"),
     "threshold": ("t=3, a=2, L=1.5", "y' = where(y < L, a, 1/y); y(0) = 0; y(t)", "sqrt(L^2 + 2*(t - L/a))"),
@@ -226,6 +261,7 @@ LORENZ = "x' = 10*(y - x); y' = x*(a*28 - z) - y; z' = x*y - 8/3*z; x(0) = 1; y(
         ("y' = a/(t - 1); y(0) = 1; y(2)", "at t = 1\n"),
         ("y'(s) = sqrt(a - s); y(0) = 1; y(2)", "NaN or infinite at s = 1\n"),
         ("y' = -a*sign(y); y(0) = 1; y(2)", "sticks at t = 1,"),
+        ("y' = -a*y; y(0) = 1; y(inf)", "only at a finite time"),
         (LORENZ + "x(60)", "too sensitive"),
         (LORENZ + "x(2000)", "too sensitive"),
     ],
@@ -234,6 +270,21 @@ def test_what_is_not_reached_is_an_error(body, cause):
     with pytest.raises(revdiff.DomainError, match=cause) as caught:
         revdiff.evaluate(f"f(a=1): {body}")
     assert str(caught.value).endswith(" " + "^" * len(body.rpartition("; ")[2]))
+
+
+def test_jumps_that_would_part_spoil_only_their_own_partials():
+    result = revdiff.evaluate("f(a=1, b=1, k=2): y' = k*(t > a)*(t > b); y(0) = 0; y(3)")
+    np.testing.assert_allclose([result.value, *result.grad.values()], [4, np.nan, np.nan, 2], rtol=1e-8)
+
+
+@pytest.mark.parametrize("rate", [1e6, 1e8, 1e10])
+def test_slopes_in_time_after_a_fast_transient(rate):
+    system = "a' = k*(b - a); b' = k*(a - b) - 0.1*b; a(0) = 1; b(0) = 0; "
+    found = revdiff.evaluate(f"f(t=3): k = {rate}; {system} a(t)", hessian=True)
+    with mpmath.workdps(40):
+        matrix = mpmath.matrix([[-rate, rate], [rate, -rate - mpmath.mpf(0.1)]])
+        expected = [float((mpmath.expm(3 * matrix) * matrix**n)[0, 0]) for n in range(3)]
+    np.testing.assert_allclose(numbers(found), expected, rtol=1e-8)
 
 
 def test_chaos_is_followed_for_as_long_as_it_can_be():

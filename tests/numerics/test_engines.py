@@ -10,6 +10,7 @@ import pytest
 
 import revdiff
 from revdiff.api import trajectories
+from revdiff.interpret import equations
 from tests.engines import ALL, MAIN, MODES, Masked, assert_matches
 
 CASES = [json.loads(line) for line in (Path(__file__).parent / "models.jsonl").read_text().splitlines()]
@@ -43,6 +44,16 @@ def test_certified_errors_are_nan_when_compiled(case):
         revdiff.evaluate(case["formula"])
     if isinstance(caught.value, revdiff.DomainError):
         assert np.isnan(revdiff.compile(case["formula"]).value_and_grad()[0])
+
+
+@pytest.mark.parametrize("position", [2, 4, 9])
+def test_a_method_too_long_for_llvm_is_interpreted(monkeypatch, position):
+    monkeypatch.setattr(equations, "native_runner", lambda *_: None)
+    monkeypatch.setattr(equations, "_MOST_INTERPRETED", 0)
+    equations._slot.cache_clear()
+    case = ANSWERED[position]
+    found = revdiff.evaluate(case["formula"])
+    assert_matches([found.value, *found.grad.values()], [case["value"], *case["grad"].values()], 1e-8)
 
 
 def test_products_and_second_partials():

@@ -38,6 +38,47 @@ CASES = {
     "saw": ("p=0.7", "integral(mod(x, p), x=0..2)", "p^2 + (2 - 2*p)^2/2"),
     "endless kinks": ("a=1", "integral(exp(-a*x)*abs(sin(x)), x=0..inf)", "1/tanh(a*pi/2)/(1 + a^2)"),
     "jump at the limit": ("a=2", "integral(where(x < a, x, 5), x=0..a)", "a^2/2"),
+    "a sign by division": ("a=0.3", "integral(abs(x - a)/(x - a), x=0..1)", "1 - 2*a"),
+    "a sign by a root": ("a=0.3", "integral((x - a)/sqrt((x - a)^2), x=0..1)", "1 - 2*a"),
+    "a sign by hypot": ("a=0.3", "integral((x - a)/hypot(x - a, 0), x=0..1)", "1 - 2*a"),
+    "the slope of a kink": ("a=0.3", "integral(diff(max(x - a, 0), x), x=0..1)", "1 - a"),
+    "a tamed pole": (
+        "a=0.3",
+        "integral(atan(1/(x - a))*(x - a + 1), x=2*a - 1..1)",
+        "(1 - a)^2*atan(1/(1 - a)) + 1 - a - atan(1 - a)",
+    ),
+    "a kink as a condition": ("a=0.3", "integral(where(max(x - a, 0), 1, 0), x=0..1)", "1 - a"),
+    "a kink in an equality": ("a=0.3", "integral(max(x, a) == x, x=0..1)", "1 - a"),
+    "a flat crossing": ("a=0.3", "integral((x - a)^3 > 0, x=0..1)", "1 - a"),
+    "jumps that move together": (
+        "L=1, P=3",
+        "integral((x > L)*(mod(x - L, P) < 1)*x, x=0..6)",
+        "2*L + P + 1",
+    ),
+    "peaks in a loop": (
+        "s=0.01",
+        "integral(1 + sum(exp(-((x - 27*k)/s)^2), k=1..3)/s^2, x=0..100)",
+        "100 + 3*sqrt(pi)/s",
+    ),
+    "peaks under mod": (
+        "s=1e-3",
+        "integral(1 + exp(-((mod(x, 24) - 7)/s)^2)/s^2, x=0..96)",
+        "96 + 4*sqrt(pi)/s",
+    ),
+    "peaks under round": (
+        "s=1e-4",
+        "integral(1 + exp(-((x - round(x))/s)^2)/s^2, x=0.5..3.5)",
+        "3 + 3*sqrt(pi)/s",
+    ),
+    "peaks of a wave": (
+        "s=1e-3",
+        "integral(1 + abs(cos(x))*exp(-(sin(x)/s)^2)/s^2, x=1..7)",
+        "6 + 2*sqrt(pi)/s",
+    ),
+    "a count for an end": ("a=2, n=3", "integral(sum(a*x^k, k=1..n), x=0..1)", "sum(a/(k + 1), k=1..n)"),
+    "a corner": ("a=0.7", "integral(integral(x + y < a, y=0..1), x=0..1)", "a^2/2"),
+    "a disc": ("r=1.3", "integral(integral(x^2 + y^2 < r^2, y=-2..2), x=-2..2)", "pi*r^2"),
+    "a pyramid": ("a=0.7", "integral(integral(integral(x + y + z < a, z=0..1), y=0..1), x=0..1)", "a^3/6"),
     "kinks in a loop": ("a=0.5", "integral(sum(abs(x - a*k), k=1..2), x=0..2)", "5*a^2 - 6*a + 4"),
     "a long loop": ("a=3", "integral(sum(where(k > 1, a*x, 0), k=1..601), x=0..1)", "300*a"),
     "triangle": ("a=2", "integral(integral(x*y, y=0..a*x), x=0..1)", "a^2/8"),
@@ -126,6 +167,22 @@ def test_what_is_not_reached_is_an_error(call, cause):
 
 
 def test_jumps_that_meet_and_would_part_have_no_slope():
-    result = revdiff.evaluate("f(a=0.5): integral((x < a) + (x < 0.5), x=0..1)")
-    assert result.value == pytest.approx(1) and np.isnan(result.grad["a"])
+    result = revdiff.evaluate("f(a=0.5, b=3): integral(b*(x < a) + (x < 0.5), x=0..1)")
+    assert [result.value, result.grad["b"]] == pytest.approx([2, 0.5]) and np.isnan(result.grad["a"])
     assert "this integral" in result.notes[0]
+
+
+def test_a_partial_that_cancels_between_pieces():
+    check("m=1e6, s=1", "integral(exp(-((x - m)/s)^2), x=-inf..inf)", "s*sqrt(pi)", floor=1e-9)
+
+
+def test_a_partial_that_rounding_spoils_is_not_given():
+    found = revdiff.evaluate("f(m=1e6, s=1): integral(x*exp(-((x - m)/s)^2), x=0..inf)")
+    assert [found.value, found.grad["s"]] == pytest.approx([1e6 * np.pi**0.5] * 2, rel=1e-8)
+    assert np.isnan(found.grad["m"]) or found.grad["m"] == pytest.approx(np.pi**0.5, rel=1e-8)
+
+
+@pytest.mark.parametrize("width", [1e-7, 1e-11, 1e-15])
+def test_a_step_too_sharp_to_follow_has_its_slope_or_none(width):
+    slope = revdiff.evaluate(f"f(a=0.3): integral(tanh((x - a)/{width}), x=0..1)").grad["a"]
+    assert np.isnan(slope) or slope == pytest.approx(-2, rel=1e-8)

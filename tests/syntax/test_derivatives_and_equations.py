@@ -100,6 +100,10 @@ def test_ways_to_write_one_equation(text):
         ("root([x == 1, y == 2], x=0..3, y=1)", "for a lone one"),
         ("integral(x*y, x=0..1, y=0..1)", "put an integral inside it"),
         ("integral(x, 0, 1)", r"integral\(integrand, x=a..b\)"),
+        ("f(x=2): u = exp(-x^2); v = 2*u; integral(v, x=0..x)", "made from the outer 'x'"),
+        ("f(time=2): y' = time*y; y(0) = 1; y(2*time)", "use 'time' as a constant"),
+        ("f(n=3.5): root(sum(x^k, k=1..n) == 2, x=1)", "must be a whole number"),
+        ("f(n=3): integral(sum(exp(-(x - k)^2), k=1..n), x=0..9)", "a kink or a peak"),
         ("f(n=3): integral(sum(x < k, k=1..n), x=0..1)", "with fixed ends"),
     ],
 )

@@ -28,7 +28,8 @@ class Failure(IntEnum):
     BLOWS_UP = 7
     CHATTERS = 8
     TOO_LONG = 9
-    GAVE_UP = 10  # A hasty method met what only the thorough one can do.
+    NO_TIME = 10
+    GAVE_UP = 11  # A hasty method met what only the thorough one can do.
 
 
 class Problem(NamedTuple):
@@ -42,7 +43,8 @@ class Problem(NamedTuple):
       are the first two arguments.
 
     A derivative has all the results of its `parent`, and then their tangents. A problem that
-    `is_rough` is one of many guesses, and not worth a long search.
+    `is_rough` is one of many guesses, and not worth a long search. `shifts` pairs each state that is a
+    slope in the time with the state whose slope it is.
     """
 
     body: Body
@@ -53,6 +55,7 @@ class Problem(NamedTuple):
     parent: Problem | None = None
     is_rough: bool = False
     limits: Body | None = None
+    shifts: tuple[tuple[int, int], ...] = ()
 
     @property
     def original(self) -> Problem:

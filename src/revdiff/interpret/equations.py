@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from revdiff.chain import ops
 from revdiff.chain.algebra import Algebra, Floats
 from revdiff.chain.equation import STATUS, Problem
 from revdiff.chain.nodes import outputs_of
@@ -33,6 +34,8 @@ class _Budgeted(Floats):
         self._left = _MOST_INTERPRETED
 
     def bind(self, op: Op) -> Rule:
+        if op in ops.CHECKS and op.expansion:  # As in native code, a bad argument gives NaN.
+            return partial(op.expansion, self)
         return self._loop if op.has_body else super().bind(op)
 
     def _loop(self, *operands: Any) -> Any:

@@ -26,6 +26,7 @@ _CAUSES = {
     },
     "solution": {
         Failure.UNDEFINED: "the rates are NaN or infinite{at}",
+        Failure.NO_TIME: "a solution can be started and read only at a finite time",
         Failure.BLOWS_UP: "the solution blows up{at}",
         Failure.CHATTERS: "the solution sticks{at}, where a switch flips without end or a rate is undefined",
         Failure.TOO_LONG: "the solution takes too many steps, and stops{at}",

@@ -22,6 +22,8 @@ _CAUTION, _LAST_CAUTION = 0.03, 0.3
 _STIFF_ROOM = 20.0  # An implicit step's own estimate is much the more cautious.
 _ROUNDINGS = 24.0  # That a step's error may hold, since extrapolation magnifies them.
 _SAMPLED = 20.0  # How many times the rounding in a step's estimate its result has.
+# From a point where a rate is infinite the columns hardly converge, so that step is tiny and not trusted.
+_SINGULAR_CAUTION = 100.0
 _UNDERFLOW = 1e-290
 
 
@@ -55,7 +57,10 @@ class Accuracy:
         weights = [1.0 / x for x in allowed]
         errors = [*step.errors[:count], *map(m.finite_or_zero, step.errors[count:])]
         squares = [m.pow(error * weight, 2.0) for error, weight in zip(errors, weights, strict=True)]
-        step.square = m.total(squares) + 0.0 * m.total(step.states[:count])  # NaN after an overflow.
+        is_rash = step.is_singular & (abs(step.length) > 1e-150 * step.left + 16 * EPSILON * abs(s.time))
+        step.square = m.select(is_rash, 1e100, m.total(squares)) + 0.0 * m.total(
+            step.states[:count]
+        )  # NaN after an overflow.
         bends = zip(step.changes[:count], step.rates, weights, strict=False)
         step.bend = m.total([m.pow((x - step.length * rate) * w, 2.0) for x, rate, w in bends]) * (
             s.local * s.local
@@ -89,6 +94,7 @@ class Accuracy:
         truncated, rounded = m.choose(step.is_stiff, [4.0 / _STIFF_ROOM, 0.0], [1.0, _SAMPLED * is_tight])
         for i, (state, peak, noise) in enumerate(zip(step.states, s.peaks, step.noises, strict=False)):
             own = m.select(abs(step.errors[i]) > noise, truncated, rounded) * step.errors[i]
+            own = m.select(step.is_singular, _SINGULAR_CAUTION * step.changes[i], own)
             lost_digit = step.changes[i] - (state - s.states[i])
             error = m.finite_or_zero(step.states[self.count + i]) + own + is_tight * lost_digit
             step.states[self.count + i] = error

@@ -8,16 +8,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 
 from revdiff.chain.equation import Problem
 from revdiff.chain.nodes import forward_pass
 from revdiff.chain.op import Mask, Value
 from revdiff.numerics.blocks import EPSILON, Block, State
-from revdiff.numerics.switches import next_place, switches_of
+from revdiff.numerics.places import next_place
+from revdiff.numerics.switches import switches_of
 
 
 class Crossings:
-    """The next switch in the time is between `s.stop` and `s.beyond`. The last was at `s.since`."""
+    """The next switch in the time is between `s.stop` and `s.beyond`. The last was at `s.since`.
+
+    A jump that has no slope in some direction makes that one of `s.spoilers` NaN, and the rest go on.
+    """
 
     def __init__(self, m: Block, problem: Problem) -> None:
         self._m, self._problem, self._switches = m, problem, switches_of(problem)
@@ -25,9 +30,10 @@ class Crossings:
         self.uses_time = not chain.dependents(chain.parameters[:1]).isdisjoint(chain.outputs)
         self._events = [switch.mode for switch in self._switches.switches if switch.uses_states]
         self.has_events = bool(self._events)
+        self._paths = sorted({path for path, _ in problem.lineage}) if problem.jump else []
 
     def start(self, s: State) -> None:
-        s.since = s.time
+        s.since, s.spoilers = s.time, [-0.0] * len(self._paths)
         if self._switches.has_places:
             s.stop = s.beyond = s.time
         if self.has_events:
@@ -71,13 +77,23 @@ class Crossings:
             step.end, step.length = m.choose(is_due, [s.beyond, s.beyond - s.time], [step.end, step.length])
             step.crosses, s.longest = is_due | step.crosses, m.select(is_due, 0.0, s.longest)
 
-    def across(self, s: State, step: State, args: Sequence[Value]) -> list[Value]:
-        """The changes in the states, with the jumps of their tangents."""
-        m, changes = self._m, [step.length * rate for rate in step.rates]
-        if self._problem.jump is None:
-            return changes
-        gains = self._problem.jump(m, [s.time, *s.states, step.end, *map(m.add, s.states, changes), *args])
-        return list(map(m.add, changes, gains))
+    def across(self, s: State, step: State, args: Sequence[Value], found: State) -> None:
+        """Finds the `changes` in the states, with the jumps of their tangents, and the `spoilers`."""
+        m, jump = self._m, self._problem.jump
+        found.changes = [step.length * rate for rate in step.rates]
+        if jump:
+            gains = jump(m, [s.time, *s.states, step.end, *map(m.add, s.states, found.changes), *args])
+            found.changes = list(map(m.add, found.changes, map(m.finite_or_zero, gains)))
+            for (path, _), gain in zip(self._problem.lineage, gains, strict=True):
+                found.spoilers[self._paths.index(path)] += 0.0 * m.total([gain])
+
+    def spoiled(self, s: State) -> list[Value]:
+        """The states. A tangent is spoiled with any that it is a derivative of."""
+        pairs = list(zip(self._paths, s.spoilers, strict=True))
+        return [
+            reduce(self._m.add, [x for other, x in pairs if set(other) <= set(path)], state)
+            for state, (path, _) in zip(s.states, self._problem.lineage, strict=True)
+        ]
 
     def check(self, s: State, step: State, args: Sequence[Value]) -> None:
         """Rejects a step that ends beyond an event."""

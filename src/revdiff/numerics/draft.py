@@ -18,6 +18,7 @@ from revdiff.chain.ops.layout import elements_of
 from revdiff.chain.scan import scan_of
 from revdiff.chain.shapes import Shape
 from revdiff.errors import LimitError
+from revdiff.numerics.landmarks import SATURATING, bells
 from revdiff.numerics.switches import SWITCHES
 from revdiff.transforms.simplify import SimplifiedChain
 from revdiff.transforms.unroll import unrolled
@@ -68,7 +69,7 @@ class Draft(NamedTuple):
         return Draft(m, body, self.own, [value for value, _ in inputs.values()])
 
     def with_open_switches(self) -> Draft:
-        """With a loop's steps written out if it has switches that move, so that each of them is a node."""
+        """With a loop's steps written out if it has switches or peaks that move, so that each is a node."""
         body = SimplifiedChain(self.m.guards_digits)
         outputs = _opened(body, self.chain, body.parameters_like(self.chain), range(self.own))
         return self._replace(chain=body.finish(outputs)).tidied()
@@ -122,7 +123,7 @@ def _work(chain: Chain) -> int:
 
 
 def _belongs_outside(node: Node) -> bool:
-    is_special = isinstance(node.op, JointOp) or node.op in (RESULT, ops.REDUCED_SCALAR)
+    is_special = isinstance(node.op, JointOp) or node.op in (RESULT, ops.REDUCED_SCALAR, *ops.CHECKS)
     return is_special or node.op.name in SWITCHES or any(x.shape for x in (node, *node.args))
 
 
@@ -132,10 +133,16 @@ def _moved_by(loop: Node, varying: Collection[Node]) -> list[int]:
     return given and [*given, *(i for i, role in enumerate(loop.settings[0].roles) if role == "state")]
 
 
-def _has_moving_switches(loop: Node, varying: Collection[Node]) -> bool:
+def _moving_in(loop: Node, varying: Collection[Node]) -> set[Node]:
+    """The nodes that these may move, in its body and in the loops within that."""
     body = loop.settings[0].body.chain
-    moved = body.dependents(body.parameters[position] for position in _moved_by(loop, varying))
-    return any(x.op.name in SWITCHES or (scan_of(x) and _has_moving_switches(x, moved)) for x in moved)
+    moved: set[Node] = body.dependents(body.parameters[position] for position in _moved_by(loop, varying))
+    return moved.union(*(_moving_in(x, moved) for x in moved if scan_of(x)))
+
+
+def _has_places(moved: Collection[Node]) -> bool:
+    centres = reachable(gap for gap in bells(moved) if gap in moved)
+    return any(x.op.name in SWITCHES or (x.op.name in ("add", "sub") and x in centres) for x in moved)
 
 
 def _opened(m: Chain, chain: Chain, inputs: Sequence[Value], moving: Iterable[int]) -> list[Value]:
@@ -143,11 +150,15 @@ def _opened(m: Chain, chain: Chain, inputs: Sequence[Value], moving: Iterable[in
     varying = chain.dependents(chain.parameters[position] for position in moving)
     for node in filter(lambda node: node.op is not PARAMETER, chain.nodes):
         args, scan = [values[arg] for arg in node.args], scan_of(node)
-        if not (scan and _has_moving_switches(node, varying)):
+        moved = _moving_in(node, varying) if scan else set()
+        is_short = (
+            scan and scan.length is not None and scan.length <= _MOST_STEPS_OPENED and not scan.has_rows
+        )
+        if not (scan and (_has_places(moved) or (is_short and any(x.op.name in SATURATING for x in moved)))):
             values[node] = m[node.op](*args, *node.settings)
-        elif scan.length is None or scan.length > _MOST_STEPS_OPENED or scan.has_rows:
+        elif not is_short:
             raise LimitError(
-                "this loop has a comparison or a kink that must not be stepped over, so inside an equation "
+                "this loop has a jump, a kink or a peak that must not be stepped over, so inside an equation "
                 f"it must be a sum, prod or iterate of at most {_MOST_STEPS_OPENED} steps, with fixed ends",
                 node.span,
             )

@@ -7,14 +7,17 @@ from collections.abc import Sequence
 
 from revdiff.chain.equation import Failure, Problem
 from revdiff.chain.masks import both, filled, is_nonzero, negated, sum_of_all
-from revdiff.chain.nodes import Chain, forward_pass
+from revdiff.chain.nodes import Chain, Node, forward_pass, reachable
 from revdiff.chain.op import Mask, Value
+from revdiff.errors import LimitError
 from revdiff.numerics.accumulation import Accumulation
 from revdiff.numerics.blocks import EPSILON, Block, State
 from revdiff.numerics.equation import Effort, Point
+from revdiff.numerics.landmarks import divisor
+from revdiff.numerics.places import next_place
 from revdiff.numerics.quadrature import Integrand, gauss, tanh_sinh
 from revdiff.numerics.sweeps import tangents_of
-from revdiff.numerics.switches import next_place, switches_of
+from revdiff.numerics.switches import switches_of
 from revdiff.numerics.tangents import Motion, rates_at
 
 _SIGNS = (1.0, -1.0)  # Of the upper and the lower limit, in Leibniz's rule.
@@ -55,6 +58,13 @@ def _is_singular(m: Chain, problem: Problem, args: Sequence[Value], end: int) ->
     return both(m, is_finite, is_nonzero(m, excess))
 
 
+def _is_plainly_infinite(rate: Value) -> bool:
+    """As 1/(a - x) is at x = a."""
+    nodes = reachable([rate]) if isinstance(rate, Node) else []
+    below = reachable(x for x in map(divisor, nodes) if x)
+    return any(x.op.name == "sub" and x.args[0] is x.args[1] for x in below)
+
+
 class _Integral(Accumulation):
     """Leibniz's rule gives the slope in a limit. Where the integrand is singular there, the variable is
     instead dragged along with the limit. That only ever mends a NaN, so it is left to the masked sweep.
@@ -84,55 +94,86 @@ class _Integral(Accumulation):
             if at.is_masked and m.guards_digits:
                 is_infinite = m.is_equal(m.abs(limits[end]), math.inf)
                 is_left_out = m.mask_or(_is_singular(m, at.problem, at.args, end), is_infinite)
-            for place, rate in enumerate(rates_at(m, at.problem, limits[end], [], at.args)):
+            rates = rates_at(m, at.problem, limits[end], [], at.args)
+            if not m.guards_digits and any(map(_is_plainly_infinite, rates)):
+                raise LimitError(
+                    "the integrand is infinite at a limit that moves, so Leibniz's rule gives no formula for "
+                    "this partial; substitute a variable whose limits are fixed, or use export"
+                )
+            for place, rate in enumerate(rates):
                 term = m.select(is_left_out, 0.0, m.mul(m.mul(rate, _SIGNS[end]), speed))
                 term = filled(m, term, at.problem.shapes[place])
                 found[place] = m.add(found[place], term) if place in found else term
         return found
 
     def solve(self, m: Block, problem: Problem, args: Sequence[Value], effort: Effort) -> list[Value]:
+        """Pieces may cancel each other. Then they are found again, as exactly as rounding allows."""
         f, tolerance = Integrand(m, problem, args), problem.tolerance
-        most = _FEW_PIECES if problem.is_rough else _MOST_PIECES
         upper, lower = _limits(m, problem, args)
         is_reversed = m.is_less(upper, lower)
         low, high = m.choose(is_reversed, [upper, lower], [lower, upper])
-        s = State(
-            goes_on=m.is_less(low, high), edge=low, inside=low, pieces=0.0, idle=0.0, failure=0.0, place=low
-        )
-        vars(s).update(totals=f.zeros(), sizes=f.zeros(), errors=f.zeros())
+        s = State(goes_on=True, is_again=False, totals=f.zeros(), failure=0.0, place=low)
         with m.while_(s):
-            # Floats are densest at 0, so a piece that ends there finds a feature of any width.
-            limit = m.select((s.edge < 0.0) & (high > 0.0), 0.0, high)
-            place = State(before=limit, after=limit, is_exact=True)
-            if switches_of(problem).has_places:
-                place = next_place(m, problem, args, s.inside, limit)
-            edge = m.select(place.is_exact, place.before, place.after)
-            piece = _piece(f, s.edge, edge, s.inside, place.before)
-            if problem.jump:
-                with m.when(place.before < place.after, piece):
-                    gains = problem.jump(m, [place.before, place.after, *args])
-                    piece.totals = [total + gain for total, gain in zip(piece.totals, gains, strict=True)]
-            is_worst = m.no(m.total(piece.errors) <= m.total(s.errors))
-            s.failure, s.place = m.choose(is_worst, [piece.failure, piece.place], [s.failure, s.place])
-            for name in ("totals", "sizes", "errors"):
-                setattr(s, name, list(map(m.add, getattr(s, name), getattr(piece, name))))
-            is_idle = m.all([part <= EPSILON * size for part, size in zip(piece.sizes, s.sizes, strict=True)])
-            is_idle = is_idle & (m.total(s.sizes) > 0.0) & m.is_equal(high, math.inf)
-            s.edge, s.inside = edge, place.after
-            s.pieces, s.idle = s.pieces + 1.0, m.select(is_idle, s.idle + 1.0, 0.0)
-            is_left = (place.before < high) & (s.idle < _NEGLIGIBLE_PIECES) & m.is_finite(m.total(s.errors))
-            s.failure = m.select(is_left & (s.pieces >= most), float(Failure.TOO_LONG), s.failure)
-            s.goes_on = is_left & (s.pieces < most)
-        is_accurate = m.all(
-            [
-                e <= tolerance * abs(x) + 1e-5 * tolerance * size
-                for x, size, e in zip(s.totals, s.sizes, s.errors, strict=True)
+            f.tolerance = m.select(s.is_again, 1e-6, 0.1) * tolerance
+            found = _pieces(f, args, low, high)
+            are_good = [
+                m.all(
+                    [
+                        (e <= tolerance * (abs(x) + 1e-5 * size))
+                        | s.is_again & (abs(x) + e <= 0.1 * tolerance * size)
+                    ]
+                )
+                & found.is_whole
+                for x, size, e in found.parts
             ]
-        )
-        is_good = is_accurate & m.is_at_most(low, high) & (s.pieces < most)
-        sign = m.select(is_good, m.select(is_reversed, -1.0, 1.0), math.nan)
-        failure = m.select(is_good, 0.0, m.select(s.failure > 0.0, s.failure, float(Failure.INACCURATE)))
-        return [*(sign * total + 0.0 for total in s.totals), failure, s.place]
+            is_near = m.all([e <= tolerance * size for _, size, e in found.parts]) & found.is_whole
+            is_good, s.place = m.all(are_good), found.place
+            s.goes_on, s.is_again = is_near & m.no(is_good | s.is_again), True
+            s.totals = [m.select(good, x, math.nan) for good, x in zip(are_good, found.totals, strict=True)]
+            s.failure = m.select(
+                is_good, 0.0, m.select(found.failure > 0.0, found.failure, float(Failure.INACCURATE))
+            )
+        return [*(m.select(is_reversed, -1.0, 1.0) * total + 0.0 for total in s.totals), s.failure, s.place]
+
+
+def _pieces(f: Integrand, args: Sequence[Value], low: Value, high: Value) -> State:
+    """`parts` has the total, size and error of each result. Its `totals` have the `jumps` too."""
+    m, problem = f.m, f.problem
+    most = _FEW_PIECES if problem.is_rough else _MOST_PIECES
+    s = State(
+        goes_on=m.is_less(low, high), edge=low, inside=low, pieces=0.0, idle=0.0, failure=0.0, place=low
+    )
+    vars(s).update(totals=f.zeros(), sizes=f.zeros(), errors=f.zeros(), jumps=f.zeros())
+    with m.while_(s):
+        # Floats are densest at 0, so a piece that ends there finds a feature of any width.
+        limit = m.select((s.edge < 0.0) & (high > 0.0), 0.0, high)
+        place = State(before=limit, after=limit, is_exact=True)
+        if switches_of(problem).has_places:
+            place = next_place(m, problem, args, s.inside, limit)
+        edge = m.select(place.is_exact, place.before, place.after)
+        piece = _piece(f, s.edge, edge, s.inside, place.before)
+        if problem.jump:
+            with m.when(place.before < place.after, s):
+                s.jumps = list(map(m.add, s.jumps, problem.jump(m, [place.before, place.after, *args])))
+        is_worst = m.no(m.total(piece.errors) <= m.total(s.errors))
+        s.failure, s.place = m.choose(is_worst, [piece.failure, piece.place], [s.failure, s.place])
+        for name in ("totals", "sizes", "errors"):
+            setattr(s, name, list(map(m.add, getattr(s, name), getattr(piece, name))))
+        is_idle = m.all([part <= EPSILON * size for part, size in zip(piece.sizes, s.sizes, strict=True)])
+        is_idle = is_idle & (m.total(s.sizes) > 0.0) & m.is_equal(high, math.inf)
+        s.edge, s.inside = edge, place.after
+        s.pieces, s.idle = s.pieces + 1.0, m.select(is_idle, s.idle + 1.0, 0.0)
+        is_left = (place.before < high) & (s.idle < _NEGLIGIBLE_PIECES) & m.is_finite(m.total(s.errors))
+        s.failure = m.select(is_left & (s.pieces >= most), float(Failure.TOO_LONG), s.failure)
+        s.goes_on = is_left & (s.pieces < most)
+    # A jump with no slope spoils its own partial, and no other.
+    judged = [total + m.finite_or_zero(jump) for total, jump in zip(s.totals, s.jumps, strict=True)]
+    s.parts, s.is_whole = (
+        list(zip(judged, s.sizes, s.errors, strict=True)),
+        (s.pieces < most) & m.is_at_most(low, high) & m.is_finite(m.total(s.errors)),
+    )
+    s.totals = list(map(m.add, s.totals, s.jumps))
+    return s
 
 
 def _piece(f: Integrand, low: Value, high: Value, first: Value, last: Value) -> State:

@@ -45,7 +45,7 @@ class _Solution(Accumulation):
         if list(seeds) != [0] or not m.guards_digits:
             return Motion(others, origin=origin)
         is_smooth = _is_smooth_at_start(m, at.problem, args)
-        speed = m.select(is_smooth, seeds[0], 0.0)
+        speed = m.select(is_smooth, 1.0, 0.0)
         return Motion({}, speed, None, speed, negated(m, is_smooth))
 
     def with_ends(self, at: Point, seeds: dict[int, Value], found: dict[int, Value]) -> dict[int, Value]:
@@ -62,11 +62,8 @@ class _Solution(Accumulation):
         values = forward_pass(chain, m, [at.args[0], *at.results, *at.args])
         is_smooth = _is_smooth_at_start(m, at.problem, at.args)
         return {
-            i: m.select(
-                both(m, is_smooth, m.is_less(_MOST_CANCELLED * m.abs(rate), size)),
-                found[i],
-                m.mul(rate, seeds[0]),
-            )
+            i: seeds[0]
+            * m.select(both(m, is_smooth, m.is_less(_MOST_CANCELLED * m.abs(rate), size)), found[i], rate)
             for i, (rate, size) in enumerate(
                 zip(rates, magnitudes(m, chain, values, 1 + len(rates)), strict=True)
             )

@@ -13,23 +13,29 @@ from itertools import accumulate
 
 from revdiff.chain.equation import Failure, Problem
 from revdiff.chain.masks import filled
-from revdiff.chain.nodes import forward_pass
+from revdiff.chain.nodes import Chain, forward_pass, reachable
 from revdiff.chain.op import Mask, Value
+from revdiff.chain.scan import has_equations
 from revdiff.numerics.blocks import EPSILON, Block, State
 from revdiff.numerics.sweeps import magnitudes
+from revdiff.numerics.switches import COMPARISONS, SWITCHES
 
 _ORDERS = (10, 16, 26, 42, 68)
 _RANGE = 2.0**330  # About 1e100: how far from its unit the tanh-sinh rule looks, in each direction.
 _INSET = 2.0**-27  # How near it goes to an end that is not 0, as a part of that end.
 _REACH = 5.25  # Of its own variable, whose first step is 1/4.
-_FEWEST_LEVELS, _LEVELS_TO_LOOK, _MOST_LEVELS = 3.0, 7.0, 13.0
+_FEWEST_LEVELS, _LEVELS_TO_LOOK, _MOST_LEVELS, _MOST_LEVELS_AROUND_EQUATIONS = 3.0, 7.0, 13.0, 9.0
 _PARTIAL = {"sqrt", "pow", "ln", "log2", "log10", "log1p", "log_base", "asin", "acos", "acosh", "atanh"}
+_LASTING = {*SWITCHES, "add", "sub", "mul", "div", "neg", "where", "select", "result", "sqrt", "sin", "cos"}
 _TAIL_SAMPLES, _TAIL_RATIO = 15, 4.0
 
 
 class Integrand:
+    """`tolerance` is that of one piece."""
+
     def __init__(self, m: Block, problem: Problem, args: Sequence[Value]) -> None:
         self.m, self.problem, self._args = m, problem, args
+        self.tolerance: Value = 0.1 * problem.tolerance
 
     def __call__(self, x: Value) -> list[Value]:
         return self.problem.body(self.m, [x, *self._args])
@@ -51,17 +57,26 @@ class Integrand:
         )
 
     def magnitudes(self, x: Value) -> list[Value]:
-        chain = self.problem.body.chain
+        if has_equations(chain := self.problem.body.chain):
+            return self.zeros()  # They would not be worth another copy of each method.
         return magnitudes(self.m, chain, forward_pass(chain, self.m, [x, *self._args]), 1)
 
     def zeros(self, value: float = 0.0) -> list[Value]:
         return [filled(self.m, value, shape) for shape in self.problem.shapes]
 
     def is_accurate(self, totals: Sequence[Value], sizes: Sequence[Value], errors: Sequence[Value]) -> Mask:
-        """With room to spare for other pieces. What cancels to nothing cannot have digits of its own."""
-        tolerance = 0.1 * self.problem.tolerance
+        """What cancels to nothing cannot have digits of its own."""
         triples = zip(totals, sizes, errors, strict=True)
-        return self.m.all([e <= tolerance * abs(x) + 8 * EPSILON * size for x, size, e in triples])
+        return self.m.all([e <= self.tolerance * abs(x) + 8 * EPSILON * size for x, size, e in triples])
+
+
+def _may_fade(chain: Chain) -> bool:
+    """Whether it can underflow, so that samples of 0 may have missed something."""
+    nodes = reachable(chain.outputs, lambda x: () if x.op.name in COMPARISONS else x.args)
+    return any(
+        _may_fade(x.settings[0].body.chain) if x.op.has_body else x.args and x.op.name not in _LASTING
+        for x in nodes
+    )
 
 
 @cache
@@ -86,7 +101,9 @@ def gauss(f: Integrand, low: Value, high: Value, first: Value, last: Value, is_w
     polynomial through the nodes must also come near the integrand's own values at `first` and `last`.
     """
     m, own, width = f.m, len(f.problem.original.lineage), high - low
-    ends = [f(x)[:own] for x in (first, last)]
+    ends = State(first=f.zeros()[:own], last=f.zeros()[:own])
+    with m.times(2.0, ends) as side:
+        ends.first, ends.last = ends.last, f(m.select(side < 1.0, first, last))[:own]
     s = State(goes_on=is_wanted, rung=0.0, is_done=False, totals=f.zeros(), sizes=f.zeros(), errors=f.zeros())
     with m.while_(s):
         sums = State(totals=f.zeros(), sizes=f.zeros(), first=f.zeros()[:own], last=f.zeros()[:own])
@@ -106,11 +123,11 @@ def gauss(f: Integrand, low: Value, high: Value, first: Value, last: Value, is_w
         is_hiding = m.any(
             [
                 abs(guess - value) > 1e3 * f.problem.tolerance * size  # Not if the value is 0/0.
-                for guesses, values in zip((sums.first, sums.last), ends, strict=True)
+                for guesses, values in zip((sums.first, sums.last), (ends.first, ends.last), strict=True)
                 for guess, value, size in zip(guesses, values, sums.sizes, strict=False)
             ]
         )
-        is_seen = m.total(sums.sizes[:own]) > 0.0
+        is_seen = (m.total(sums.sizes[:own]) > 0.0) | (not _may_fade(f.problem.body.chain))
         s.is_done = (s.rung > 0.0) & f.is_accurate(s.totals, s.sizes, s.errors) & m.no(is_hiding) & is_seen
         s.rung = s.rung + 1.0
         s.goes_on = m.no(s.is_done) & (s.rung < len(_ORDERS)) & m.is_finite(m.total(s.sizes))
@@ -138,7 +155,7 @@ def tanh_sinh(f: Integrand, low: Value, high: Value) -> State:
     # What is nothing but the rounding of terms that cancel has no digits to get right.
     noises = [1e-11 * m.finite_or_zero(x * unit) for x in f.magnitudes(origin + sign * 0.382 * unit)]
     s = _trapezoids(f, tails.first, tails.last, m.select(is_finite, 1.0, 1 / _RANGE), noises)
-    at_ends = [m.select(size <= x, 0.0, e) for e, size, x in zip(tails.errors, s.sizes, noises, strict=True)]
+    at_ends = [m.select(size < x, 0.0, e) for e, size, x in zip(tails.errors, s.sizes, noises, strict=True)]
     unseen = m.select(s.is_seen, 0.0, math.inf)
     inside, walls, ends = m.total(s.errors), m.total(s.walls) + unseen, m.total(at_ends)
     is_walled, is_end = m.no(walls <= 0.01 * inside), (ends > inside) & (ends > walls)
@@ -179,7 +196,7 @@ def _trapezoids(f: Integrand, first: Value, last: Value, middle: Value, noises: 
         totals = [0.5 * old + step * new for old, new in zip(s.totals, sums.totals, strict=True)]
         s.sizes = [0.5 * old + step * new for old, new in zip(s.sizes, sums.sizes, strict=True)]
         s.errors = [
-            m.select(size <= noise, 0.0, abs(new - old))
+            m.select(size < noise, 0.0, abs(new - old))
             for new, old, size, noise in zip(totals, s.totals, s.sizes, noises, strict=True)
         ]
         s.totals, s.walls, s.is_seen = totals, sums.walls, sums.is_seen & m.no(sums.has_hole)
@@ -189,7 +206,8 @@ def _trapezoids(f: Integrand, first: Value, last: Value, middle: Value, noises: 
         is_settled = is_accurate & (s.level >= _FEWEST_LEVELS) & (m.total(s.sizes) > 0.0)
         is_walled = m.any([wall > size for wall, size in zip(s.walls, s.sizes, strict=True)])
         is_hopeless = is_walled | m.no(m.total(s.sizes) > 0.0) | f.problem.is_rough
-        most = m.select(is_hopeless, _LEVELS_TO_LOOK, _MOST_LEVELS)
+        most = _MOST_LEVELS_AROUND_EQUATIONS if has_equations(f.problem.body.chain) else _MOST_LEVELS
+        most = m.select(is_hopeless, _LEVELS_TO_LOOK, most)
         s.goes_on = m.no(is_settled | sums.has_hole) & (s.level < most) & m.is_finite(m.total(s.sizes))
     return s
 

@@ -19,6 +19,7 @@ from revdiff.numerics.blocks import EPSILON, Block, State
 from revdiff.numerics.crossings import Crossings
 from revdiff.numerics.extrapolation import IMPLICIT_EULER, MIDPOINT, extrapolated, implicit_euler, midpoint
 from revdiff.numerics.implicit import Jacobian
+from revdiff.numerics.shifts import Shifts
 from revdiff.numerics.stiffness import Stiffness
 from revdiff.numerics.sweeps import magnitudes
 
@@ -36,6 +37,7 @@ class Stepper:
         self._m, self._accuracy = m, Accuracy(m, problem, watches_tangents=not is_hasty)
         self._problem = self._accuracy.problem
         self._crossings, self._stiffness = Crossings(m, self._problem), Stiffness(m, problem, is_hasty)
+        self._shifts = Shifts(m, problem, self._accuracy.count, is_hasty)
         local = self._accuracy.first_local
         self._columns = min(round(-_COLUMNS_A_DIGIT * math.log10(local)), len(MIDPOINT.parts))
         self._lengths = [
@@ -47,7 +49,7 @@ class Stepper:
         s = State(
             goes_on=True, time=math.nan, states=states, longest=0.0, failure=0.0, steps=0.0, stalled=0.0
         )
-        for part in (self._accuracy, self._crossings, self._stiffness):
+        for part in (self._accuracy, self._crossings, self._stiffness, self._shifts):
             part.start(s)
         return s
 
@@ -60,7 +62,7 @@ class Stepper:
     def advance(self, s: State, args: Sequence[Value]) -> list[Value]:
         """To the time `args[0]`. It gives the results and the status."""
         m, target = self._m, args[0]
-        s.failure = m.select(m.is_finite(target - args[1]), s.failure, float(Failure.UNDEFINED))
+        s.failure = m.select(m.is_finite(target - args[1]), s.failure, float(Failure.NO_TIME))
         s.goes_on, s.steps = m.is_equal(s.failure, 0.0) & (abs(target - s.time) > 0.0), s.steps - 1.0
         self._crossings.look_again(s)
         with m.while_(s):
@@ -74,7 +76,7 @@ class Stepper:
         is_inaccurate = m.is_equal(s.failure, 0.0) & m.no(self._accuracy.will_do(s))
         failure = m.select(is_inaccurate, float(Failure.INACCURATE), s.failure)
         spoiler = m.select(m.is_equal(failure, 0.0), -0.0, math.nan)
-        return [*(x + spoiler for x in s.states[: self._accuracy.count]), failure, s.time]
+        return [*(x + spoiler for x in self._crossings.spoiled(s)[: self._accuracy.count]), failure, s.time]
 
     def _step(self, s: State, args: Sequence[Value]) -> None:
         m, chain = self._m, self._problem.body.chain
@@ -82,15 +84,17 @@ class Stepper:
         values = forward_pass(chain, m, [s.time, *s.states, *args])
         # A single point has no weight, so 0/0 at the start does no harm.
         step.rates = [m.finite_or_zero(values[output.number]) for output in chain.outputs]
+        step.is_singular = m.any([m.is_equal(m.abs(values[x.number]), math.inf) for x in chain.outputs])
         step.sizes = magnitudes(m, chain, values, 1 + len(s.states))
         self._crossings.prepare(s, step, args)
         vars(step).update(vars(self._attempt(s, step, args)))
-        step.states = list(map(m.add, s.states, step.changes))
+        step.states, s.spoilers = list(map(m.add, s.states, step.changes)), step.spoilers
         self._accuracy.measure(s, step, args[0])
         self._crossings.check(s, step, args)
         step.is_taken = step.square <= 1.0
         self._resize(s, step)
         self._stiffness.watch(s, step)
+        self._shifts.renew(s, step)
         self._accuracy.carry_errors(s, step)
         s.time, s.states = (
             m.select(step.is_taken, step.end, s.time),
@@ -146,7 +150,7 @@ class Stepper:
         columns = m.select(m.mask_or(step.is_stiff, step.crosses), 0.0, step.columns)
         found = extrapolated(m, MIDPOINT, columns, midpoint(m, rates, step.rates, step.length), s.states)
         found.memories = [filled(m, size, shape) for shape in self._problem.original.shapes]
-        found.stiffness = math.inf
+        found.stiffness, found.spoilers = math.inf, list(s.spoilers)
         if step.is_stiff is not False:
             with m.when(step.is_stiff & m.no(step.crosses), found):
                 jacobian = Jacobian(m, self._problem, s.time, s.states, args)
@@ -158,7 +162,7 @@ class Stepper:
                 ]
         if step.crosses is not False:
             with m.when(step.crosses, found):
-                found.changes = self._crossings.across(s, step, args)
+                self._crossings.across(s, step, args, found)
         return found
 
     def _resize(self, s: State, step: State) -> None:

@@ -64,6 +64,7 @@ class _Extension:
         self.problem, self.directions, self.active = problem, directions, active
         self.extra, self.is_masked, self.states = extra, is_masked, problem.state_count
         self.variable, *parameters = problem.body.chain.parameters
+        self.are_shifts: list[bool] = []  # Which directions move a solution along itself.
         self.old_states, self.old_args = parameters[: self.states], parameters[self.states :]
 
     def _side(self, m: Chain) -> tuple[Node, list[Node], list[dict[int, Node]]]:
@@ -108,6 +109,7 @@ class _Extension:
         rates, groups = self._rates(m, variable, states, args), []
         for direction, own in zip(self.directions, tangents, strict=True):
             motion = direction(m, variable, args)
+            self.are_shifts.append(motion.speed is not None and motion.origin is not None)
             push = partial(self._pushed, m, self.problem.body.chain, [variable, *states, *args])
             group = push([None, *map(own.get, range(self.states))], motion)
             if motion.speed is not None:
@@ -139,7 +141,11 @@ class _Extension:
             [*jump(m, inputs[: len(jump.chain.parameters)])] if jump else [None] * len(self.problem.lineage)
         )
         landed = [_sum(m, x, gain) for x, gain in zip(after, gains, strict=False)]
-        old_rates, new_rates = self._rates(m, early, before, args), self._rates(m, late, landed, args)
+        # Exactly at a switch a rate may be 0/0. Any value will do, for the two halves of the jump cancel it.
+        old_rates, new_rates = (
+            [m.select(m.is_less(m.abs(x), math.inf), x, 0.0) for x in self._rates(m, variable, states, args)]
+            for variable, states in ((early, before), (late, landed))
+        )
         groups, is_needed = [], jump is not None
         for direction, own in zip(self.directions, tangents, strict=True):
             motion = direction(m, early, args)
@@ -169,13 +175,18 @@ class _Extension:
     ) -> Value | None:
         """How much later the switch comes that changes here. NaN if several do, and would part."""
         found, own = switches_of(self.problem), 1 + self.problem.original.state_count
-        inputs, chain = [*before[:own], *args], found.chain
+        chain = found.chain
         early, late = (
             forward_pass(chain, m, [*x[:own], *args][: len(chain.parameters)]) for x in (before, after)
         )
-        shifts = self._pushed(m, chain, inputs, moves[:own], motion)[::2]
-        speeds = self._pushed(m, chain, inputs, rates[:own], Motion({}))[::2]
-        if all(shift is None for shift in shifts[: len(found.switches)]):
+        shifts, speeds, late_shifts, late_speeds = (
+            self._pushed(m, chain, [*x[:own], *args], leading[:own], how)[::2]
+            for x in (before, after)
+            for leading, how in ((moves, motion), (rates, Motion({})))
+        )
+        # A formula that is written out for people is taken to be as smooth as it looks.
+        places = [i for i, x in enumerate(found.switches) if m.guards_digits or not x.is_guess]
+        if all(shifts[i] is None for i in places):
             return None
         flips = [
             m.is_less(0.0, m.abs(m.sub(*(x[one.mode.number] for x in (early, late)))))
@@ -186,20 +197,30 @@ class _Extension:
             for x, one in zip(flips, found.switches, strict=True)
         ]
         delays = []
-        for switch, flip, shift, speed in zip(found.switches, flips, shifts, speeds, strict=False):
-            if speed is not None:  # What only follows another switch has no time of its own.
-                follows = is_nonzero(m, sum((counts[i] for i in switch.inner), 0.0))
-                leads = both(m, both(m, flip, negated(m, follows)), is_nonzero(m, speed))
-                delay = 0.0 if shift is None else -m.div(shift, speed)
-                delays.append((leads, delay, switch.mode.shape))
-
-        def total(term: Callable[[Value], Value]) -> Value:
-            return sum(
-                (sum_of_all(m, filled(m, m.select(x, term(delay), 0.0), s)) for x, delay, s in delays), 0.0
+        for i in places:
+            if speeds[i] is None:  # What only follows another switch has no time of its own.
+                continue
+            switch = found.switches[i]
+            follows = is_nonzero(m, sum((counts[k] for k in switch.inner), 0.0))
+            first, second = (
+                0.0 if shift is None else -m.div(shift, speed)
+                for shift, speed in ((shifts[i], speeds[i]), (late_shifts[i], late_speeds[i]))
             )
+            # A gap such as u³ has no speed at its zero, but has one beside it.
+            first, second = (
+                m.select(is_nonzero(m, speed), a, b)
+                for speed, a, b in ((speeds[i], first, second), (late_speeds[i], second, first))
+            )
+            is_moving = m.mask_or(is_nonzero(m, speeds[i]), is_nonzero(m, late_speeds[i]))
+            leads = both(m, both(m, flips[i], negated(m, follows)), is_moving)
+            delays.append((leads, first, m.abs(m.sub(first, second)), switch.mode.shape))
 
-        mean = m.div(total(lambda delay: delay), m.maximum(total(lambda delay: 1.0), 1.0))
-        spread = total(lambda delay: m.abs(m.sub(delay, mean)))
+        def total(term: Callable[[Value, Value], Value]) -> Value:
+            terms = (filled(m, m.select(x, term(delay, blur), 0.0), s) for x, delay, blur, s in delays)
+            return sum((sum_of_all(m, x) for x in terms), 0.0)
+
+        mean = m.div(total(lambda delay, _: delay), m.maximum(total(lambda *_: 1.0), 1.0))
+        spread = total(lambda delay, blur: m.abs(m.sub(delay, mean)) - 4.0 * blur)
         return m.mul(mean, m.select(m.is_at_most(spread, 1e-9 * m.abs(mean)), 1.0, math.nan))
 
 
@@ -253,7 +274,12 @@ def extended(
     body = writer.body(SimplifiedChain(guards_digits))
     start = problem.start and writer.start(SimplifiedChain(guards_digits), problem.start)
     jump = writer.jump(SimplifiedChain(guards_digits)) if _may_jump(problem) else None
-    return Problem(body, problem.tolerance, tuple(lineage), start, jump, problem, problem.is_rough), places
+    shifts = list(problem.shifts)
+    for own, is_shift in zip(places, writer.are_shifts, strict=True):
+        shifts += [(own[i], own[j]) for i, j in problem.shifts if i in own and j in own and not is_shift]
+        shifts += [(place, i) for i, place in own.items() if is_shift]
+    larger = Problem(body, problem.tolerance, tuple(lineage), start, jump, problem, problem.is_rough)
+    return larger._replace(shifts=tuple(shifts)), places
 
 
 def rates_at(

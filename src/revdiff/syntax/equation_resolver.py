@@ -34,10 +34,17 @@ def resolve_call(resolver: Resolver, call: Tree) -> None:
     outputs, variables, operands = (parts_of_root if kind == "root" else parts_of_integral)(
         resolver.source, call
     )
-    names = [variable.text for variable in variables]
+    names, first = [variable.text for variable in variables], len(resolver.used)
     with resolver.body(call, names) as code:
         for output in outputs:
             resolver.compile(output)
+    for variable in variables:
+        if resolver.slot_of(name := variable.text) in resolver.used[first:]:
+            raise FormulaError(
+                f"this {kind} uses a local that was made from the outer '{name}', and will not follow this "
+                f"one; write that local's formula here, or give this '{name}' another name",
+                resolver.span(variable),
+            )
     resolver.after(operands, "solve", Posed(kind, names, code, resolver.tolerance), span)
 
 
@@ -118,7 +125,7 @@ class Solution:
     def _check_variable(self, call: Tree, times: Sequence[Tree]) -> None:
         """In `y' = x*y; …; y(x)`, the x of the equation would be a constant."""
         time = times[0].children[0] if times[0].kind == "marked" else times[0]
-        suspects = {time.text} if time.kind == "name" else names_in(time) & {"x"}
+        suspects = {time.text} if time.kind == "name" else names_in(time) & {"x", "time"}
         if name := min(suspects.intersection(self._equations.constants), default=None):
             equation = self._equations.first.text
             raise FormulaError(

@@ -66,6 +66,8 @@ class Resolver:
         self._ambiguities = Ambiguities(source)
         self._inherited: dict[Parameter, str] = {}
         self._has_loops, self._depth = False, 0
+        self.used: list[int] = []  # The slots that are read, in order, each with those that it rests on.
+        self._rests_on: dict[int, set[int]] = {}
 
         # For each parameter and local: the code that has it, and the instruction that stores it.
         self._origins: dict[int, tuple[list[Instruction], Instruction | None]] = dict.fromkeys(
@@ -74,7 +76,9 @@ class Resolver:
 
     def add_local(self, name: Tree, value: Tree | None) -> None:
         """Without a value, it is what was scheduled last."""
+        first = len(self.used)
         self.compile(value)
+        self._rests_on[self._slot_count] = {slot for slot in self.used[first:] if slot < self._slot_count}
         self._code.append(("store", name.text, 1, self.span(name)))
         self._slots[name.text], self._origins[self._slot_count] = (
             self._slot_count,
@@ -106,6 +110,7 @@ class Resolver:
         yield self._code
         self._code, self._pending, self._slots, self._slot_count, self._depth = outer
         self._origins = {slot: x for slot, x in self._origins.items() if slot < self._slot_count}
+        self._rests_on = {slot: x for slot, x in self._rests_on.items() if slot < self._slot_count}
 
     def finish(self, result: Tree, span: Span) -> Definition:
         self.compile(result)
@@ -146,6 +151,7 @@ class Resolver:
         name, span = tree.text, (self.source, tree.start, tree.end)
         if name in self._slots:
             self._code.append(("load", self._slots[name], 0, span))
+            self.used += [self._slots[name], *self._rests_on.get(self._slots[name], ())]
         elif self.solution and self.solution.has(name):
             raise FormulaError(self.solution.why_not_a_value(name), span)
         elif name in CONSTANTS and name not in self._functions:

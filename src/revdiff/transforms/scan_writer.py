@@ -59,7 +59,10 @@ class ScanWriter:
         """For the body of another scan, with these arguments."""
         names = [parameter.name for parameter in scan.body.chain.parameters]
         self.counter.name = names[0]
-        return [self.counter, 0.0, *map(self.input, scan.roles[ENDS:], args[ENDS:], names[ENDS:])]
+        if scan.roles[0] == "spread":
+            self.spread()
+        last = self.continuing(args[ENDS - 1]) if scan.is_while else 0.0
+        return [self.counter, last, *map(self.input, scan.roles[ENDS:], args[ENDS:], names[ENDS:])]
 
     def output(self, value: Value, fate: Any, shape: Shape) -> int:
         """`fate` is a state's parameter, "total" or "row". It gives the result's position."""
@@ -146,10 +149,6 @@ def with_only_states(m: Chain, args: Sequence[Value], scan: Scan, body: Chain) -
     count = m.add(m.sub(args[1], args[0]), 1.0) if scan.length is None else m.length(scan.length)
     writer = ScanWriter(m, [1.0, count], scan.length if scan.has_rows else None, scan.is_reversed, body)
     inputs, old = writer.inputs_like(scan, args), scan.body.chain
-    if scan.roles[0] == "spread":
-        writer.spread()
-    if scan.is_while:
-        inputs[1] = writer.continuing(args[1])
     if is_counted := any(old.parameters[0] in nodes for nodes in (old.outputs, *(x.args for x in old.nodes))):
         inputs[0] = writer.input("state", args[scan.is_reversed])
     for value, fate, node in zip(outputs_of(old, body, inputs), scan.fates, old.outputs, strict=True):
