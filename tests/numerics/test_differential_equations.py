@@ -95,6 +95,7 @@ CASES = {
         "x' = 1; y' = exp(-((x - 37)/s)^2); x(0) = 0; y(0) = 1; y(t)",
         "1 + s*sqrt(pi)",
     ),
+    "a window in a state": ("w=0.01", "x' = 1; y' = (x - 5)^2 < w; x(0) = 0; y(0) = 0; y(10)", "2*sqrt(w)"),
     "doses after a lag": (
         "A=2, L=1, P=3",
         "y' = A*t*(t > L)*(mod(t - L, P) < 1); y(0) = 0; y(6)",

@@ -84,7 +84,9 @@ class Stepper:
         values = forward_pass(chain, m, [s.time, *s.states, *args])
         # A single point has no weight, so 0/0 at the start does no harm.
         step.rates = [m.finite_or_zero(values[output.number]) for output in chain.outputs]
-        step.is_singular = m.any([m.is_equal(m.abs(values[x.number]), math.inf) for x in chain.outputs])
+        step.is_singular = self._crossings.uses_time and m.any(
+            [m.is_equal(m.abs(values[x.number]), math.inf) for x in chain.outputs]
+        )
         step.sizes = magnitudes(m, chain, values, 1 + len(s.states))
         self._crossings.prepare(s, step, args)
         vars(step).update(vars(self._attempt(s, step, args)))

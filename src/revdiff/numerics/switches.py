@@ -126,7 +126,9 @@ def _switches(body: Body, states: int) -> Switches:
     marks = [node for node in landmarks(nodes, variable) if node not in stateful]
     for gap in may_leap(nodes, [x for x in marks if not m.dependents(others).isdisjoint([x])]):
         add(gap, m.sign(gap), jumps=True, is_guess=True)
-    for gap in dict.fromkeys(x for x in bells(nodes) if x in stateful):
+    before_events = reachable(switch.gap for switch in switches if switch.uses_states)
+    turning = [turning_gap(node) for node in nodes if node in before_events and not divisor(node)]
+    for gap in dict.fromkeys(x for x in (*bells(nodes), *turning) if x and x in stateful):
         add(gap, m.sign(gap), jumps=False, is_guess=True)
     for node in filter(problem_of, nodes):
         for gap, mode in _gaps_at_ends(m, node):
