@@ -66,7 +66,7 @@ def gradbench_kmeans(np, random):
 
 @program
 def gradbench_ba(np, random):
-    """Bundle adjustment. A camera is a rotation vector, a centre, a focal length, an offset and a distortion."""
+    """Bundle adjustment. A camera has a rotation vector, a centre, a focal length, an offset and a lens."""
 
     def cost(p, camera_of, point_of, seen):
         camera = p["cameras"][camera_of]

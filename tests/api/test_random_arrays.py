@@ -193,6 +193,12 @@ def test_long_axes(engine, seed):
     check_gradient(engine, seed, lengths=[3, 40, 300, 5000], depth=3)
 
 
+@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("engine", [engine for engine in COMPILED if engine.id in ("host", "gpu")])
+def test_short_axes_beside_a_long_one(engine, seed):
+    check_gradient(engine, seed, lengths=[1, 2, 3, 3, 4, 11, 2100, 2100])
+
+
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("engine", [engine for engine in COMPILED if engine.id in ("numpy", "host", "gpu")])
 def test_jacobian(engine, seed):

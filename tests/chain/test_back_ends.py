@@ -49,7 +49,8 @@ SAMPLES = {
     "put": (ROWS, ROWS, (2,)),
     "masked_matmul": (A, A, np.eye(2), np.ones((2, 2))),
     "cross_entropy": (A, ROWS[:2]),
-    "cumsum": (A, 1),
+    **dict.fromkeys(("cumsum", "cumprod"), (A, 1)),
+    "recurrence": (A, A.T, 0),
 }
 MASK_ARGUMENTS = {"select": 1, "mask_not": 1, "mask_and": 2, "mask_or": 2}
 

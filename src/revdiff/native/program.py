@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache, partial
 from math import prod
 from typing import Any
 
 from revdiff.chain.nodes import Chain, outputs_of
+from revdiff.chain.scan import all_nodes
 from revdiff.chain.shapes import Shape, element_keys
 from revdiff.chain.structure import Runner, Structure
 from revdiff.native.plan.basics import NativeChain
+from revdiff.native.plan.columns import in_columns
 from revdiff.native.plan.indexing import Coordinate, access_at, broadcast_index, own_index
 from revdiff.native.plan.loops import Layout, Loop, Plan, Role, TooLargeError, Write
 from revdiff.native.plan.storage import squeezed
@@ -20,17 +23,23 @@ from revdiff.transforms.hoist import hoisted
 from revdiff.transforms.merge import merged
 
 _FEW_POINTS = 4096
+_CHECKED = ("take", "put", "position", "whole", "cross_entropy")
 
 
-def _lowered(chain: Chain, strict: bool = False, is_watched: bool = False, can_repeat: bool = True) -> Chain:
+def _lowered(
+    chain: Chain,
+    strict: bool = False,
+    is_watched: bool = False,
+    can_repeat: bool = True,
+    is_masked: bool = False,
+) -> Chain:
     """A comparison would hide the NaN of a bad index, so indices may be extra outputs, to be checked."""
     if len(chain.nodes) > MOST_WORK and not can_repeat:
         raise TooLargeError
-    m = NativeChain(strict, can_repeat, is_watched)
+    m = NativeChain(strict, can_repeat, is_watched and not is_masked)
     outputs = outputs_of(chain, m, m.parameters_like(chain))
-    return m.finish(
-        [*outputs, *dict.fromkeys(m.node_for(x) for x in m.watched if is_watched and x not in outputs)]
-    )
+    watched = dict.fromkeys(m.node_for(x) for x in m.watched if is_watched and x not in outputs)
+    return in_columns(m.finish([*outputs, *watched]))
 
 
 def array_runner(
@@ -42,12 +51,21 @@ def array_runner(
 ) -> Runner:
     """A function of arguments with these layouts, which gives None for any others.
 
-    If there is a `redo`, it gives what that gives whenever some output is not finite.
+    If there is a `redo`, it gives what that gives whenever some output is not finite or an index is bad.
+    Without one, a bad index calls for a program that leaves indices to NumPy, which raises.
     """
-    is_strict = redo is None and processor.can_raise
     chain = solved(merged(hoisted(chain)), is_hasty=redo is not None)
-    chain = _lowered(chain, is_strict, redo is not None, processor.can_repeat)
-    return lowered_runner(processor, layouts, chain, structure, redo)
+    lowered = partial(_lowered, chain, can_repeat=processor.can_repeat)
+    if redo is None and processor.can_raise and any(x.op.name in _CHECKED for x in all_nodes(chain)):
+        strict = cache(lambda: lowered_runner(processor, layouts, lowered(strict=True), structure, None))
+        return lowered_runner(
+            processor,
+            layouts,
+            lowered(is_watched=True, is_masked=True),
+            structure,
+            lambda *args: strict()(*args),
+        )
+    return lowered_runner(processor, layouts, lowered(is_watched=redo is not None), structure, redo)
 
 
 def map_runner(

@@ -89,7 +89,9 @@ def call(builtin: Builtin, keywords: Sequence[str], m: Chain, *operands: Node) -
     numbers = [whole_number(node, f"this argument of {builtin.name}") for node in operands[values:count]]
     options: dict[str, int | list[int]] = {}
     for name, node in zip(keywords, operands[count:], strict=True):
-        is_list = node.op is ops.JOIN and name == "axis" and builtin.name not in ("concat", "cumsum")
+        is_list = (
+            node.op is ops.JOIN and name == "axis" and builtin.name not in ("concat", "cumsum", "cumprod")
+        )
         options[name] = (
             [whole_number(item, name) for item in node.args] if is_list else whole_number(node, name)
         )

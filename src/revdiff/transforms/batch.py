@@ -64,6 +64,8 @@ class Batcher:
             result = self._equation(node, op, args)
         elif list(op.settings) == ["axes"]:
             result = self.m[op](args[0].value, tuple(axis + 1 for axis in node.setting("axes")))
+        elif list(op.settings) == ["axis"]:
+            result = self.m[op](*self._wholes(node, args), node.setting("axis") + 1)
         elif op.name in _RULES:
             result = _RULES[op.name](self, node, *args)
         return Item(self._one_by_one(node, args) if result is None else result, True)
@@ -181,7 +183,6 @@ _RULES: dict[str, Callable[..., Value | None]] = {
     "reshape": lambda b, node, x: reshaped(b.m, x.value, (b.size, *node.shape)),
     "transpose": lambda b, node, x: b.m.transpose(x.value, (0, *(axis + 1 for axis in node.settings[0]))),
     "index": lambda b, node, x: b.m.index(x.value, (range(b.size), *node.setting("key"))),
-    "cumsum": lambda b, node, x: b.m.cumsum(x.value, node.setting("axis") + 1),
     "take": Batcher._take,
     "put": Batcher._put,
     "matmul": Batcher._product,

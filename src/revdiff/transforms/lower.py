@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from revdiff.chain.masks import filled
@@ -42,8 +42,10 @@ class LoweredChain(SimplifiedChain):
         writer = with_only_states(self, args, scan, self.nested())
         return tuple(self.finish_scan(op, writer)[: len(scan.fates)])
 
-    def finish_scan(self, op: ScanOp, writer: ScanWriter) -> list[Value]:
-        args, scan = writer.finished()
+    def finish_scan(
+        self, op: ScanOp, writer: ScanWriter, tidy: Callable[[Chain], Chain] | None = None
+    ) -> list[Value]:
+        args, scan = writer.finished(tidy)
         joint = super().apply(op, args, (scan,))
         return [self.result(joint, position, shape) for position, shape in enumerate(scan.shapes)]
 

@@ -211,6 +211,7 @@ _ON_CELLS: dict[str, Rule] = {
     "transpose": lambda m, x, order: x.transpose(order),
     "index": lambda m, x, key: x[as_slices(key)],
     "cumsum": lambda m, x, axis: np.cumsum(x, axis),
+    "cumprod": lambda m, x, axis: np.cumprod(x, axis),
     "join": _Cells._scatter,
     "scatter": _Cells._scatter,
     "take": _Cells._take,

@@ -36,6 +36,7 @@ _TEMPLATES = {
     "max_of": "np.max({}, {}, initial=-np.inf)",
     "min_of": "np.min({}, {}, initial=np.inf)",
     "cumsum": "np.cumsum({}, {})",
+    "cumprod": "np.cumprod({}, {})",
     "length": "np.float64({})",
 }
 # Composed operations that NumPy has as well.

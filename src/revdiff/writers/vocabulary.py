@@ -33,6 +33,7 @@ _HELPERS = {
     "sigmoid_slope",
     "polygamma_n",
     "sinc_n",
+    "recurrence",
 }
 _OUTER = ArrayOp("outer", lambda a, b: a + b, lambda site, _: [], numpy="outer")
 

@@ -27,7 +27,12 @@ def run(script, **environment):
 
 
 def test_the_same_bits_on_any_number_of_threads():
-    script = "print({answer() for _ in range(20)})"
+    script = """
+        f = revdiff.compile("f(t, i, a): sum(sin(t[i]*i)) + sum(cumsum(a @ transpose(a), axis=1)^2)")
+        rest = (abs(x) * 100).astype(int), x[:90_000].reshape(30, -1)
+        def bits():
+            return hash(tuple(np.concatenate(f.grad(x[:999], *rest), axis=None).tolist()))
+        print({answer() + bits() for _ in range(10)})"""
     alone = run(script, REVDIFF_THREADS="1")
     assert "," not in alone
     assert run(script) == alone

@@ -1,8 +1,11 @@
 """The table of operations, a module for each family. A pass that singles one out uses its name here."""
 
-from revdiff.chain.op import OPS
+from typing import cast
+
+from revdiff.chain.op import OPS, Reduction
 from revdiff.chain.ops import exponential, layout, linear_algebra, logic, piecewise, special, trigonometric
 from revdiff.chain.ops import reductions as reductions
+from revdiff.chain.ops import running as running
 
 __all__ = ["exponential", "linear_algebra", "logic", "piecewise", "special", "trigonometric"]
 
@@ -13,4 +16,5 @@ LENGTH, SELECT = OPS["length"], OPS["select"]
 # Only the methods for equations use these, after every derivative is taken. So they are not in the table.
 LOOKUP, ORDER = layout.LOOKUP, layout.ORDER
 # These raise for a bad argument. Where nothing can raise, their expansions give NaN.
+SUM = cast(Reduction, OPS["sum"])
 CHECKS = OPS["position"], OPS["whole"]

@@ -21,7 +21,7 @@ from revdiff.chain.shapes import (
     with_unit_axes,
     without_axes,
 )
-from revdiff.chain.steps import Move, Path, Scale, Site, reshaped, summing
+from revdiff.chain.steps import Path, Scale, Site, reshaped, summing
 from revdiff.errors import ShapeError
 
 AxisOption: TypeAlias = int | Sequence[int] | None
@@ -203,29 +203,6 @@ register(
 )
 
 
-def _cumsum_paths(site: Site, position: int) -> list[Path]:
-    (axis,), shape = site.settings, site.shape()
-    flip = key_along(shape, axis, range(shape[axis])[::-1])
-
-    def from_the_end(m: Algebra, x: Value) -> Value:
-        return m.index(m.cumsum(m.index(x, flip), axis), flip)
-
-    return [[Move(lambda m, x: m.cumsum(x, axis), from_the_end, shape, shape)]]
-
-
-register(
-    ArrayOp(
-        "cumsum", _same_shape, _cumsum_paths, settings=["axis"], numpy=lambda np, x, axis: np.cumsum(x, axis)
-    )
-)
-
-
-def _cumsum(m: Algebra, x: Value, axis: int | None = None) -> Value:
-    if axis is None:
-        return m.cumsum(reshaped(m, x, (prod(shape_of(x)),)), 0)
-    return m.cumsum(x, checked_axes(axis, shape_of(x))[0])
-
-
 def _product(m: Algebra, x: Value, axes: Axes) -> Value:
     """Neighbours are multiplied in pairs, so the product rule gives every derivative, zeros or not."""
     shape, kept = shape_of(x), without_axes(shape_of(x), axes)
@@ -321,4 +298,3 @@ builtin(
 )
 builtin("softmax(x, axis=None)", "exp(x) / sum(exp(x))", _normalising("softmax"), values=1)
 builtin("log_softmax(x, axis=None)", "x - logsumexp(x)", _normalising("log_softmax"), values=1)
-builtin("cumsum(x, axis=None)", "running sums", _cumsum, values=1)

@@ -9,15 +9,16 @@ from operator import or_
 
 from revdiff.chain.scan import all_nodes, has_scans
 from revdiff.native.codegen.interrupts import new_timer
+from revdiff.native.codegen.kernel import access_of
 from revdiff.native.codegen.python_api import as_pointer, call_python
 from revdiff.native.codegen.tape import Tape
-from revdiff.native.codegen.tile import TileWriter, access_of
+from revdiff.native.codegen.tile import TileWriter
 from revdiff.native.codegen.transfers import Cursor
 from revdiff.native.ir.builder import Module
 from revdiff.native.ir.registers import INT, POINTER, VOID, Register
 from revdiff.native.plan.costs import elementary_count
 from revdiff.native.plan.loops import ELEMENTS, Access, Loop
-from revdiff.native.plan.tiling import Grain, Tiled
+from revdiff.native.plan.tiling import Grain, Tiled, has_spans
 
 GRAIN = Grain(elements=2048, reduced_elements=2048, most_partials=256, rows_down=32, partials_combined=2048)
 
@@ -36,6 +37,8 @@ def _registers(loop: Loop) -> int:
     """How many a vector takes. A polynomial or a reduction is a chain of steps that each wait for the
     last, and working on several at once keeps the processor busy meanwhile.
     """
+    if loop.running or loop.panel:
+        return 1
     if (
         len(loop.extents) == 1
         and len(loop.body.nodes) < 4
@@ -61,23 +64,25 @@ class CpuKernel(TileWriter):
         memory = None
         if loop.scan or has_scans(loop.body):
             self.around = self.around._replace(timer=new_timer(function, self._bases))
-        if self.body.scratch_size:
-            memory = call_python(
-                function, "PyMem_RawMalloc", INT, 8 * self.type.lanes * self.body.scratch_size + 64
-            )
+        if size := self.scratch_size():
+            memory = call_python(function, "PyMem_RawMalloc", INT, 8 * self.type.lanes * size + 64)
             with function.when(memory.equals(0), rare=True):
                 function.give(function.constant(INT, OUT_OF_MEMORY))
             self.around = self.around._replace(scratch=as_pointer((memory + 63) & -64))
         if self.body.tape and not (self.rank or loop.scan):
             self._write_taped_point(self.body.tape)
         else:
-            self.write_tile(tile)
+            self.write_task(tile)
         if memory is not None:
             call_python(function, "PyMem_RawFree", VOID, memory)
         if self._streaming is not None:
             with function.when(self._streaming):
                 function.call("llvm.x86.sse.sfence", VOID)
         function.give(self.non_finite.get().is_nan().any().convert("zext", "i64"))
+
+    def scratch_size(self) -> int:
+        """In vectors."""
+        return self.body.scratch_size
 
     def _write_taped_point(self, tape: Tape) -> None:
         """Its reads and writes are too many to write out, so loops go through them."""
@@ -124,12 +129,21 @@ class CpuKernel(TileWriter):
 
     def lead(self, targets: Sequence[Cursor | None]) -> Register | None:
         # An address must never decide the order of a sum.
-        if self.loop.is_short or any(write.reducer for write in self.loop.writes):
+        if (
+            self.loop.is_short
+            or self.loop.running
+            or any(w.reducer or w.access.lookup for w in self.loop.writes)
+        ):
             return None
         return next((-target.misalignment(0) >> 3 & 7 for target in targets if target), None)
 
     def is_streaming(self, targets: Sequence[Cursor], start: Register) -> Register | None:
-        if targets and self.rank == 1 and not self.loop.is_short and self.function.module.target.is_x86:
+        if (
+            targets
+            and self.rank == 1
+            and not (self.loop.is_short or self.loop.running or has_spans(self.loop))
+            and self.function.module.target.is_x86
+        ):
             is_aligned = reduce(or_, [target.misalignment(start) for target in targets]).equals(0)
             self._streaming = is_aligned & self.word(lambda t: _is_large(t.loop)).differs(0)
         return self._streaming

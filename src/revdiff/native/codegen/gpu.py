@@ -54,7 +54,7 @@ class GpuKernel(TileWriter):
         if self.body.scratch_size:
             self.around = self.around._replace(scratch=function.stack(DOUBLE, self.body.scratch_size))
         with function.when(tile < self.word(lambda t: t.tiles)):
-            self.write_tile(tile)
+            self.write_task(tile)
         function.parameters[0] = Register(
             function, Type(f"ptr byval([{len(self.words)} x i64]) align 8"), self._table.name
         )

@@ -5,20 +5,33 @@ It reads lengths, strides and addresses from a table of words, and so serves eve
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 from revdiff.native.codegen.body import BodyWriter, Surroundings
-from revdiff.native.codegen.signature import paces, window_owners
+from revdiff.native.codegen.lookups import Rows, rows_at
+from revdiff.native.codegen.signature import lookup_owners, paces, window_owners
 from revdiff.native.codegen.transfers import Cursor
 from revdiff.native.elementary import fused
 from revdiff.native.ir.builder import Function
 from revdiff.native.ir.registers import Register, Type, select
-from revdiff.native.plan.loops import Access, Loop
+from revdiff.native.plan.loops import Access, Lookup, Loop
 from revdiff.native.plan.tiling import Tiled
 
 # Gives one word of the table, for a loop.
 Word: TypeAlias = Callable[[Tiled], int]
+
+
+def access_of(position: int, tiled: Tiled) -> Access:
+    reads = tiled.loop.reads
+    return reads[position] if position < len(reads) else tiled.loop.writes[position - len(reads)].access
+
+
+def lookup_of(position: int, tiled: Tiled) -> Lookup:
+    lookup = access_of(position, tiled).lookup
+    assert lookup is not None
+    return lookup
 
 
 class KernelWriter:
@@ -38,6 +51,8 @@ class KernelWriter:
         self.around = Surroundings()
         self.owners = window_owners(loop)
         self.accesses = loop.accesses
+        self.lookups = lookup_owners(loop)
+        self._tables: dict[int, tuple[Register, Register]] = {}
         self.paces = paces(loop)
         # Zero, until a checked value that is not finite makes it NaN.
         self.non_finite = function.variable(function.constant(self.type, 0.0))
@@ -69,6 +84,26 @@ class KernelWriter:
     def word(self, word: Word) -> Register:
         self.words.append(word)
         return self.load_word(len(self.words) - 1)
+
+    def load_tables(self) -> None:
+        for owner in dict.fromkeys(owner for owner in self.lookups if owner is not None):
+            self._tables[owner] = self._table_words(owner)
+
+    def _table_words(self, owner: int) -> tuple[Register, Register]:
+        return self.word(lambda t: lookup_of(owner, t).length), self.word(lambda t: lookup_of(owner, t).pitch)
+
+    def rows(self, position: int, values: Mapping[int, Register]) -> Rows:
+        """Those that an access looks up, given the values of the reads. A bad index counts as not finite."""
+        owner, lookup = self.lookups[position], self.accesses[position].lookup
+        assert owner is not None and lookup is not None
+        index = values[lookup.read]
+
+        def checked() -> Rows:
+            rows = rows_at(index, *self._tables[owner])
+            self.check(select(rows.is_valid, 0.0, math.nan))
+            return rows
+
+        return self.function.once(("rows", index.name, owner), checked)
 
     def check(self, value: Register, mask: Register | None = None) -> None:
         value = value.spread(self.type.lanes) if mask is None else select(mask, value, 0.0)

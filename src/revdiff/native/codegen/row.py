@@ -10,7 +10,9 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from revdiff.native.codegen.kernel import KernelWriter
+from revdiff.native.codegen.lookups import Addition, add_all, gathered
 from revdiff.native.codegen.reducers import COMBINE, STRIP, Accumulator
+from revdiff.native.codegen.running import along_lanes, continued
 from revdiff.native.codegen.signature import is_across
 from revdiff.native.codegen.transfers import Cursor, lane_numbers
 from revdiff.native.ir.registers import BOOL, Register, select
@@ -33,13 +35,21 @@ class RowWriter:
         self._stretches = [None if owner is None else stretches[owner] for owner in kernel.owners]
         self._start, self._end, self._is_first_row = start, end, is_first_row
         self._writes = dict(enumerate(kernel.loop.writes, start=self._reads))
-        self._fixed = {
-            position: cursor.load(None, stretch[0] < stretch[1] if stretch else None).spread(self._lanes)
-            for position, (cursor, stretch) in enumerate(
-                zip(cursors[: self._reads], self._stretches, strict=False)
-            )
-            if cursor and cursor.pace == "fixed"
-        }
+        self._indices = {access.lookup.read for access in kernel.accesses if access.lookup}
+        self._fixed: dict[int, Register] = {}  # What is the same all along the row.
+        for position, (cursor, stretch) in enumerate(
+            zip(cursors[: self._reads], self._stretches, strict=False)
+        ):
+            lookup = kernel.accesses[position].lookup
+            if cursor and cursor.pace == "fixed" and (not lookup or lookup.read in self._fixed):
+                mask = stretch[0] < stretch[1] if stretch else None
+                self._fixed[position] = self._read(position, None, mask, self._fixed)
+        for position, access in enumerate(kernel.accesses):
+            if access.lookup and access.lookup.read in self._fixed:
+                kernel.rows(position, self._fixed)
+        self._spread = {position: value.spread(self._lanes) for position, value in self._fixed.items()}
+        self.row_above: Cursor | None = None  # Of a running result.
+        self._before = self._function.variable(self._function.constant(kernel.type, 0.0))
         self._accumulators = {
             position: Accumulator(self._function, kernel.type, write.reducer, kernel.is_compensated)
             for position, write in self._writes.items()
@@ -87,9 +97,12 @@ class RowWriter:
         loaded = iter(
             either(is_edge, partial(self._load, index, True), partial(self._load, index, False), rare=True)
         )
-        inputs = [self._fixed[i] if i in self._fixed else next(loaded) for i in range(self._reads)]
+        inputs = [self._spread[i] if i in self._fixed else next(loaded) for i in range(self._reads)]
         outputs = list(kernel.body.emit(self._function, kernel.type, inputs, kernel.around))
+        if kernel.loop.running:
+            outputs[0] = self._running(index, outputs)
         store = partial(self._store, index, outputs)
+        self._add_to_tables(index, dict(enumerate(inputs)) | self._fixed, outputs, is_edge)
 
         def whole() -> list[Register]:
             if self._is_streaming is None:
@@ -102,14 +115,53 @@ class RowWriter:
         each, stretch = index + lane_numbers(index, self._lanes), self._stretches[position]
         return each < self._end if stretch is None else (each >= stretch[0]) & (each < stretch[1])
 
+    def _read(
+        self, position: int, index: Register | None, mask: Register | None, values: Mapping[int, Register]
+    ) -> Register:
+        cursor = self._cursors[position]
+        if cursor is None:
+            return self._function.constant(self._kernel.type.of("i1"), 1) if mask is None else mask
+        if self._kernel.accesses[position].lookup:
+            return gathered(cursor, self._kernel.rows(position, values), index, mask)
+        return cursor.load(index, mask, int(position not in self._indices))
+
     def _load(self, index: Register, is_masked: bool) -> list[Register]:
-        values = []
-        for position, cursor in enumerate(self._cursors[: self._reads]):
+        values = dict(self._fixed)
+        for position in range(self._reads):
             if position not in self._fixed:
                 mask = self._mask(position, index) if is_masked else None
-                everywhere = self._function.constant(self._kernel.type.of("i1"), 1)
-                values.append(cursor.load(index, mask) if cursor else everywhere if mask is None else mask)
-        return values
+                values[position] = self._read(position, index, mask, values)
+        return [value for position, value in values.items() if position not in self._fixed]
+
+    def _running(self, index: Register, terms: Sequence[Register]) -> Register:
+        loop = self._kernel.loop
+        if loop.writes[0].axis == self._kernel.rank - 1:
+            terms = along_lanes(loop.running, terms)
+            value = continued(loop.running, self._before.get(), terms, index.equals(self._start))
+            self._before.set(value.lane(self._lanes - 1))
+            return value
+        assert self.row_above and self._is_first_row is not None
+        above = self.row_above.load(index, self._mask(self._reads, index))
+        return continued(loop.running, above, terms, self._is_first_row)
+
+    def _add_to_tables(
+        self, index: Register, values: Mapping[int, Register], outputs: Sequence[Register], is_edge: Register
+    ) -> None:
+        adding = [
+            (position, target, self._kernel.rows(position, values), value)
+            for (position, write), value in zip(self._writes.items(), outputs, strict=True)
+            if write.access.lookup and (target := self._cursors[position])
+        ]
+
+        def add(is_masked: bool) -> list[Register]:
+            each = [
+                Addition(x, rows, y, self._mask(i, index) if is_masked else None) for i, x, rows, y in adding
+            ]
+            add_all(self._function, each, index)
+            return []
+
+        if adding:
+            self._function.either(is_edge, partial(add, True), partial(add, False), rare=True)
 
     def _store(
         self, index: Register, outputs: Sequence[Register], is_masked: bool, streams: bool = False
@@ -118,6 +170,8 @@ class RowWriter:
             target, mask = self._cursors[position], self._mask(position, index) if is_masked else None
             if position in self._accumulators:
                 self._accumulators[position].add(value, mask)
+                continue
+            if write.access.lookup:
                 continue
             if target and write.reducer and self._is_first_row is not None:
                 value = select(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
@@ -181,9 +181,14 @@ class Register:
         half = Type(self.type.element, self.type.lanes // 2)
         if half.lanes < 2:
             return combine(self.lane(0), self.lane(1)) if half.lanes else self
-        picks = (", ".join(f"i32 {first + lane}" for lane in range(half.lanes)) for first in (0, half.lanes))
-        shuffle = f"shufflevector {self}, {self.type} poison, {half.of('i32')}"
-        return combine(*(self.function.pure(half, f"{shuffle} <{pick}>") for pick in picks)).across(combine)
+        return combine(*(self.shuffled(range(x, x + half.lanes)) for x in (0, half.lanes))).across(combine)
+
+    def shuffled(self, lanes: Sequence[int]) -> Register:
+        """A vector of these of its lanes."""
+        type_, picks = Type(self.type.element, len(lanes)), ", ".join(f"i32 {lane}" for lane in lanes)
+        return self.function.pure(
+            type_, f"shufflevector {self}, {self.type} poison, {type_.of('i32')} <{picks}>"
+        )
 
     def any(self) -> Register:
         """Whether a mask is set in some lane."""

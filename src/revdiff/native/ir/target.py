@@ -30,6 +30,10 @@ class Target:
         return not self.is_x86 or self.has("fma")
 
     @property
+    def vector_registers(self) -> int:
+        return 16 if self.is_x86 and not self.has("avx512f") else 32
+
+    @property
     def register_lanes(self) -> int:
         """How many doubles one vector register holds."""
         if self.is_gpu:

@@ -29,8 +29,11 @@ from revdiff.chain.shapes import (
 )
 from revdiff.chain.steps import reshaped
 from revdiff.native.elementary import FUNCTIONS
+from revdiff.native.plan.columns import in_columns
 from revdiff.native.plan.costs import is_on_scalars
+from revdiff.native.plan.loop_ops import GATHER, PRODUCT, RUNNING, SCATTER_ADD
 from revdiff.native.plan.scalars import by_elements, is_small
+from revdiff.native.plan.tiling import SHORTEST_VECTOR
 from revdiff.transforms.lower import LoweredChain
 from revdiff.transforms.scan_writer import ScanWriter
 from revdiff.transforms.unroll import unrolled
@@ -38,7 +41,9 @@ from revdiff.transforms.unroll import unrolled
 # Up to this many terms, a loop beats the cost of a call to BLAS or NumPy.
 _SMALL = 20_000
 _SMALL_IN_A_BODY = 300_000  # There a call would cost a return to Python at each step.
+_MOST_OWN_TERMS = 2**27  # Of one product. A larger one needs BLAS's care for the outer caches.
 _THIN = 4
+_MOST_ADDED = 16
 
 # A scan whose steps Python takes, since its body calls a library.
 STEPPED = ScanOp("stepped")
@@ -70,7 +75,7 @@ class NativeChain(LoweredChain):
             return by_elements(self, args, scan)
         return super().lowered_scan(op, args, scan)
 
-    def finish_scan(self, op: ScanOp, writer: ScanWriter) -> list[Value]:
+    def finish_scan(self, op: ScanOp, writer: ScanWriter, tidy: Any = None) -> list[Value]:
         body = writer.body
         assert isinstance(body, NativeChain)
         if checks := [sum_of_all(body, x) for x in body.watched]:
@@ -78,7 +83,7 @@ class NativeChain(LoweredChain):
             writer.output(reduce(body.add, checks, total), total, ())
         body.finish([value for value, _ in writer.outputs])
         is_stepped = any(map(is_library_call, body.nodes)) or not (self._can_repeat or is_on_scalars(body))
-        results = super().finish_scan(STEPPED if is_stepped else op, writer)
+        results = super().finish_scan(STEPPED if is_stepped else op, writer, in_columns)
         self.watched += results[-1:] * bool(checks)
         return results
 
@@ -112,10 +117,12 @@ class NativeChain(LoweredChain):
         a, b = as_matrices(shape_of(left), shape_of(right))
         if not uses and len(shape_of(left)) == len(shape_of(right)) == 2 and 1 < min(*a, b[1]) <= _THIN:
             return self._thin_product(left, right)
-        is_large = min(a[-2], a[-1], b[-1]) > 1 and prod(a) * b[-1] > (
-            _SMALL_IN_A_BODY if self.is_body else _SMALL
-        )
-        return None if is_large else op.expansion(self, left, right, *uses)
+        sides = a[-2], a[-1], b[-1]
+        is_small = prod(a) * b[-1] <= (_SMALL_IN_A_BODY if self.is_body and not self._can_repeat else _SMALL)
+        if is_small or min(sides) == 1 or max(sides) < SHORTEST_VECTOR:
+            return op.expansion(self, left, right, *uses)
+        is_own = self._can_repeat and not uses and (self.is_body or prod(sides) <= _MOST_OWN_TERMS)
+        return self[PRODUCT](left, right) if is_own else None
 
     def _thin_product(self, left: Value, right: Value) -> Value:
         """With one short side, a product is a few products with vectors, which share one loop."""
@@ -163,11 +170,35 @@ class NativeChain(LoweredChain):
         elements = [self.index(x, key) for x in (matrix, right) for key in element_keys(x.shape)]
         return self.join(*outputs_of(unrolled(alone), self, elements), tuple(element_keys(shape)), shape)
 
-    def _indexed(self, op: Any, x: Value, indices: Value, *shape: Shape) -> Value | None:
-        """`take` or `put`. With a small table, every row is looked at."""
-        (table,) = shape or [shape_of(x)]
-        is_small = table[0] and prod(shape_of(indices)) * prod(table) <= _SMALL
-        return op.expansion(self, x, indices, *shape) if is_small and not self._strict else None
+    def _take(self, op: Op, table: Value, indices: Value) -> Value | None:
+        if self._strict or 0 in (*shape_of(table), *shape_of(indices)):
+            return None
+        return self[GATHER](table, indices)
+
+    def _put(self, op: Any, rows: Value, indices: Value, shape: Shape) -> Value | None:
+        """On a GPU only a small table is filled in a loop, where every row looks at every index."""
+        if self._strict or 0 in (*shape, *shape_of(indices)):
+            return None
+        if self._can_repeat:
+            return self[SCATTER_ADD](rows, indices, shape)
+        is_small = prod(shape_of(indices)) * prod(shape) <= _SMALL
+        return op.expansion(self, rows, indices, shape) if is_small else None
+
+    def _add(self, op: Op, x: Value, y: Value) -> Value | None:
+        """Rows that are added to tables of zeros can be added to one."""
+        if not all(isinstance(z, Node) and z.op is SCATTER_ADD for z in (x, y)):
+            return None
+        is_alike = x.shape == y.shape and all(
+            a.shape == b.shape for a, b in zip(x.args[:2], y.args, strict=False)
+        )
+        is_few = len(x.args) + len(y.args) <= _MOST_ADDED
+        return self[SCATTER_ADD](*x.args, *y.args, x.shape) if is_alike and is_few else None
+
+    def _running(self, op: Op, *operands: Any) -> Value | None:
+        *args, axis = operands
+        if shape_of(args[0])[axis] <= 1 or 0 in shape_of(args[0]):
+            return args[0]
+        return self[RUNNING](*args, axis, op.name) if self._can_repeat else None
 
 
 _REWRITES = {
@@ -177,6 +208,8 @@ _REWRITES = {
     "scatter": NativeChain._scatter,
     "solve": NativeChain._solve,
     "masked_form": NativeChain._masked_form,
-    "take": NativeChain._indexed,
-    "put": NativeChain._indexed,
+    "take": NativeChain._take,
+    "put": NativeChain._put,
+    "add": NativeChain._add,
+    **dict.fromkeys(("cumsum", "cumprod", "recurrence"), NativeChain._running),
 }

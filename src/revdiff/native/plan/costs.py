@@ -28,16 +28,16 @@ def elementary_count(body: Chain) -> int:
     return sum(map(is_elementary, all_nodes(body)))
 
 
-def _instructions(node: Node) -> int:
+def instructions(node: Node) -> int:
     return 1 + _FUNCTION_WEIGHT * is_elementary(node) + 8 * (node.op.name in _SLOW)
 
 
 def weight(body: Chain) -> int:
     """About how many instructions a run of the body takes."""
-    return work(body, _instructions)
+    return work(body, instructions)
 
 
 def code_size(body: Chain) -> int:
     """About how many instructions the body is written as."""
     is_inlined = elementary_count(body) <= MOST_INLINED
-    return work(body, _instructions if is_inlined else lambda node: 1, unknown_length=1)
+    return work(body, instructions if is_inlined else lambda node: 1, unknown_length=1)

@@ -14,6 +14,7 @@ from revdiff.chain.op import CONSTANT, RESULT, Assembly, Reduction, Value
 from revdiff.chain.scan import Scan, scan_of
 from revdiff.chain.shapes import Shape
 from revdiff.native.plan.indexing import (
+    FIRST,
     Coordinate,
     Index,
     access_at,
@@ -23,7 +24,19 @@ from revdiff.native.plan.indexing import (
     inside_block,
     own_index,
 )
-from revdiff.native.plan.loops import Access, Layout, Loop, Plan, Role, Task, Window, Write, dense_strides
+from revdiff.native.plan.loop_ops import GATHER, PRODUCT, RUNNING, SCATTER_ADD
+from revdiff.native.plan.loops import (
+    Access,
+    Layout,
+    Lookup,
+    Loop,
+    Plan,
+    Role,
+    Task,
+    Window,
+    Write,
+    dense_strides,
+)
 from revdiff.native.plan.scans import scan_tasks
 from revdiff.native.plan.storage import Storage, is_overlay, is_view, squeezed
 from revdiff.native.plan.tiling import SHORTEST_VECTOR
@@ -42,6 +55,8 @@ class Store(NamedTuple):
     write: Write
     adds: bool = False  # Whether it adds to what is there.
     computes: bool = False  # Whether the source is the very node being stored.
+    indices: Node | None = None  # Of the rows of a table that it adds to.
+    running: Node | None = None  # The running op whose argument it is.
 
 
 def fuse(
@@ -80,11 +95,17 @@ class _Planner:
         self._stores: list[Store] = []
         self._checked = set(chain.outputs) if is_checked else set()
         self._results: dict[Node, list[Access]] = {}  # Of each scan.
-        self._scans: list[tuple[int, list[Task]]] = []
+        self._apart: list[tuple[int, list[Task]]] = []  # Scans and products, which share no loop.
         homes: dict[Node, Access] = {}
         for position, output in enumerate(chain.outputs):
             home = places.get(position)
-            if output in self.storage.stages and output not in homes and output.op is not RESULT:
+            is_housed = output.op is not SCATTER_ADD or not home or _is_whole(home, output.shape)
+            if (
+                output in self.storage.stages
+                and output not in homes
+                and output.op is not RESULT
+                and is_housed
+            ):
                 homes[output] = home or self.plan.add_buffer(Role.SCRATCH, output.shape)
                 continue
             if home and output.op is RESULT and output not in homes and _is_rows(output):
@@ -98,7 +119,7 @@ class _Planner:
         loops: list[tuple[int, list[Task]]] = [
             (group[0], [_LoopBuilder(self, *group).loop()]) for group in self._groups()
         ]
-        in_order = sorted([*loops, *self._scans], key=lambda tasks: tasks[0])
+        in_order = sorted([*loops, *self._apart], key=lambda tasks: tasks[0])
         self.tasks: list[Task] = [task for _, tasks in in_order for task in tasks]
 
     def _place(self, node: Node, home: Access | None) -> None:
@@ -135,10 +156,10 @@ class _Planner:
             self._rows.get((node, position)) or self.plan.add_buffer(Role.SCRATCH, shape)
             for position, shape in enumerate(scan.shapes)
         ]
-        tasks = scan_tasks(self.plan, scan, list(map(self._access, node.args)), results, planned)
-        self._scans.append((self.storage.stages[node], tasks))
+        tasks = scan_tasks(self.plan, scan, list(map(self.access, node.args)), results, planned)
+        self._apart.append((self.storage.stages[node], tasks))
 
-    def _access(self, node: Node) -> Access:
+    def access(self, node: Node) -> Access:
         """Of a node that is in memory; or of a scalar constant, or a view of one."""
         if node in self.memory:
             return self.memory[node]
@@ -151,7 +172,8 @@ class _Planner:
     def _scratch(self, node: Node) -> Access:
         """Loops over many short rows run down the columns, so such an array is kept column by column."""
         shape = node.shape
-        if len(shape) == 2 and shape[1] < SHORTEST_VECTOR <= shape[0] and node.op is not ops.RESHAPE:
+        is_by_rows = node.op in (ops.RESHAPE, SCATTER_ADD, PRODUCT)
+        if len(shape) == 2 and shape[1] < SHORTEST_VECTOR <= shape[0] and not is_by_rows:
             return self.plan.add_buffer(Role.SCRATCH, shape[::-1])._replace(strides=(1, shape[0]))
         return self.plan.add_buffer(Role.SCRATCH, shape)
 
@@ -169,6 +191,25 @@ class _Planner:
             self._stores.append(
                 Store(stage, first, first.shape, Write(access, is_checked, op, index[axis].axis))
             )
+        elif op is PRODUCT:
+            self._apart.append(
+                (stage, [_product(node, self.access(first), self.access(node.args[1]), home, is_checked)])
+            )
+        elif op is SCATTER_ADD:
+            spread = (0,) * len(node.args[1].shape) + home.strides[1:]
+            for rows, indices in zip(node.args[::2], node.args[1::2], strict=True):
+                access = access_at(
+                    home._replace(strides=spread), own_index(rows.shape), len(squeezed(rows.shape))
+                )
+                write = Write(access._replace(lookup=Lookup(0, node.shape[0], home.strides[0])), is_checked)
+                self._stores.append(Store(stage, rows, rows.shape, write, indices=indices))
+        elif op is RUNNING:
+            index = own_index(node.shape)
+            places = [home, *[Access(None, 0, (0,) * len(index))] * len(node.args[1:])]
+            for arg, place in zip(node.args, places, strict=True):
+                access = access_at(place, index, len(squeezed(node.shape)))
+                write = Write(access, is_checked and place is home, None, index[node.setting("axis")].axis)
+                self._stores.append(Store(stage, arg, node.shape, write, running=node))
         elif op is ops.RESHAPE and not is_view(node):
             self._add(
                 stage, first, first.shape, home._replace(strides=dense_strides(first.shape)), is_checked
@@ -191,6 +232,9 @@ class _Planner:
             stage, extents, write = store.stage, squeezed(store.shape), store.write
             if 0 in extents:
                 continue
+            if store.running:
+                groups.setdefault(store.running, (stage, extents, []))[2].append(store)
+                continue
             if len(extents) == 1:
                 is_near = (stage, (longest,), None) in groups and 0 <= longest - extents[0] <= min(
                     _SLACK, longest // 4
@@ -199,9 +243,25 @@ class _Planner:
                 extents = (longest,)
             # A loop can reduce along two of its axes, so with more it takes one kind of reduction.
             key = (stage, extents, write.axis if write.reducer and len(extents) > 2 else None)
-            group = key if self._is_fused or not extents else len(groups)
+            group = key if self._is_fused or not extents or store.indices else len(groups)
             groups.setdefault(group, (stage, extents, []))[2].append(store)
         return iter(groups.values())
+
+
+def _product(node: Node, left: Access, right: Access, result: Access, is_checked: bool) -> Loop:
+    def along(access: Access, order: str) -> Access:
+        strides = dict(zip(order, access.strides[-2:], strict=True))
+        return access._replace(strides=(*access.strides[:-2], *(strides.get(axis, 0) for axis in "kij")))
+
+    body, (*stack, rows, columns) = Chain(), node.shape
+    body.finish([body.mul(body.add_parameter(), body.add_parameter())])
+    write = Write(along(result, "ij"), is_checked, ops.SUM, len(stack))
+    extents = (*stack, node.args[0].shape[-1], rows, columns)
+    return Loop(extents, body, [along(left, "ik"), along(right, "kj")], [write], panel=1)
+
+
+def _is_whole(memory: Access, shape: Shape) -> bool:
+    return not memory.offset and memory.strides == dense_strides(shape)
 
 
 def _is_rows(result: Node) -> bool:
@@ -229,24 +289,43 @@ class _LoopBuilder:
         self._computed = {store.source for store in stores if store.computes}
         self._body = SimplifiedChain()
         self._reads: dict[Access, Node] = {}
+        self._positions: dict[Access, int] = {}
         self._values: dict[_Need, Value] = {}
 
     def loop(self) -> Loop:
         outputs, writes = [], []
-        for _, source, shape, write, adds, _ in self._stores:
+        for _, source, shape, write, adds, _, indices, _ in self._stores:
             window = tuple(map(range, squeezed(shape)))
             access = write.access._replace(window=self._partial(window))
+            if indices and access.lookup:
+                position = self._index_read(indices, own_index(shape), window)
+                access = access._replace(lookup=access.lookup._replace(read=position))
             value = 0.0 if source is None else self._value((source, own_index(shape), window))
             outputs.append(self._body.add(self._read(access), value) if adds else value)
             writes.append(write._replace(access=access))
-        return Loop(self._extents, self._body.finish(outputs), list(self._reads), writes)
+        running = node.setting("kind") if (node := self._stores[0].running) else ""
+        return Loop(self._extents, self._body.finish(outputs), list(self._reads), writes, running=running)
+
+    def _index_read(self, indices: Node, index: Index, window: Window) -> int:
+        """The position of the read of the indices that lead this index."""
+        memory, own = self._planner.access(indices), index[: len(indices.shape)]
+        access = access_at(memory, own, len(self._extents), self._partial(window) if own else None)
+        self._read(access)
+        return self._positions[access]
+
+    def _gathered(self, node: Node, index: Index, window: Window) -> Node:
+        (table, indices), memory = node.args, self._planner.access(node.args[0])
+        within = (FIRST, *index[len(indices.shape) :])
+        lookup = Lookup(self._index_read(indices, index, window), table.shape[0], memory.strides[0])
+        access = access_at(memory, within, len(self._extents), self._partial(window))
+        return self._read(access._replace(lookup=lookup))
 
     def _partial(self, window: Window) -> Window | None:
         return None if window == self._whole else window
 
     def _read(self, access: Access) -> Node:
         if access not in self._reads:
-            self._reads[access] = self._body.add_parameter()
+            self._positions[access], self._reads[access] = len(self._reads), self._body.add_parameter()
         return self._reads[access]
 
     def _is_filled(self, node: Node) -> bool:
@@ -254,7 +333,7 @@ class _LoopBuilder:
         return node in self._planner.memory and not is_pending
 
     def _needs(self, node: Node, index: Index, window: Window) -> list[_Need]:
-        if not node.args or self._is_filled(node):
+        if not node.args or node.op is GATHER or self._is_filled(node):
             return []
         if is_view(node):
             return [(node.args[0], argument_index(node, index), window)]
@@ -282,6 +361,8 @@ class _LoopBuilder:
             return self._read(access if node.shape else access._replace(window=None))
         if is_view(node):
             return operands[0]
+        if node.op is GATHER:
+            return self._gathered(node, index, window)
         if node.op is not ops.SCATTER:
             return m[node.op](*operands, *node.settings)
         terms = [

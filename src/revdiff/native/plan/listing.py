@@ -6,9 +6,13 @@ from revdiff.chain.op import CONSTANT
 from revdiff.native.plan.loops import Access, Loop, Plan, Repeat
 
 
-def _place(access: Access) -> str:
+def _place(access: Access, loop: Loop | None = None) -> str:
     terms = [f"{stride}*i{axis}".removeprefix("1*") for axis, stride in enumerate(access.strides) if stride]
     element = " + ".join([str(access.offset)] * bool(access.offset or not terms) + terms)
+    if lookup := access.lookup:
+        element = (
+            f"{lookup.pitch}*v{loop.body.parameters[lookup.read].number} + {element}" if loop else element
+        )
     window = ", ".join(f"{run.start} <= i{axis} < {run.stop}" for axis, run in enumerate(access.window or ()))
     return ("_" if access.buffer is None else f"b{access.buffer}[{element}]") + f" if {window}" * bool(window)
 
@@ -30,7 +34,7 @@ def listing(plan: Plan) -> Iterator[str]:
         yield ", ".join(f"for i{axis} < {length}" for axis, length in enumerate(loop.extents)) or (
             f"scan {loop.scan.roles} {loop.scan.fates}" if loop.scan else "once"
         )
-        reads = dict(zip(loop.body.parameters, map(_place, loop.reads), strict=True))
+        reads = dict(zip(loop.body.parameters, (_place(x, loop) for x in loop.reads), strict=True))
         for node in loop.body.nodes:
             words = (
                 node.settings if node.op is CONSTANT else [node.op.name, *(f"v{x.number}" for x in node.args)]
@@ -38,4 +42,8 @@ def listing(plan: Plan) -> Iterator[str]:
             yield f"  v{node.number} = {reads.get(node) or ' '.join(map(str, words))}"
         for (access, is_checked, reducer, axis), node in zip(loop.writes, loop.body.outputs, strict=True):
             over = f"{reducer.symbol} over i{axis} of " if reducer else ""
-            yield f"  {_place(access)} = {over}v{node.number}" + ", checked" * is_checked
+            over = f"{loop.running} along i{axis} of " if loop.running else over
+            yield (
+                f"  {_place(access, loop)} {'+=' if access.lookup else '='} {over}v{node.number}"
+                + ", checked" * is_checked
+            )

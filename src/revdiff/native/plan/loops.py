@@ -67,6 +67,18 @@ class Buffer(NamedTuple):
     contents: Any = None  # Of a constant.
 
 
+class Lookup(NamedTuple):
+    """The loop's read at the position `read` names one of a table's `length` rows, which are `pitch` apart.
+
+    A write adds to its row. Each of the loop's tasks then has a table of its own, `apart` from the last.
+    """
+
+    read: int
+    length: int
+    pitch: int
+    apart: int = 0
+
+
 class Access(NamedTuple):
     """At a loop's index i, the element `offset + strides · i` of a buffer.
 
@@ -78,6 +90,7 @@ class Access(NamedTuple):
     strides: Shape
     window: Window | None = None
     element: str = "float64"
+    lookup: Lookup | None = None
 
 
 class Write(NamedTuple):
@@ -97,6 +110,12 @@ class Loop(NamedTuple):
     is_short: bool = False  # Then code that compiles sooner beats code that runs a little faster.
     is_taped: bool = False  # Whether the body is too long for LLVM.
     scan: Scan | None = None  # If the body is this scan's. Then there are no extents, and rows have a stride.
+
+    # The op, if it is a running one along the first write's axis. The other writes are its other arguments.
+    running: str = ""
+    # If it is a matrix product, whose last axes are the summed one, the rows and the columns: how many
+    # columns go together. That is any number but 0 until the loop is tiled.
+    panel: int = 0
 
     @property
     def accesses(self) -> list[Access]:

@@ -5,7 +5,7 @@ Every other node is computed afresh inside each loop that needs it: arithmetic c
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from math import prod
 
 from revdiff.chain import ops
@@ -13,11 +13,13 @@ from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import Elementwise, Reduction, View
 from revdiff.chain.shapes import Shape
 from revdiff.native.plan.costs import is_elementary
+from revdiff.native.plan.loop_ops import GATHER, PRODUCT, RUNNING, SCATTER_ADD
 from revdiff.native.plan.tiling import SHORTEST_VECTOR
 
 # A node that more loops than this would compute, or one loop at more offsets, is kept.
 _MOST_REPEATS = 3
 _MOST_OVERLAID = 12
+_LONGEST_FUSED_RUN = 10_000
 
 # A loop's need of a node: its pass, its shape, and the views by which it gets there.
 _Use = tuple[int, Shape, tuple[int, ...]]
@@ -55,7 +57,27 @@ def _is_column(node: Node) -> bool:
 
 def domain(node: Node) -> Shape:
     """The indices that the loop for a kept node runs over."""
-    return node.args[0].shape if isinstance(node.op, Reduction) else node.shape
+    return node.args[0].shape if isinstance(node.op, Reduction) or node.op is SCATTER_ADD else node.shape
+
+
+def _viewed(node: Node) -> Node:
+    while is_view(node):
+        node = node.args[0]
+    return node
+
+
+def _in_step(node: Node) -> Sequence[Node]:
+    """The arguments that it needs only at the index being computed."""
+    if node.op is SCATTER_ADD:
+        return node.args[::2]
+    return node.args if isinstance(node.op, Elementwise | Reduction) else ()
+
+
+def _in_memory(node: Node) -> Sequence[Node]:
+    """The arguments that it takes as they lie."""
+    if node.op is SCATTER_ADD:
+        return node.args[1::2]
+    return node.args if node.op.has_body or node.op in (GATHER, PRODUCT) else ()
 
 
 class Storage:
@@ -72,9 +94,11 @@ class Storage:
         self.stages: dict[Node, int] = {}
         self.lodgings: dict[Node, Node] = {}  # The result whose memory a node borrows.
         for node in chain.nodes:
-            is_inline = (isinstance(node.op, Elementwise) or is_overlay(node)) and not (
-                keeps_arrays and node.shape
-            )
+            is_inline = (
+                isinstance(node.op, Elementwise)
+                or is_overlay(node)
+                or (node.op is GATHER and bool(node.shape))
+            ) and not (keeps_arrays and node.shape)
             if node.args and not (is_inline or is_view(node)):
                 self._kept.add(node)
         for node in chain.nodes:
@@ -86,11 +110,14 @@ class Storage:
                     if is_repeated and (not self._is_in_memory(arg) or _is_column(arg)):
                         self._kept.add(arg)
         for node in chain.nodes:
-            for arg in node.args if node.op.has_body else ():
-                while is_view(arg):
-                    arg = arg.args[0]
-                if arg.args:
-                    self._kept.add(arg)
+            self._kept.update(x for x in map(_viewed, _in_memory(node)) if x.args)
+        for node in chain.nodes:
+            # One thread takes all of a long running sum, so its terms are better made beforehand by all.
+            if (
+                node.op is RUNNING
+                and prod(node.shape) == node.shape[node.setting("axis")] > _LONGEST_FUSED_RUN
+            ):
+                self._kept.update(x for x in map(_viewed, node.args) if x.args)
         self._schedule()
         if not (chain.is_scalar or keeps_arrays):
             self._keep_repeated()
@@ -111,9 +138,10 @@ class Storage:
         for node in self._nodes:
             later = soon = max([ready[arg] for arg in node.args], default=0)
             is_elementwise = isinstance(node.op, Elementwise)
-            if is_elementwise or isinstance(node.op, Reduction):
-                shape = domain(node)
-                soon = max([in_step[arg] if arg.shape == shape else ready[arg] for arg in node.args])
+            if stepping := _in_step(node):
+                shape, others = domain(node), _in_memory(node)
+                soon = max(in_step[arg] if arg.shape == shape else ready[arg] for arg in stepping)
+                soon = max([soon, *map(ready.__getitem__, others)])
             if node.op is ops.JOIN:  # Each block goes in as soon as it can.
                 soon = max(map(self.earliest, node.args), default=0)
             elif node in self._kept:
@@ -134,7 +162,7 @@ class Storage:
             yield node, mine
             if node in self._kept:
                 mine = {(self.stages.get(node, self.ready[node]), domain(node), ())}
-            is_in_step = isinstance(node.op, Elementwise | Reduction)
+            is_in_step = bool(_in_step(node))
             for position, arg in enumerate(node.args):
                 if node.op is ops.JOIN:
                     uses[arg].add((self.earliest(arg), arg.shape, ()))

@@ -10,11 +10,14 @@ from collections.abc import Iterator, Sequence
 from math import prod
 from typing import NamedTuple
 
+from revdiff.chain import ops
 from revdiff.chain.nodes import Chain
 from revdiff.chain.shapes import Shape
 from revdiff.native.plan.loops import Access, Loop, Plan, Role, Write
 
 SHORTEST_VECTOR = 8
+_MOST_TABLES = 16
+_PRODUCT_TASKS, _PRODUCT_TERMS = 16, 50_000  # The fewest that it aims for; and the terms in each.
 
 
 class Grain(NamedTuple):
@@ -25,6 +28,7 @@ class Grain(NamedTuple):
     most_partials: int  # Of a reduction; beyond this, tiles grow.
     rows_down: int  # The fewest rows in a tile that reduces down its rows.
     partials_combined: int  # By one tile of the loop that combines them.
+    panels: Sequence[int] = ()  # The widths that a matrix product's kernel may have.
 
 
 class Tiled(NamedTuple):
@@ -37,6 +41,8 @@ class Tiled(NamedTuple):
     loop: Loop
     segment: int
     rows: int
+    depth: int = 0  # Of a matrix product: how many of its terms a tile adds up.
+    span: int = 1  # How many tiles make a task, which one thread takes in order.
 
     @property
     def segments(self) -> int:
@@ -47,8 +53,21 @@ class Tiled(NamedTuple):
         return _parts(self.loop.extents[-2], self.rows) if len(self.loop.extents) > 1 else 1
 
     @property
+    def depths(self) -> int:
+        return _parts(self.loop.extents[-3], self.depth) if self.depth else 1
+
+    @property
     def tiles(self) -> int:
-        return prod(self.loop.extents[:-2]) * self.row_groups * self.segments
+        outer = self.loop.extents[: -3 if self.depth else -2]
+        return prod(outer) * self.depths * self.row_groups * self.segments
+
+    @property
+    def tasks(self) -> int:
+        return _parts(self.tiles, self.span)
+
+
+def has_spans(loop: Loop) -> bool:
+    return bool(loop.panel) or any(write.access.lookup for write in loop.writes)
 
 
 def _parts(length: int, each: int) -> int:
@@ -60,23 +79,25 @@ def _with_axes(loop: Loop, extents: Shape, axes: Sequence[int]) -> Loop:
 
     def moved(access: Access) -> Access:
         window = access.window and tuple(access.window[axis] for axis in axes)
-        return Access(
-            access.buffer, access.offset, tuple(access.strides[a] for a in axes), window, access.element
-        )
+        return access._replace(strides=tuple(access.strides[a] for a in axes), window=window)
 
     writes = [
-        Write(moved(w.access), w.is_checked, w.reducer, axes.index(w.axis) if w.reducer else 0)
+        w._replace(access=moved(w.access), axis=axes.index(w.axis) if w.reducer or loop.running else 0)
         for w in loop.writes
     ]
-    return Loop(extents, loop.body, [moved(read) for read in loop.reads], writes, loop.is_short)
+    return loop._replace(extents=extents, reads=list(map(moved, loop.reads)), writes=writes)
+
+
+def _in_order(loop: Loop) -> set[int]:
+    """The axes along which a result needs those before it."""
+    return {write.axis for write in loop.writes if write.reducer or loop.running}
 
 
 def _merged(loop: Loop) -> Loop:
     """Joins neighbouring axes that every access crosses at an even pace."""
     for axis in reversed(range(1, len(loop.extents))):
         extents, accesses = loop.extents, loop.accesses
-        is_reduced = any(write.reducer and write.axis in (axis - 1, axis) for write in loop.writes)
-        if not is_reduced and all(
+        if _in_order(loop).isdisjoint((axis - 1, axis)) and all(
             not a.window and a.strides[axis - 1] == a.strides[axis] * extents[axis] for a in accesses
         ):
             joined = (*extents[: axis - 1], extents[axis - 1] * extents[axis], *extents[axis + 1 :])
@@ -87,12 +108,22 @@ def _merged(loop: Loop) -> Loop:
 def _ordered(loop: Loop) -> Loop:
     if len(loop.extents) < 2:
         return loop
-    extents, reduced = loop.extents, {write.axis for write in loop.writes if write.reducer}
+    extents, reduced = loop.extents, _in_order(loop)
 
-    def drawbacks(axis: int) -> tuple[bool, int, bool, int]:
-        scattered = sum(access.strides[axis] not in (0, 1) for access in loop.reads)
-        scattered += sum(not write.reducer and write.access.strides[axis] > 1 for write in loop.writes)
-        return extents[axis] < SHORTEST_VECTOR, scattered, axis not in reduced, -axis
+    def drawbacks(axis: int) -> tuple[bool, int, int, bool, int]:
+        def is_scattered(access: Access) -> bool:
+            is_looked_up = access.lookup and loop.reads[access.lookup.read].strides[axis]
+            return bool(is_looked_up) or abs(access.strides[axis]) > 1
+
+        scattered = sum(map(is_scattered, [*loop.reads, *(w.access for w in loop.writes if not w.reducer)]))
+        length = extents[axis]
+        return (
+            length < SHORTEST_VECTOR,
+            scattered,
+            -length * bool(scattered),
+            (axis in reduced) == bool(loop.running),
+            -axis,
+        )
 
     inner = min(range(len(extents)), key=drawbacks)
     others = sorted((a for a in range(len(extents)) if a != inner), key=lambda a: (a in reduced, extents[a]))
@@ -104,7 +135,12 @@ def _cut(loop: Loop, grain: Grain, elements: int) -> Tiled:
     if not loop.extents:
         return Tiled(loop, 1, 1)
     rank, length = len(loop.extents), max(loop.extents[-1], 1)
-    reduced = {write.axis for write in loop.writes if write.reducer}
+    if loop.running:  # A tile has all of that axis.
+        is_along = loop.writes[0].axis == rank - 1
+        if is_along:
+            return Tiled(loop, length, max(1, grain.elements // length))
+        return Tiled(loop, max(256, grain.elements // loop.extents[-2] // 64 * 64), loop.extents[-2])
+    reduced = _in_order(loop)
     segment = grain.elements * min(_parts(prod(loop.extents) or 1, grain.elements * grain.most_partials), 8)
     if rank - 1 in reduced:
         segment = elements or grain.reduced_elements
@@ -115,16 +151,83 @@ def _cut(loop: Loop, grain: Grain, elements: int) -> Tiled:
     return Tiled(loop, segment, rows)
 
 
+def _cut_product(loop: Loop, grain: Grain) -> Tiled:
+    """Narrow panels read more for each sum. A small result with many terms is cut along those too."""
+    *stack, terms, rows, columns = loop.extents
+    panel = min(grain.panels, key=lambda width: _parts(columns, width) * (width + 0.4 * grain.panels[0]))
+    others = prod(stack) * _parts(columns, panel)
+    groups = min(max(_parts(_PRODUCT_TASKS, others), rows // 192), max(1, rows // 48))
+    height = _parts(rows, 24 * groups) * 24
+    depths = max(1, min(_PRODUCT_TASKS // (others * groups), terms // 256))
+    depth = _parts(terms, depths)
+    span = max(1, _PRODUCT_TERMS // (panel * min(height, rows) * depth))
+    return Tiled(loop._replace(panel=panel), panel, height, depth, span)
+
+
+def _with_own_tables(plan: Plan, tiled: Tiled) -> tuple[Tiled, list[Loop]]:
+    """Each task adds into tables of its own, so that threads never meet. It gives the loops that sum those.
+
+    Tables of one length lie side by side, so that what one index adds shares a line of the cache.
+    """
+    loop, tables = tiled.loop, dict[int, dict[Access, bool]]()
+    for access, is_checked, *_ in loop.writes:
+        if lookup := access.lookup:
+            whole = Access(access.buffer, 0, (0, lookup.pitch, 1))
+            tables.setdefault(lookup.length, {})[whole] = is_checked
+    size = sum(length * x.strides[1] for length, group in tables.items() for x in group)
+    if not size:
+        return tiled, []
+    worth = prod(loop.extents) * (len(loop.body.nodes) + 4 * len(loop.writes)) // (24 * size + 50_000)
+    tiled = tiled._replace(span=_parts(tiled.tiles, min(1 << max(worth.bit_length() - 1, 0), _MOST_TABLES)))
+    own, homes, combiners = plan.add_buffer(Role.SCRATCH, (tiled.tasks * size,)), {}, []
+    start = 0
+    for length, group in tables.items():
+        pitch, column = sum(x.strides[1] for x in group), 0
+        for whole, is_checked in group.items():
+            homes[whole.buffer] = start + column, pitch
+            parts = own._replace(offset=start + column, strides=(size, pitch, 1))
+            total = Write(whole, is_checked, ops.SUM, 0)
+            combiners.append(Loop((tiled.tasks, length, whole.strides[1]), _copying(1), [parts], [total]))
+            column += whole.strides[1]
+        start += length * pitch
+
+    def moved(write: Write) -> Write:
+        if not (lookup := (access := write.access).lookup):
+            return write
+        offset, pitch = homes[access.buffer]
+        lookup = lookup._replace(pitch=pitch, apart=size)
+        return Write(access._replace(buffer=own.buffer, offset=access.offset + offset, lookup=lookup))
+
+    return tiled._replace(loop=loop._replace(writes=list(map(moved, loop.writes)))), combiners
+
+
+def _copying(count: int) -> Chain:
+    body = Chain()
+    return body.finish([body.add_parameter() for _ in range(count)])
+
+
+def _cleared(plan: Plan, loop: Loop) -> list[Loop]:
+    """The loop that fills its tasks' own tables with zeros, if it has any."""
+    buffers = {write.access.buffer or 0 for write in loop.writes if write.access.lookup}
+    return [
+        Loop(plan.buffers[base].layout.shape, Chain().finish([0.0]), [], [Write(Access(base, 0, (1,)))])
+        for base in buffers
+    ]
+
+
 def tiled(plan: Plan, loop: Loop, grain: Grain, elements: int = 0) -> Iterator[Tiled]:
     """The loop, and then any that combine its partial results. Buffers for those are added to the plan."""
-    first = _cut(_ordered(_merged(loop)), grain, elements)
+    first = _cut_product(loop, grain) if loop.panel else _cut(_ordered(_merged(loop)), grain, elements)
+    first, combiners = _with_own_tables(plan, first)
     loop, rank = first.loop, len(first.loop.extents)
-    writes, combiners = list(loop.writes), []
-    for axis, count in ((rank - 1, first.segments), (rank - 2, first.row_groups)):
+    writes = list(loop.writes)
+    for axis, count in ((rank - 1, first.segments), (rank - 2, first.row_groups), (rank - 3, first.depths)):
         # A sum over data takes two steps at any length, so that a new length needs no new code.
         if count > 1 or (rank == 1 and not elements):
             extents = (*loop.extents[:axis], count, *loop.extents[axis + 1 :])
             combiners += _split(plan, writes, extents, axis)
+    for clearing in _cleared(plan, loop):
+        yield from tiled(plan, clearing, grain)
     yield first._replace(loop=loop._replace(writes=writes))
     for combiner in combiners:
         yield from tiled(plan, combiner, grain, grain.partials_combined)
@@ -132,7 +235,7 @@ def tiled(plan: Plan, loop: Loop, grain: Grain, elements: int = 0) -> Iterator[T
 
 def _split(plan: Plan, writes: list[Write], extents: Shape, axis: int) -> list[Loop]:
     """Sends the reductions along an axis to buffers of partial results; gives the loop that finishes them."""
-    body, reads, finals = Chain(), [], []
+    reads, finals = [], []
     for position, write in enumerate(writes):
         if write.reducer and write.axis == axis:
             partials = plan.add_buffer(Role.SCRATCH, extents)
@@ -141,5 +244,4 @@ def _split(plan: Plan, writes: list[Write], extents: Shape, axis: int) -> list[L
             )
             reads.append(partials)
             finals.append(write._replace(access=write.access._replace(window=None)))
-            body.add_parameter()
-    return [Loop(extents, body.finish(body.parameters), reads, finals)] if reads else []
+    return [Loop(extents, _copying(len(reads)), reads, finals)] if reads else []

@@ -23,6 +23,7 @@ from revdiff.native.runtime.threads import run_loop_address
 
 # Rough costs in nanoseconds. They decide only who does the work, and never the result.
 _PER_INSTRUCTION, _PER_ACCESS, _PER_ROW = 0.015, 0.07, 5.0
+_PER_LOOKUP, _PER_TERM = 0.3, 0.025
 _WITHOUT_LANES = 16
 _WORTH_A_THREAD = 3_000
 _BETWEEN_SIGNALS = 30_000_000
@@ -39,13 +40,16 @@ class Kernel(NamedTuple):
 
 def _cost(loop: Loop, kernel: Kernel) -> float:
     each = kernel.weight * _PER_INSTRUCTION + (len(loop.reads) + len(loop.writes)) * _PER_ACCESS
+    each += _PER_LOOKUP * sum(bool(access.lookup) for access in loop.accesses)
+    if loop.panel:
+        return prod(loop.extents) * _PER_TERM
     if loop.scan:
         return (loop.scan.length or 1) * each * _WITHOUT_LANES
     return prod(loop.extents) * each + prod(loop.extents[:-1]) * _PER_ROW
 
 
 def _run(tiled: Tiled, kernel: Kernel, most_threads: int) -> list[int]:
-    cost, tiles = _cost(tiled.loop, kernel), tiled.tiles
+    cost, tiles = _cost(tiled.loop, kernel), tiled.tasks
     threads = max(1, min(most_threads, tiles, int(cost / _WORTH_A_THREAD)))
     batch = max(threads, int(tiles * threads * _BETWEEN_SIGNALS / max(cost, 1)))
     pool = run_loop_address() if cost > 2 * _WORTH_A_THREAD else 0

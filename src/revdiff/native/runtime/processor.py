@@ -14,6 +14,7 @@ from revdiff.chain.scan import has_scans
 from revdiff.chain.shapes import Shape
 from revdiff.chain.structure import Runner, Structure
 from revdiff.native.codegen import cpu
+from revdiff.native.codegen.products import ProductKernel
 from revdiff.native.codegen.signature import signature
 from revdiff.native.ir.builder import Module
 from revdiff.native.ir.target import Target, host
@@ -47,7 +48,7 @@ def _work(loop: Loop) -> int:
 class Processor(Generic[K]):
     grain: Grain
     can_raise: bool  # Whether a bad index is worth the wait to look for it.
-    can_repeat: bool  # Whether it runs a plan's repeats, and tapes.
+    can_repeat: bool  # Whether it runs a plan's repeats and tapes, and all the ops of `loop_ops.py`.
     arrays: ModuleType  # NumPy, or its like: for what is not done in loops.
 
     def __init__(self) -> None:
@@ -85,7 +86,8 @@ class Processor(Generic[K]):
         for key in sorted(work, key=work.__getitem__, reverse=True) if self.can_repeat else ():
             if sum(work.values()) <= MOST_WORK or work[key] < _LEAST_TAPED:
                 break
-            if not has_scans(loops[key].body):
+            is_looking_up = not loops[key].extents and any(x.lookup for x in loops[key].accesses)
+            if not (has_scans(loops[key].body) or is_looking_up):
                 loops[key] = loops[key]._replace(is_taped=True)
                 work[key] = _work(loops[key])
         if sum(work.values()) > MOST_WORK:
@@ -111,17 +113,21 @@ class Processor(Generic[K]):
 
 
 class Cpu(Processor[Kernel]):
-    grain = cpu.GRAIN
     arrays = np
     can_raise = can_repeat = True
 
     def __init__(self, target: Target | None = None) -> None:
         super().__init__()
-        self._target = target or host()
+        self._target = target = target or host()
+        widths = range(1, 5 if target.vector_registers > 16 else 3)
+        self.grain = cpu.GRAIN._replace(panels=[target.register_lanes * width for width in widths])
 
     def compile(self, loops: Sequence[Loop]) -> list[Kernel]:
         module = Module(self._target, shared_function)
-        writers = [cpu.CpuKernel(module, f"loop{count}", loop) for count, loop in enumerate(loops)]
+        writers = [
+            (ProductKernel if loop.panel else cpu.CpuKernel)(module, f"loop{count}", loop)
+            for count, loop in enumerate(loops)
+        ]
         code = MachineCode(module)
         return [
             Kernel(code.addresses[w.function.name], w.words, weight(w.loop.body), (code, w.body.tape))

@@ -12,10 +12,11 @@ from revdiff.chain import ops
 from revdiff.chain.masks import as_numbers, is_nonzero
 from revdiff.chain.nodes import Chain, Node, reachable
 from revdiff.chain.op import PARAMETER, RESULT, Value
-from revdiff.chain.scan import Scan
+from revdiff.chain.scan import Scan, all_nodes
 from revdiff.chain.structure import Runner, Structure, arranged, positions_in
 from revdiff.native.plan.basics import STEPPED, is_library_call
 from revdiff.native.plan.fusion import fuse
+from revdiff.native.plan.loop_ops import GATHER, SCATTER_ADD
 from revdiff.native.plan.loops import Buffer, Layout, Plan, Role, TooLargeError
 from revdiff.native.plan.storage import is_view
 from revdiff.native.runtime.processor import Job, Processor
@@ -23,9 +24,17 @@ from revdiff.transforms.simplify import SimplifiedChain
 
 
 class _Stretch(NamedTuple):
-    run: Callable[..., Sequence[Value] | None]  # It gives None if a checked value is not finite.
+    run: Callable[..., Sequence[Value]]
     sources: Sequence[Node]
     results: Sequence[Node | int]  # An int is the position of an output.
+
+
+class _NotFiniteError(Exception):
+    """A checked value is not finite, or an index is bad."""
+
+
+def _give_up(*sources: Value) -> None:
+    raise _NotFiniteError
 
 
 def _is_free(node: Node) -> bool:
@@ -98,7 +107,10 @@ def _call(processor: Processor[Any], call: Node, *sources: Value) -> tuple[Value
 def _step(processor: Processor[Any], scan: Scan) -> Runner:
     body = scan.body.chain
     layouts = [processor.fresh_layout(node.shape) for node in body.parameters]
-    return lowered_runner(processor, layouts, body, tuple(range(len(body.outputs))), None)
+    is_watched = processor.can_raise and any(node.op in (GATHER, SCATTER_ADD) for node in all_nodes(body))
+    return lowered_runner(
+        processor, layouts, body, tuple(range(len(body.outputs))), _give_up if is_watched else None
+    )
 
 
 def _stepped(processor: Processor[Any], scan: Scan, args: list[Value]) -> tuple[Value, ...]:
@@ -202,7 +214,7 @@ class Staged:
             [as_numbers(m, values[n], n.shape) if n.op.gives_mask else values[n] for n in made + watched]
         )
         plan = fuse(m, [self._known[node] for node in sources], range(len(made)), is_checked, self._is_fused)
-        self._jobs.append((plan, tuple(range(len(made))), (lambda *_: None) if is_checked else None))
+        self._jobs.append((plan, tuple(range(len(made))), self._redo and _give_up))
         self._stretches.append(
             _Stretch(partial(_run_job, self._runners, len(self._jobs) - 1), sources, results)
         )
@@ -211,11 +223,11 @@ class Staged:
         if self._runners[0](*inputs) is None:
             return None
         values: dict[Node | int, Value] = dict(zip(self._parameters, inputs, strict=True))
-        with np.errstate(all="ignore"):
-            for run, sources, results in self._stretches:
-                made = run(*[values[node] for node in sources])
-                if made is None:
-                    assert self._redo is not None
-                    return self._redo(*inputs)
-                values.update(zip(results, made, strict=True))
+        try:
+            with np.errstate(all="ignore"):
+                for run, sources, results in self._stretches:
+                    values.update(zip(results, run(*[values[node] for node in sources]), strict=True))
+        except _NotFiniteError:
+            assert self._redo is not None
+            return self._redo(*inputs)
         return arranged(self._structure, [values.get(output) for output in self._outputs])

@@ -171,15 +171,7 @@ covers(np.percentile)(lambda a, q, axis=None: quantile(a, np.divide(q, 100), axi
 covers(np.median)(lambda a, axis=None: quantile(a, 0.5, axis))
 
 
-@covers(np.cumprod)
-def cumprod(a: Value, axis: int | None = None) -> Value:
-    """By doubling: it takes only products, so zeros do no harm, and only log(n) of them."""
-    a, axis = (ravel(a), 0) if axis is None else (a, *checked_axes(axis, shape_of(a)))
-    reach = 1
-    while reach < shape_of(a)[axis]:
-        later = along(a, axis, slice(reach, None)) * along(a, axis, slice(-reach))
-        a, reach = concatenate([along(a, axis, slice(reach)), later], axis), 2 * reach
-    return a
+covers(np.cumprod)(lambda a, axis=None: BUILTINS["cumprod"].build(m, a, axis))
 
 
 def _neighbours(a: Value, axis: int) -> tuple[Value, Value]:
