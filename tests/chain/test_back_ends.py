@@ -50,6 +50,8 @@ SAMPLES = {
     "masked_matmul": (A, A, np.eye(2), np.ones((2, 2))),
     "cross_entropy": (A, ROWS[:2]),
     **dict.fromkeys(("cumsum", "cumprod"), (A, 1)),
+    **dict.fromkeys(("log_abs_det", "det_sign"), (A,)),
+    "cholesky": (np.array([[2.0, 9.0], [0.5, 3.0]]),),
     "recurrence": (A, A.T, 0),
 }
 MASK_ARGUMENTS = {"select": 1, "mask_not": 1, "mask_and": 2, "mask_or": 2}

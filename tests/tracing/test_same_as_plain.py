@@ -224,12 +224,13 @@ def test_numpys_matrix_class_is_refused():
         revdiff.compile(lambda a: np.sum(a * a))(matrix)
 
 
-@pytest.mark.parametrize("side", [4, 5, 6])
+@pytest.mark.parametrize("side", [4, 5, 6, 17])
 @pytest.mark.parametrize("lack", [1, 2, 3])
 def test_determinants_of_singular_matrices(side, lack):
     a = np.eye(side)
     a[: lack + 1, : lack + 1] = 1
     v = np.random.default_rng(0).normal(size=a.shape)
+    v[6:] = 0  # So the degree is at most 6.
     steps = np.arange(-3.0, 4)
     taylor = np.polynomial.polynomial.polyfit(steps, [np.linalg.det(a + t * v) for t in steps], 6)
     derivative = lambda t: np.linalg.det(a + t * v)  # noqa: E731

@@ -23,6 +23,7 @@ class Operations:
     )
     sin = cos = tan = csc = cot = sinc = atan = sinh = cosh = tanh = _unary
     lorentzian = sech_squared = one_minus_square = is_nan = mask_not = logical_not = _unary
+    cholesky = log_abs_det = det_sign = _unary
     add = sub = mul = div = pow = mod = hypot = direction = log_base = logaddexp = if_whole = _binary
     is_less = is_at_most = is_equal = mask_and = mask_or = logical_and = _binary
     less = less_equal = greater = greater_equal = equal = not_equal = take = matmul = solve = _binary

@@ -242,7 +242,8 @@ class Solve(Step):
         return m.solve(self.matrix, settled(m, flow))
 
     def reach(self, m: Algebra, live: Mask) -> Mask:
-        return summing(self.shape, (0,)).reach(m, live)
+        rows = summing(self.shape, (len(self.matrix.shape) - 2,))
+        return rows.transposed().reach(m, rows.reach(m, live))
 
     def transposed(self) -> Step:
         return Solve(self.m, swapped(self.m, self.matrix), self.shape)

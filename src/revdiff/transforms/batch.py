@@ -13,6 +13,7 @@ from revdiff.chain.equation import EquationOp
 from revdiff.chain.masks import filled
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import RESULT, Assembly, Elementwise, JointOp, Value
+from revdiff.chain.ops.factorisations import FACTORISING
 from revdiff.chain.ops.layout import transpose
 from revdiff.chain.ops.linear_algebra import as_matrices
 from revdiff.chain.scan import ENDS, Scan
@@ -128,9 +129,11 @@ class Batcher:
         ]
         return reshaped(m, m[node.op](*stacks), shape)
 
-    def _solve(self, node: Node, matrix: Item, right: Item) -> Value | None:
-        if matrix.is_batched:
-            return None
+    def _solve(self, node: Node, matrix: Item, right: Item) -> Value:
+        if matrix.is_batched or len(node.shape) > 2:
+            matrices, rights = self._wholes(node, [matrix, right])
+            columns = reshaped(self.m, rights, (self.size, *as_matrices((), node.shape)[1]))
+            return reshaped(self.m, self.m.solve(matrices, columns), rights.shape)
         m, rows = self.m, _swapped(self.m, right.value)
         columns = reshaped(m, rows, (rows.shape[0], prod(rows.shape[1:])))
         return _swapped(m, reshaped(m, m.solve(matrix.value, columns), rows.shape))
@@ -187,6 +190,7 @@ _RULES: dict[str, Callable[..., Value | None]] = {
     "put": Batcher._put,
     "matmul": Batcher._product,
     "masked_matmul": Batcher._product,
+    **dict.fromkeys(FACTORISING, lambda b, node, x: b.m[node.op](x.value)),
     "solve": Batcher._solve,
     "cross_entropy": Batcher._cross_entropy,
     "scan": Batcher._scan,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial, reduce
 from itertools import accumulate, islice
-from math import nan, prod
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -185,21 +185,6 @@ class _Cells(Algebra):
         joint, shapes = self._m[op](*args, problem), op.shapes([()] * len(args), (problem,))
         return tuple(self._m.result(joint, position, ()) for position in range(len(shapes)))
 
-    def _solve(self, matrix: Value, right: Value) -> Value:
-        """Gauss-Jordan elimination, with each pivot chosen by selection."""
-        size = len(matrix)
-        rows = list(np.column_stack([matrix, right]))
-        for k in range(size):
-            for other in range(k + 1, size):
-                swap = self.is_less(self.abs(rows[k][k]), self.abs(rows[other][k]))
-                rows[k], rows[other] = (
-                    self.select(swap, rows[other], rows[k]),
-                    self.select(swap, rows[k], rows[other]),
-                )
-            rows[k] = pivot = self.div(rows[k], self.select(self.is_equal(rows[k][k], 0.0), nan, rows[k][k]))
-            rows = [row if row is pivot else self.sub(row, self.mul(row[k], pivot)) for row in rows]
-        return np.array(rows)[:, size:].reshape(right.shape)
-
 
 # NumPy moves objects about as it does numbers.
 _ON_CELLS: dict[str, Rule] = {
@@ -215,6 +200,5 @@ _ON_CELLS: dict[str, Rule] = {
     "join": _Cells._scatter,
     "scatter": _Cells._scatter,
     "take": _Cells._take,
-    "solve": _Cells._solve,
     "scan": _Cells._scan,
 }

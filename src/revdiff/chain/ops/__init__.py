@@ -4,6 +4,7 @@ from typing import cast
 
 from revdiff.chain.op import OPS, Reduction
 from revdiff.chain.ops import exponential, layout, linear_algebra, logic, piecewise, special, trigonometric
+from revdiff.chain.ops import factorisations as factorisations
 from revdiff.chain.ops import reductions as reductions
 from revdiff.chain.ops import running as running
 
@@ -15,6 +16,6 @@ JOIN, SCATTER, TAKE = OPS["join"], OPS["scatter"], OPS["take"]
 LENGTH, SELECT = OPS["length"], OPS["select"]
 # Only the methods for equations use these, after every derivative is taken. So they are not in the table.
 LOOKUP, ORDER = layout.LOOKUP, layout.ORDER
-# These raise for a bad argument. Where nothing can raise, their expansions give NaN.
 SUM = cast(Reduction, OPS["sum"])
+# These raise for a bad argument. Where nothing can raise, their expansions give NaN.
 CHECKS = OPS["position"], OPS["whole"]

@@ -1,9 +1,9 @@
-"""Matrix products and linear systems."""
+"""Matrix products."""
 
 from __future__ import annotations
 
 from functools import lru_cache
-from math import nan, prod
+from math import prod
 from typing import Any
 
 from revdiff.chain.algebra import Algebra
@@ -11,7 +11,7 @@ from revdiff.chain.masks import as_numbers, both, filled, is_nonzero
 from revdiff.chain.op import ArrayOp, Mask, Value, builtin, register
 from revdiff.chain.ops.layout import transpose
 from revdiff.chain.shapes import Shape, broadcast_shapes, describe, shape_of
-from revdiff.chain.steps import Move, Path, Product, Scale, Site, Solve, reshaped, reshaping
+from revdiff.chain.steps import Move, Path, Product, Scale, Site, reshaped, reshaping
 from revdiff.errors import ShapeError
 
 
@@ -125,35 +125,5 @@ def _outer(m: Algebra, a: Value, b: Value) -> Value:
     return reshaped(m, a, (prod(shape_of(a)), 1)) * reshaped(m, b, (prod(shape_of(b)),))
 
 
-def _solve_shape(matrix: Shape, right: Shape) -> Shape:
-    if len(right) not in (1, 2) or matrix != (right[0], right[0]):
-        raise ShapeError(
-            f"solve needs a square matrix and a vector or matrix with as many rows, "
-            f"not {describe(matrix)} and {describe(right)}"
-        )
-    return right
-
-
-def _solve(np: Any, matrix: Value, right: Value) -> Value:
-    try:
-        return np.linalg.solve(matrix, right)
-    except np.linalg.LinAlgError:
-        return np.full(right.shape, nan)
-
-
-def _solve_paths(site: Site, position: int) -> list[Path]:
-    m, shape = site.m, site.shape(1)
-    inverse = Solve(m, site.args[0], shape)
-    if position == 1:
-        return [[inverse]]
-    columns = as_matrices(site.shape(0), shape)[1]
-    times_solution = Product(m, reshaped(m, site.result, columns), None, on_left=False, other=shape[0])
-    is_free = inverse.reach(m, site.unpinned(1))  # A right side of fixed zeros pins the solution.
-    return [[times_solution, reshaping(columns, shape), Scale(-1.0, is_free), inverse]]
-
-
-register(
-    ArrayOp("solve", _solve_shape, _solve_paths, numpy=_solve), "solve(A, b)", "the x for which A @ x is b"
-)
 builtin("dot(a, b)", "dot product; for matrices, a @ b", _dot)
 builtin("outer(a, b)", "the matrix of all products a[i] * b[j]", _outer)

@@ -10,8 +10,9 @@ from typing import Any
 
 from revdiff.chain import ops
 from revdiff.chain.masks import filled, sum_of_all
-from revdiff.chain.nodes import Chain, Node, outputs_of
+from revdiff.chain.nodes import Node
 from revdiff.chain.op import RESULT, ArrayOp, Op, Reduction, Value
+from revdiff.chain.ops.factorisations import FACTORISING
 from revdiff.chain.ops.layout import stack
 from revdiff.chain.ops.linear_algebra import as_matrices
 from revdiff.chain.scan import Scan, ScanOp
@@ -31,12 +32,12 @@ from revdiff.chain.steps import reshaped
 from revdiff.native.elementary import FUNCTIONS
 from revdiff.native.plan.columns import in_columns
 from revdiff.native.plan.costs import is_on_scalars
+from revdiff.native.plan.factors import from_factors
 from revdiff.native.plan.loop_ops import GATHER, PRODUCT, RUNNING, SCATTER_ADD
 from revdiff.native.plan.scalars import by_elements, is_small
 from revdiff.native.plan.tiling import SHORTEST_VECTOR
 from revdiff.transforms.lower import LoweredChain
 from revdiff.transforms.scan_writer import ScanWriter
-from revdiff.transforms.unroll import unrolled
 
 # Up to this many terms, a loop beats the cost of a call to BLAS or NumPy.
 _SMALL = 20_000
@@ -44,6 +45,7 @@ _SMALL_IN_A_BODY = 300_000  # There a call would cost a return to Python at each
 _MOST_OWN_TERMS = 2**27  # Of one product. A larger one needs BLAS's care for the outer caches.
 _THIN = 4
 _MOST_ADDED = 16
+_MANY_MATRICES, _MOST_ELIMINATED = 200, 1100
 
 # A scan whose steps Python takes, since its body calls a library.
 STEPPED = ScanOp("stepped")
@@ -160,15 +162,17 @@ class NativeChain(LoweredChain):
                 return self.join(*parts, keys, shape)
         return None
 
-    def _solve(self, op: Op, matrix: Value, right: Value) -> Value | None:
-        """A tiny system is solved element by element."""
-        shape = shape_of(right)
-        if not 0 < prod(shape) <= shape[0] * _THIN <= _THIN**2:
-            return None
-        alone = Chain()
-        alone.finish([alone[op](alone.add_parameter(matrix.shape), alone.add_parameter(shape))])
-        elements = [self.index(x, key) for x in (matrix, right) for key in element_keys(x.shape)]
-        return self.join(*outputs_of(unrolled(alone), self, elements), tuple(element_keys(shape)), shape)
+    def _factorising(self, op: Any, *args: Value) -> Value | None:
+        """A small matrix goes entry by entry, so that a stack of them fills the lanes."""
+        args, shapes = tuple(map(self.node_for, args)), list(map(shape_of, args))
+        (*stack, side, _), shape = shapes[0], op.shape(shapes, ())
+        if 0 in (*shapes[0], *shape):
+            return filled(self, float(op.name == "det_sign"), shape)
+        columns = side + (as_matrices((), shape)[1][-1] if args[1:] else 0)
+        is_repeated = self.is_body or prod(stack) >= _MANY_MATRICES
+        if side * side * columns <= (_MOST_ELIMINATED if is_repeated else 2 * _THIN**3):
+            return op.expansion(self, *args)
+        return from_factors(self, op, shape, *args) if self._can_repeat and not stack else None
 
     def _take(self, op: Op, table: Value, indices: Value) -> Value | None:
         if self._strict or 0 in (*shape_of(table), *shape_of(indices)):
@@ -206,7 +210,7 @@ _REWRITES = {
     "masked_matmul": NativeChain._product,
     "length": lambda m, op, count: float(count) if m.is_body else None,
     "scatter": NativeChain._scatter,
-    "solve": NativeChain._solve,
+    **dict.fromkeys(FACTORISING, NativeChain._factorising),
     "masked_form": NativeChain._masked_form,
     "take": NativeChain._take,
     "put": NativeChain._put,

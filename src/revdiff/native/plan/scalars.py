@@ -10,6 +10,7 @@ from revdiff.chain import ops
 from revdiff.chain.masks import filled
 from revdiff.chain.nodes import Chain
 from revdiff.chain.op import Assembly, Leaf, Value, View
+from revdiff.chain.ops.factorisations import FACTORISING
 from revdiff.chain.scan import Scan, scan_of
 from revdiff.chain.shapes import Key, Shape, element_keys
 from revdiff.transforms.scan_writer import results_of
@@ -27,10 +28,12 @@ def _operations(body: Chain) -> float:
             return float("inf")
         if scan := scan_of(node):
             total += _operations(scan.body.chain) * (scan.length or 1 if scan.has_rows else 1)
-        elif node.op.name in ("matmul", "masked_matmul", "solve", "take", "put"):
+        elif node.op.name in ("matmul", "masked_matmul", "take", "put"):
             total += (
                 2 * size * (node.args[0].shape[-1] if node.op is ops.MATMUL else prod(node.args[0].shape))
             )
+        elif node.op.name in FACTORISING:
+            total += 2 * max(size, node.args[0].shape[-1]) * prod(node.args[0].shape)
         elif not isinstance(node.op, Leaf | View | Assembly):
             total += max([size, *(prod(arg.shape) for arg in node.args)])
     return total

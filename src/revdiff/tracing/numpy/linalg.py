@@ -1,4 +1,4 @@
-"""What NumPy's products and linear algebra mean for traced values. All come down to `matmul` and `solve`."""
+"""What NumPy's products and linear algebra mean for traced values."""
 
 from __future__ import annotations
 
@@ -13,8 +13,9 @@ from revdiff.chain.op import BUILTINS, Value
 from revdiff.chain.shapes import broadcast_shapes, checked_axes, describe, shape_of
 from revdiff.errors import DomainError, ShapeError
 from revdiff.tracing.dispatch import covers
+from revdiff.tracing.numpy.determinant import determinant
 from revdiff.tracing.numpy.einsum import contract, einsum
-from revdiff.tracing.numpy.shapes import broadcast_to, concatenate, ravel, reshape, stack
+from revdiff.tracing.numpy.shapes import broadcast_to, ravel, reshape, stack
 from revdiff.tracing.recorder import TRACED, is_unknown, operand, value_of
 from revdiff.tracing.refusals import refusal
 from revdiff.tracing.specimens import doubt_if_nan
@@ -113,9 +114,11 @@ def _unless_singular(result: Value, factorise: Callable[[Any], Any], matrix: Val
 def solve(a: Value, b: Value) -> Value:
     if np.ndim(a) <= 2 and np.ndim(b) <= 2:
         return _unless_singular(m.solve(a, b), np.linalg.inv, a)
+    if np.ndim(b) == 1:
+        return solve(a, b[:, None])[..., 0]
     batch = broadcast_shapes([shape_of(a)[:-2], shape_of(b)[:-2]])
     a, b = (broadcast_to(x, batch + shape_of(x)[-2:]) for x in (a, b))
-    return reshape(stack([solve(a[key], b[key]) for key in np.ndindex(batch)]), b.shape)
+    return _unless_singular(m.solve(a, b), np.linalg.inv, a)
 
 
 @covers(np.linalg.inv)
@@ -133,57 +136,21 @@ def matrix_power(a: Value, n: int) -> Value:
     return half @ half @ matrix_power(a, 1 if n > 0 else -1) if n % 2 else half @ half
 
 
-def _one_matrix(a: Value) -> int:
-    if np.ndim(a) > 2:
-        raise refusal("this takes one traced matrix at a time; loop over the stack and use np.stack")
-    return _side(a)
-
-
-def _eliminated(a: Value, count: int) -> tuple[list[Value], Value, Value]:
-    """Steps of Gaussian elimination with complete pivoting: the pivots, the sign of the permutations, and
-    the block that is left. Once a pivot is 0, so is all the rest.
-    """
-    pivots, sign = [], 1.0
-    for side in range(len(a), len(a) - count, -1):
-        rest = np.arange(side - 1)
-        for best in divmod(np.argmax(abs(a)), side):
-            order = concatenate([best, rest + (rest >= best)])
-            a, sign = m.take(a, order).T, sign * (1 - 2 * (best % 2))
-        pivots.append(pivot := a[0, 0])
-        a = a[1:, 1:] - a[1:, :1] / np.where(pivot == 0, 1.0, pivot) * a[0, 1:]
-    return pivots, sign, a
-
-
 @covers(np.linalg.det)
 def det(a: Value) -> Value:
-    """Small matrices take no division, so their derivatives hold where they are singular too."""
-    side = _one_matrix(a)
-    if side == 2:
-        return a[0, 0] * a[1, 1] - a[0, 1] * a[1, 0]
-    if side == 3:
-        return a[0] @ cross(a[1], a[2])
-    if side < 2:
-        return np.prod(a)
-    pivots, sign, block = _eliminated(a, side - 3)
-    last, last_sign, _ = _eliminated(block, 3)
-    of_block = np.where(last[1] == 0, det(block), last_sign * math.prod(last))
-    return sign * np.prod(stack(pivots)) * of_block
+    _side(a)
+    return determinant(a)
 
 
 @covers(np.linalg.slogdet)
 def slogdet(a: Value) -> Value:
-    found, sign, _ = _eliminated(a, _one_matrix(a))
-    pivots, result = stack(found), type(np.linalg.slogdet(np.eye(1)))
-    return result(sign * np.prod(np.sign(pivots)), np.sum(np.log(abs(pivots))))
+    _side(a)
+    return type(np.linalg.slogdet(np.eye(1)))(m.det_sign(a), m.log_abs_det(a))
 
 
 @covers(np.linalg.cholesky)
-def cholesky(a: Value) -> Value:
-    """Like NumPy's it reads only the lower triangle."""
-    columns, rest = [], a
-    for done in range(_one_matrix(a)):
-        root = np.sqrt(np.where(rest[0, 0] > 0, rest[0, 0], math.nan))
-        below = rest[1:, 0] / root
-        columns.append(concatenate([np.zeros(done), root, below]))
-        rest = rest[1:, 1:] - below[:, None] * below
-    return _unless_singular(stack(columns, 1), np.linalg.cholesky, a)
+def cholesky(a: Value, upper: bool = False) -> Value:
+    if upper:
+        return cholesky(a.mT).mT
+    _side(a)
+    return _unless_singular(m.cholesky(a), np.linalg.cholesky, a)
