@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from revdiff.api.notes import Note, hessian_note, kink_notes, partial_notes, undefined_value
+from revdiff.calculus.batches import batched_jacobian
 from revdiff.calculus.derivatives import (
     Mode,
     cheaper_mode,
-    jacobian,
     linearize,
     masked_if_needed,
     results,
@@ -92,7 +92,7 @@ def evaluate_formula(
         at = swept = partial(Linearization, chain, m, values, varied)
         if (quicker := hoisted(chain)) is not chain:
             swept = partial(linearize, quicker, m, inputs, positions)
-        partials = masked_if_needed(lambda masked: jacobian(swept(masked), mode or cheaper)[0])
+        partials = masked_if_needed(lambda masked: batched_jacobian(swept(masked), mode or cheaper)[0])
         if not all_finite(partials):
             notes += partial_notes(at(True), partials)
     grad = {node.name: _published(x) for node, x in zip(varied, partials, strict=True)}
@@ -121,5 +121,5 @@ def _hessian(chain: Chain, inputs: Sequence[Value], positions: Sequence[int], mo
     gradient = last_differentiated(chain, positions, "hessian", masked=True)
     with interpreter(gradient) as m:
         at = linearize(gradient, m, inputs, positions, masked=True)
-        blocks = named(results(at), jacobian(at, mode)).hessian
+        blocks = named(results(at), batched_jacobian(at, mode)).hessian
     return hessian_matrix(blocks, chain.outputs[0].shape, [math.prod(node.shape) for node in at.wrt])

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from revdiff.calculus.batches import MOST_WRITTEN_OUT, can_batch
 from revdiff.calculus.derivatives import Mode, cheaper_mode, size
 from revdiff.calculus.programs import MATRICES, Method, Program, check_size, written_out
 from revdiff.chain.nodes import Chain
 from revdiff.chain.scan import has_equations
 
-# A Jacobian is one chain with every sweep written out while that stays small; else it is a sweep at a time.
-_MOST_ARRAY_SWEEPS = 16
 _SHORT_CHAIN = 300
 _MOST_SWEPT_NODES = 30_000
+_MOST_BATCHED_SCALARS = 150
 
 
 class Request:
@@ -30,6 +30,7 @@ class Request:
 
     @property
     def is_piecemeal(self) -> bool:
+        """Whether one sweep is compiled and run for each seed. That suits a chain of many scalars."""
         sweeps = size(self.varied if self.mode == "forward" else self.written.outputs) * (
             self.method in MATRICES
         )
@@ -37,7 +38,8 @@ class Request:
             sweeps *= size(self.varied)
         if self.written.is_scalar or has_equations(self.written):  # The sweeps share an equation's solve.
             return sweeps > 1 and sweeps * len(self.written.nodes) > _MOST_SWEPT_NODES
-        return sweeps > _MOST_ARRAY_SWEEPS
+        scalars = sum(bool(node.args) and not node.shape for node in self.written.nodes)
+        return sweeps > MOST_WRITTEN_OUT and (scalars > _MOST_BATCHED_SCALARS or not can_batch(self.written))
 
     def program(self, masked: bool) -> Program:
         chain, positions = written_out(self.written, self.wrt, self.method, self.mode, masked)

@@ -126,6 +126,22 @@ def with_same_parameters(chain: Chain) -> tuple[SimplifiedChain, list[Node]]:
     return new, new.parameters_like(chain)
 
 
+def with_vectors(
+    chain: Chain, wrt: Sequence[int], mode: Mode, masked: bool, is_unit: bool
+) -> tuple[Chain, list[Value], list[Value]]:
+    """An open chain with vectors after its parameters; and in it the outputs, and the Jacobian's products."""
+    m, inputs = with_same_parameters(chain)
+    nodes = [chain.parameters[position] for position in wrt] if mode == "forward" else chain.outputs
+    vectors = [m.add_parameter(node.shape, "vector") for node in nodes]
+    at = linearize(chain, m, inputs, wrt, masked)
+    # A row of the identity is live only at its 1; a user's own vector is live everywhere.
+    seeds = [
+        (node, (vector, is_nonzero(m, vector) if masked and is_unit else True), ())
+        for node, vector in zip(nodes, vectors, strict=True)
+    ]
+    return m, results(at), (pushforward if mode == "forward" else pullback)(at, seeds)
+
+
 def gradient_chain(chain: Chain, wrt: Sequence[int], masked: bool = True, mode: Mode | None = None) -> Chain:
     """Its outputs are the chain's, and then the partials of each. It can be differentiated in its turn."""
     m, inputs = with_same_parameters(chain)

@@ -6,21 +6,18 @@ from collections.abc import Sequence
 from itertools import compress, islice
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from revdiff.calculus.batches import MOST_WRITTEN_OUT, batched_jacobian, can_batch
 from revdiff.calculus.derivatives import (
     Mode,
     check_matrix,
     gradient_chain,
-    jacobian,
-    linearize,
-    pullback,
-    pushforward,
     results,
     size,
     with_same_parameters,
+    with_vectors,
 )
 from revdiff.calculus.linearization import Linearization
 from revdiff.calculus.sides import two_sided
-from revdiff.chain.masks import is_nonzero
 from revdiff.chain.nodes import Chain, Node, forward_pass, outputs_of
 from revdiff.chain.op import Value
 from revdiff.chain.ops.layout import stack
@@ -109,7 +106,9 @@ def written_out(
         m, outputs, rows = _jacobian(chain, wrt, mode, masked)
         found = named(outputs, rows)
     else:
-        m, outputs, parts = _product(chain, wrt, "reverse" if method == "vjp" else "forward", masked, False)
+        m, outputs, parts = with_vectors(
+            chain, wrt, "reverse" if method == "vjp" else "forward", masked, False
+        )
         found = Results(outputs[0], outputs[1:], (), parts[method == "hvp" :])
     flat: list[Value] = []
 
@@ -125,26 +124,11 @@ def written_out(
 
 def one_sweep(chain: Chain, wrt: Sequence[int], mode: Mode, masked: bool) -> Program:
     """It gives the chain's outputs, and their derivatives along a row of the identity, which it takes."""
-    m, outputs, parts = _product(chain, wrt, mode, masked, is_unit=True)
+    m, outputs, parts = with_vectors(chain, wrt, mode, masked, is_unit=True)
     positions = tuple(range(len(outputs) + len(parts)))
     return Program(
         merged(m.finish([*outputs, *parts])), (positions[: len(outputs)], positions[len(outputs) :])
     )
-
-
-def _product(
-    chain: Chain, wrt: Sequence[int], mode: Mode, masked: bool, is_unit: bool
-) -> tuple[Chain, list[Value], list[Value]]:
-    m, inputs = with_same_parameters(chain)
-    nodes = [chain.parameters[position] for position in wrt] if mode == "forward" else chain.outputs
-    vectors = [m.add_parameter(node.shape, "vector") for node in nodes]
-    at = linearize(chain, m, inputs, wrt, masked)
-    # A row of the identity is live only at its 1; a user's own vector is live everywhere.
-    seeds = [
-        (node, (vector, is_nonzero(m, vector) if masked and is_unit else True), ())
-        for node, vector in zip(nodes, vectors, strict=True)
-    ]
-    return m, results(at), (pushforward if mode == "forward" else pullback)(at, seeds)
 
 
 def _is_vector(node: Node) -> bool:
@@ -158,7 +142,8 @@ def _jacobian(
     no work on what uses only `w[1]`.
     """
     groups = [[chain.parameters[position]] for position in wrt]
-    is_split = [mode == "forward" and _is_vector(whole) for (whole,) in groups]
+    is_few = size([whole for (whole,) in groups]) <= MOST_WRITTEN_OUT or not can_batch(chain)
+    is_split = [is_few and mode == "forward" and _is_vector(whole) for (whole,) in groups]
     if any(is_split):
         split, inputs = with_same_parameters(chain)
         groups = [[inputs[position]] for position in wrt]
@@ -177,6 +162,6 @@ def _jacobian(
             stack(m, list(islice(row, len(g))), -1) if s else next(row)
             for g, s in zip(groups, is_split, strict=True)
         ]
-        for row in map(iter, jacobian(at, mode))
+        for row in map(iter, batched_jacobian(at, mode))
     ]
     return m, results(at), rows

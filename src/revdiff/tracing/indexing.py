@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from revdiff.chain import ops
+from revdiff.chain.masks import filled
 from revdiff.chain.op import Value
 from revdiff.chain.shapes import Shape, describe, shape_of
 from revdiff.chain.steps import reshaped
@@ -68,8 +69,19 @@ def picked(numbers: np.ndarray, items: tuple[Any, ...]) -> Any:
 
 
 def elements(x: Value, places: Any) -> Value:
-    """The elements of x at these places in its `numbering`."""
-    return TRACED.take(reshaped(TRACED, x, (prod(shape_of(x)),)), places)
+    """The elements of x at these places in its `numbering`. A slice or a broadcast needs no indices."""
+    flat, shape = reshaped(TRACED, x, (prod(shape_of(x)),)), np.shape(places)
+    if prod(shape) < 2:
+        return TRACED.take(flat, places)
+    for axis in range(len(shape)):
+        if (places == (first := np.take(places, [0], axis))).all():
+            places = first
+    start, *rest = places.flat[:2].tolist()
+    step = rest[0] - start if rest else 1
+    if step and (np.diff(places.ravel()) == step).all():
+        picked = TRACED.index(flat, (range(start, start + step * places.size, step),))
+        return filled(TRACED, reshaped(TRACED, picked, places.shape), shape)
+    return filled(TRACED, TRACED.take(flat, places), shape)
 
 
 def get_item(x: Value, items: tuple[Any, ...]) -> Value:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from revdiff.calculus import derivatives
+from revdiff.calculus.batches import batched_jacobian
 from revdiff.calculus.linearization import Linearization
 from revdiff.chain.op import Value
 from revdiff.chain.shapes import Shape, describe, shape_of
@@ -96,9 +97,7 @@ def _swept(
 
 def _blocks(at: Linearization) -> list[Value]:
     has_only_backward = any(isinstance(node.op, CustomOp) for node in at.chain.nodes)
-    return [
-        block for row in derivatives.jacobian(at, "reverse" if has_only_backward else None) for block in row
-    ]
+    return [block for row in batched_jacobian(at, "reverse" if has_only_backward else None) for block in row]
 
 
 def _jacobian(function: UserCode, argnum: Argnum, args: Any, keywords: Any) -> Any:

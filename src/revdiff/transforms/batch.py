@@ -18,7 +18,7 @@ from revdiff.chain.ops.layout import transpose
 from revdiff.chain.ops.linear_algebra import as_matrices
 from revdiff.chain.scan import ENDS, Scan
 from revdiff.chain.shapes import Shape, shape_of, with_rank
-from revdiff.chain.steps import reshaped
+from revdiff.chain.steps import reshaped, swapped
 from revdiff.transforms.scan_writer import ScanWriter
 
 
@@ -38,7 +38,7 @@ def batched(chain: Chain, m: Algebra, size: int, inputs: Sequence[Item]) -> list
     return [batcher.whole(items[output], output.shape) for output in chain.outputs]
 
 
-def _swapped(m: Algebra, x: Value) -> Value:
+def _leading_swapped(m: Algebra, x: Value) -> Value:
     """With its first two axes exchanged."""
     return transpose(m, x, 1, 0, *range(2, len(x.shape)))
 
@@ -113,30 +113,35 @@ class Batcher:
         table = self.m.put(self.whole(rows, node.args[0].shape), places, (self.size * length, *rest))
         return reshaped(self.m, table, (self.size, *node.shape))
 
-    def _product(self, node: Node, left: Item, right: Item, *uses: Item) -> Value:
-        """With a factor in common, it is one larger product."""
+    def _product(self, node: Node, *args: Item) -> Value:
+        """With a factor in common, it is one larger product. Any masks follow the factors, in their order."""
         m, size, shape = self.m, self.size, (self.size, *node.shape)
-        a, b = shapes = as_matrices(node.args[0].shape, node.args[1].shape)
-        if not uses and len(a) == 2 and not right.is_batched:
-            return reshaped(m, m.matmul(reshaped(m, left.value, (size * a[0], a[1])), right.value), shape)
-        if not uses and len(a) == 2 and not left.is_batched and b[1] == 1:
-            return reshaped(
-                m, m.matmul(reshaped(m, right.value, (size, b[0])), transpose(m, left.value)), shape
-            )
-        stacks = [
-            reshaped(m, x, (size, *shapes[position % 2]))
-            for position, x in enumerate(self._wholes(node, [left, right, *uses]))
-        ]
-        return reshaped(m, m[node.op](*stacks), shape)
+        shapes = as_matrices(node.args[0].shape, node.args[1].shape)
+        shared = [not any(x.is_batched for x in args[side::2]) and len(shapes[0]) == 2 for side in (0, 1)]
+
+        def operand(position: int) -> Value:
+            side = position % 2
+            if shared[side]:
+                x = reshaped(m, args[position].value, shapes[side])
+                return x if side else swapped(m, x)
+            x = reshaped(m, self.whole(args[position], node.args[position].shape), (size, *shapes[side]))
+            x = swapped(m, x) if shared[0] else x
+            return reshaped(m, x, (size * x.shape[1], x.shape[2])) if any(shared) else x
+
+        # A·B is the transpose of Bᵀ·Aᵀ, where the samples' rows can be laid end to end.
+        product = m[node.op](*(operand(position ^ shared[0]) for position in range(len(args))))
+        if shared[0]:
+            product = swapped(m, reshaped(m, product, (size, shapes[1][1], shapes[0][0])))
+        return reshaped(m, product, shape)
 
     def _solve(self, node: Node, matrix: Item, right: Item) -> Value:
         if matrix.is_batched or len(node.shape) > 2:
             matrices, rights = self._wholes(node, [matrix, right])
             columns = reshaped(self.m, rights, (self.size, *as_matrices((), node.shape)[1]))
             return reshaped(self.m, self.m.solve(matrices, columns), rights.shape)
-        m, rows = self.m, _swapped(self.m, right.value)
+        m, rows = self.m, _leading_swapped(self.m, right.value)
         columns = reshaped(m, rows, (rows.shape[0], prod(rows.shape[1:])))
-        return _swapped(m, reshaped(m, m.solve(matrix.value, columns), rows.shape))
+        return _leading_swapped(m, reshaped(m, m.solve(matrix.value, columns), rows.shape))
 
     def _cross_entropy(self, node: Node, logits: Item, index: Item) -> Value:
         return self.m[node.op](self.whole(logits, node.args[0].shape), self.whole(index, node.shape))
@@ -169,14 +174,14 @@ class Batcher:
         for role, item, arg in zip(scan.roles[ENDS:], args[ENDS:], node.args[ENDS:], strict=True):
             if role == "state":
                 item = Item(self.whole(item, arg.shape), True)
-            value = _swapped(m, item.value) if role == "row" and item.is_batched else item.value
+            value = _leading_swapped(m, item.value) if role == "row" and item.is_batched else item.value
             inputs.append(Item(writer.input(role, value), item.is_batched))
         for value, fate in zip(
             batched(scan.body.chain, writer.body, self.size, inputs), scan.fates, strict=True
         ):
             writer.output(value, inputs[fate].value if isinstance(fate, int) else fate, shape_of(value))
         return [
-            _swapped(m, x) if fate == "row" else x
+            _leading_swapped(m, x) if fate == "row" else x
             for x, fate in zip(writer.finish(), scan.fates, strict=True)
         ]
 

@@ -121,6 +121,9 @@ def _reshape(m: Chain, x: Value, shape: Shape) -> Value | None:
 def _transpose(m: Chain, x: Value, order: tuple[int, ...]) -> Value | None:
     if order == tuple(range(len(order))):
         return x
+    long = [axis for axis in order if x.shape[axis] != 1]
+    if len(order) > 2 and long == sorted(long):  # No element moves.
+        return m.reshape(x, tuple(x.shape[axis] for axis in order))
     return (
         m.transpose(x.args[0], tuple(x.setting("order")[axis] for axis in order))
         if _is(x, "transpose")

@@ -108,7 +108,9 @@ def _gathering(function: Any, a: Value, *args: Any, **options: Any) -> Value:
 def _gathering_or_zero(function: Any, a: Value, *args: Any, **options: Any) -> Value:
     """The same, for a function that fills some places with zeros."""
     places = _checked(function, numbering(shape_of(a)) + 1, *args, **options)
-    return elements(layout.concat(m, 0.0, ravel(a)), places)
+    if places.shape == shape_of(a) and ((places == 0) | (places == numbering(places.shape) + 1)).all():
+        return m.select(places != 0, a, 0.0)
+    return elements(a, places - 1) if places.all() else elements(layout.concat(m, 0.0, ravel(a)), places)
 
 
 def _at_least(function: Any, *arrays: Any) -> Value:
