@@ -72,11 +72,8 @@ def test_a_singular_matrix_in_a_stack_costs_the_others_nothing():
     assert (found[0] == 0.5).all() and np.isnan(found[1]).all()
 
 
-def test_a_value_and_its_gradient_share_a_factorisation(monkeypatch):
-    from scipy.linalg import lapack
-
-    calls, factorise = [], lapack.dgetrf
-    monkeypatch.setattr(lapack, "dgetrf", lambda a: calls.append(a) or factorise(a))
+def test_a_value_and_its_gradient_share_a_factorisation(monkeypatch, capsys):
+    monkeypatch.setenv("REVDIFF_PRINT", "plan")
     f = revdiff.compile(lambda a: np.linalg.slogdet(a)[1] + np.linalg.solve(a, a[0]) @ a[1])
     f.value_and_grad(np.random.default_rng(3).normal(size=(30, 30)))
-    assert len(calls) == 1
+    assert capsys.readouterr().err.count("  lu of") == 1

@@ -28,7 +28,7 @@ class Operations:
     is_less = is_at_most = is_equal = mask_and = mask_or = logical_and = _binary
     less = less_equal = greater = greater_equal = equal = not_equal = take = matmul = solve = _binary
     maximum = minimum = where = masked_form = masked_matmul = join = scatter = _several
-    sum = max_of = norm = logsumexp = softmax = log_softmax = transpose = _along
+    sum = max_of = min_of = norm = logsumexp = softmax = log_softmax = transpose = _along
     broadcast = reshape = _shaped
     polygamma_n = sinc_n = cumsum = cumprod = position = _counted
 

@@ -105,6 +105,8 @@ def matmul(m: Algebra, a: Value, b: Value) -> Value:
         return m.matmul(a, b)
     last = _product_shape(*shapes)[max(len(shapes[0]) - 2, 0) :]
     left, right = as_matrices(*shapes)
+    if len(right) == 2:  # The stack's rows, end to end, are one matrix.
+        return reshaped(m, m.matmul(reshaped(m, a, (prod(left[:-1]), left[-1])), b), left[:-2] + last)
     batch = broadcast_shapes([left[:-2], right[:-2]])
     a, b = (filled(m, reshaped(m, x, shape), batch + shape[-2:]) for x, shape in ((a, left), (b, right)))
     return reshaped(m, m.matmul(a, b), batch + last)

@@ -20,7 +20,14 @@ from revdiff.native.plan.costs import elementary_count
 from revdiff.native.plan.loops import ELEMENTS, Access, Loop
 from revdiff.native.plan.tiling import Grain, Tiled, has_spans
 
-GRAIN = Grain(elements=2048, reduced_elements=2048, most_partials=256, rows_down=32, partials_combined=2048)
+GRAIN = Grain(
+    elements=2048,
+    reduced_elements=2048,
+    most_partials=256,
+    rows_down=32,
+    partials_combined=2048,
+    task_elements=2048,
+)
 
 # A loop that moves more bytes than a cache holds is faster if its results bypass the cache.
 _STREAMED_BYTES = 44 * 2**20

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TypeVar
 
 from revdiff.native.ir.builder import Function
-from revdiff.native.ir.registers import INT, POINTER, Register, Type
+from revdiff.native.ir.registers import INT, POINTER, VOID, Register, Type
 
 T = TypeVar("T")
 
@@ -42,13 +42,22 @@ def call_python(function: Function, name: str, result: Type, *arguments: Registe
     return call_c(function, ctypes.pythonapi, name, result, *arguments)
 
 
+def _unwrapped(capsule: object) -> int:
+    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+    unwrap = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return int(unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name(capsule)))
+
+
 def call_numpy(function: Function, place: int, result: Type, *arguments: Register | int) -> Register:
     """Through the table that NumPy gives every extension module."""
-    unwrap = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
-    table = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(
-        import_module("numpy._core._multiarray_umath")._ARRAY_API, None
-    )
-    return _call(function, table[place], result, *arguments)
+    table = _unwrapped(import_module("numpy._core._multiarray_umath")._ARRAY_API)
+    return _call(function, ctypes.cast(table, ctypes.POINTER(ctypes.c_void_p))[place], result, *arguments)
+
+
+def call_scipy(function: Function, library: str, name: str, *arguments: Register) -> None:
+    """A routine of "blas" or "lapack", through the table that SciPy gives Cython."""
+    routines = import_module(f"scipy.linalg.cython_{library}").__pyx_capi__
+    _call(function, _unwrapped(routines[name]), VOID, *arguments)
 
 
 def as_pointer(word: Register) -> Register:

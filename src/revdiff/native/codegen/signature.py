@@ -60,6 +60,7 @@ def signature(loop: Loop) -> Hashable:
         loop.is_short,
         loop.running,
         loop.panel,
+        loop.routine,
         tuple(lookup_owners(loop)),
         loop.scan and (loop.scan.roles, loop.scan.fates),
         Body(loop.body),

@@ -32,7 +32,7 @@ from revdiff.chain.steps import reshaped
 from revdiff.native.elementary import FUNCTIONS
 from revdiff.native.plan.columns import in_columns
 from revdiff.native.plan.costs import is_on_scalars
-from revdiff.native.plan.factors import from_factors
+from revdiff.native.plan.factors import BY_LAPACK
 from revdiff.native.plan.loop_ops import GATHER, PRODUCT, RUNNING, SCATTER_ADD
 from revdiff.native.plan.scalars import by_elements, is_small
 from revdiff.native.plan.tiling import SHORTEST_VECTOR
@@ -45,7 +45,7 @@ _SMALL_IN_A_BODY = 300_000  # There a call would cost a return to Python at each
 _MOST_OWN_TERMS = 2**27  # Of one product. A larger one needs BLAS's care for the outer caches.
 _THIN = 4
 _MOST_ADDED = 16
-_MANY_MATRICES, _MOST_ELIMINATED = 200, 1100
+_MANY_MATRICES, _MOST_ELIMINATED, _FEW_ELIMINATED = 200, 450, 40
 
 # A scan whose steps Python takes, since its body calls a library.
 STEPPED = ScanOp("stepped")
@@ -169,10 +169,11 @@ class NativeChain(LoweredChain):
         if 0 in (*shapes[0], *shape):
             return filled(self, float(op.name == "det_sign"), shape)
         columns = side + (as_matrices((), shape)[1][-1] if args[1:] else 0)
-        is_repeated = self.is_body or prod(stack) >= _MANY_MATRICES
-        if side * side * columns <= (_MOST_ELIMINATED if is_repeated else 2 * _THIN**3):
+        is_repeated = prod(stack) >= _MANY_MATRICES or not self._can_repeat
+        if side * side * columns <= (_MOST_ELIMINATED if is_repeated else _FEW_ELIMINATED):
             return op.expansion(self, *args)
-        return from_factors(self, op, shape, *args) if self._can_repeat and not stack else None
+        by_lapack: Any = BY_LAPACK[op.name]
+        return by_lapack(self, *args) if self._can_repeat else None
 
     def _take(self, op: Op, table: Value, indices: Value) -> Value | None:
         if self._strict or 0 in (*shape_of(table), *shape_of(indices)):

@@ -24,7 +24,7 @@ from revdiff.native.plan.indexing import (
     inside_block,
     own_index,
 )
-from revdiff.native.plan.loop_ops import GATHER, PRODUCT, RUNNING, SCATTER_ADD
+from revdiff.native.plan.loop_ops import GATHER, PRODUCT, ROUTINE, RUNNING, SCATTER_ADD
 from revdiff.native.plan.loops import (
     Access,
     Layout,
@@ -103,7 +103,7 @@ class _Planner:
             if (
                 output in self.storage.stages
                 and output not in homes
-                and output.op is not RESULT
+                and output.op not in (RESULT, ROUTINE)
                 and is_housed
             ):
                 homes[output] = home or self.plan.add_buffer(Role.SCRATCH, output.shape)
@@ -172,7 +172,7 @@ class _Planner:
     def _scratch(self, node: Node) -> Access:
         """Loops over many short rows run down the columns, so such an array is kept column by column."""
         shape = node.shape
-        is_by_rows = node.op in (ops.RESHAPE, SCATTER_ADD, PRODUCT)
+        is_by_rows = node.op in (ops.RESHAPE, SCATTER_ADD, PRODUCT, ROUTINE)
         if len(shape) == 2 and shape[1] < SHORTEST_VECTOR <= shape[0] and not is_by_rows:
             return self.plan.add_buffer(Role.SCRATCH, shape[::-1])._replace(strides=(1, shape[0]))
         return self.plan.add_buffer(Role.SCRATCH, shape)
@@ -194,6 +194,12 @@ class _Planner:
         elif op is PRODUCT:
             self._apart.append(
                 (stage, [_product(node, self.access(first), self.access(node.args[1]), home, is_checked)])
+            )
+        elif op is ROUTINE:
+            self._add(stage, first, first.shape, home, False)
+            factors, name = list(map(self.access, node.args[1:])), node.setting("name")
+            self._apart.append(
+                (stage, [Loop(first.shape, Chain().finish([]), factors, [Write(home)], routine=name)])
             )
         elif op is SCATTER_ADD:
             spread = (0,) * len(node.args[1].shape) + home.strides[1:]

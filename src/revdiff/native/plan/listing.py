@@ -34,6 +34,9 @@ def listing(plan: Plan) -> Iterator[str]:
         yield ", ".join(f"for i{axis} < {length}" for axis, length in enumerate(loop.extents)) or (
             f"scan {loop.scan.roles} {loop.scan.fates}" if loop.scan else "once"
         )
+        if loop.routine:
+            yield f"  {loop.routine} of {' by '.join(map(_place, loop.accesses[::-1]))}"
+            continue
         reads = dict(zip(loop.body.parameters, (_place(x, loop) for x in loop.reads), strict=True))
         for node in loop.body.nodes:
             words = (

@@ -1,4 +1,4 @@
-"""The forms of `take`, `put`, `matmul` and `cumsum` that loops compute. Only a lowered chain has them."""
+"""The forms of `take`, `put`, `matmul`, `cumsum` and `solve` that plans have."""
 
 from __future__ import annotations
 
@@ -21,3 +21,11 @@ SCATTER_ADD = LoopOp("scatter_add", last_setting, ["shape"])
 PRODUCT = LoopOp("product", lambda *shapes: ops.MATMUL.shape(shapes, ()))
 # The op that it stands for is named by `kind`, and takes the same arguments.
 RUNNING = LoopOp("running", lambda shape, *_: shape, ["axis", "kind"])
+
+
+def _routine_shape(shape: Shape, *others: object) -> Shape:
+    """An LU factorisation has two more rows: its swaps, as LAPACK writes them, and its signed diagonal."""
+    return (*shape[:-2], shape[-2] + 2 * (others[-1] == "lu"), shape[-1])
+
+
+ROUTINE = LoopOp("routine", _routine_shape, ["name"])  # See `factors.py`.

@@ -116,6 +116,7 @@ class Loop(NamedTuple):
     # If it is a matrix product, whose last axes are the summed one, the rows and the columns: how many
     # columns go together. That is any number but 0 until the loop is tiled.
     panel: int = 0
+    routine: str = ""  # If LAPACK rewrites the matrices along its last two axes: the name of what it does.
 
     @property
     def accesses(self) -> list[Access]:

@@ -13,7 +13,7 @@ from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import Elementwise, Reduction, View
 from revdiff.chain.shapes import Shape
 from revdiff.native.plan.costs import is_elementary
-from revdiff.native.plan.loop_ops import GATHER, PRODUCT, RUNNING, SCATTER_ADD
+from revdiff.native.plan.loop_ops import GATHER, PRODUCT, ROUTINE, RUNNING, SCATTER_ADD
 from revdiff.native.plan.tiling import SHORTEST_VECTOR
 
 # A node that more loops than this would compute, or one loop at more offsets, is kept.
@@ -57,7 +57,11 @@ def _is_column(node: Node) -> bool:
 
 def domain(node: Node) -> Shape:
     """The indices that the loop for a kept node runs over."""
-    return node.args[0].shape if isinstance(node.op, Reduction) or node.op is SCATTER_ADD else node.shape
+    return (
+        node.args[0].shape
+        if isinstance(node.op, Reduction) or node.op in (SCATTER_ADD, ROUTINE)
+        else node.shape
+    )
 
 
 def _viewed(node: Node) -> Node:
@@ -68,14 +72,14 @@ def _viewed(node: Node) -> Node:
 
 def _in_step(node: Node) -> Sequence[Node]:
     """The arguments that it needs only at the index being computed."""
-    if node.op is SCATTER_ADD:
+    if node.op in (SCATTER_ADD, ROUTINE):
         return node.args[::2]
     return node.args if isinstance(node.op, Elementwise | Reduction) else ()
 
 
 def _in_memory(node: Node) -> Sequence[Node]:
     """The arguments that it takes as they lie."""
-    if node.op is SCATTER_ADD:
+    if node.op in (SCATTER_ADD, ROUTINE):
         return node.args[1::2]
     return node.args if node.op.has_body or node.op in (GATHER, PRODUCT) else ()
 

@@ -17,6 +17,7 @@ from revdiff.native.plan.loops import Access, Loop, Plan, Role, Write
 
 SHORTEST_VECTOR = 8
 _MOST_TABLES = 16
+_LARGEST_SERIAL_MATRIX = 1000  # Elements.
 _PRODUCT_TASKS, _PRODUCT_TERMS = 16, 50_000  # The fewest that it aims for; and the terms in each.
 
 
@@ -28,6 +29,7 @@ class Grain(NamedTuple):
     most_partials: int  # Of a reduction; beyond this, tiles grow.
     rows_down: int  # The fewest rows in a tile that reduces down its rows.
     partials_combined: int  # By one tile of the loop that combines them.
+    task_elements: int = 0  # Smaller tiles of a stack go several to a task.
     panels: Sequence[int] = ()  # The widths that a matrix product's kernel may have.
 
 
@@ -67,7 +69,7 @@ class Tiled(NamedTuple):
 
 
 def has_spans(loop: Loop) -> bool:
-    return bool(loop.panel) or any(write.access.lookup for write in loop.writes)
+    return len(loop.extents) > 2 or any(write.access.lookup for write in loop.writes)
 
 
 def _parts(length: int, each: int) -> int:
@@ -148,7 +150,8 @@ def _cut(loop: Loop, grain: Grain, elements: int) -> Tiled:
     rows = max(1, segment // length)
     if rank - 2 in reduced:
         rows = max(rows, grain.rows_down, _parts(loop.extents[-2], grain.most_partials))
-    return Tiled(loop, segment, rows)
+    size = min(segment, length) * min(rows, loop.extents[-2]) if rank > 2 else 0
+    return Tiled(loop, segment, rows, span=max(1, grain.task_elements // size) if size else 1)
 
 
 def _cut_product(loop: Loop, grain: Grain) -> Tiled:
@@ -217,6 +220,13 @@ def _cleared(plan: Plan, loop: Loop) -> list[Loop]:
 
 def tiled(plan: Plan, loop: Loop, grain: Grain, elements: int = 0) -> Iterator[Tiled]:
     """The loop, and then any that combine its partial results. Buffers for those are added to the plan."""
+    if loop.routine:  # LAPACK shares out a large matrix among threads of its own.
+        *stack, rows, columns = loop.extents
+        is_large = rows * columns > _LARGEST_SERIAL_MATRIX
+        yield Tiled(
+            loop, columns, rows, span=prod(stack) if is_large else _parts(grain.elements, rows * columns)
+        )
+        return
     first = _cut_product(loop, grain) if loop.panel else _cut(_ordered(_merged(loop)), grain, elements)
     first, combiners = _with_own_tables(plan, first)
     loop, rank = first.loop, len(first.loop.extents)

@@ -23,7 +23,7 @@ from revdiff.native.runtime.threads import run_loop_address
 
 # Rough costs in nanoseconds. They decide only who does the work, and never the result.
 _PER_INSTRUCTION, _PER_ACCESS, _PER_ROW = 0.015, 0.07, 5.0
-_PER_LOOKUP, _PER_TERM = 0.3, 0.025
+_PER_LOOKUP, _PER_TERM, _PER_CALL = 0.3, 0.025, 200.0
 _WITHOUT_LANES = 16
 _WORTH_A_THREAD = 3_000
 _BETWEEN_SIGNALS = 30_000_000
@@ -43,6 +43,8 @@ def _cost(loop: Loop, kernel: Kernel) -> float:
     each += _PER_LOOKUP * sum(bool(access.lookup) for access in loop.accesses)
     if loop.panel:
         return prod(loop.extents) * _PER_TERM
+    if loop.routine:
+        return prod(loop.extents[:-2]) * _PER_CALL + prod(loop.extents) * max(loop.extents[-2:]) * _PER_TERM
     if loop.scan:
         return (loop.scan.length or 1) * each * _WITHOUT_LANES
     return prod(loop.extents) * each + prod(loop.extents[:-1]) * _PER_ROW

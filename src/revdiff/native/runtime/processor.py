@@ -15,6 +15,7 @@ from revdiff.chain.shapes import Shape
 from revdiff.chain.structure import Runner, Structure
 from revdiff.native.codegen import cpu
 from revdiff.native.codegen.products import ProductKernel
+from revdiff.native.codegen.routines import RoutineKernel
 from revdiff.native.codegen.signature import signature
 from revdiff.native.ir.builder import Module
 from revdiff.native.ir.target import Target, host
@@ -125,7 +126,9 @@ class Cpu(Processor[Kernel]):
     def compile(self, loops: Sequence[Loop]) -> list[Kernel]:
         module = Module(self._target, shared_function)
         writers = [
-            (ProductKernel if loop.panel else cpu.CpuKernel)(module, f"loop{count}", loop)
+            (ProductKernel if loop.panel else RoutineKernel if loop.routine else cpu.CpuKernel)(
+                module, f"loop{count}", loop
+            )
             for count, loop in enumerate(loops)
         ]
         code = MachineCode(module)

@@ -15,7 +15,6 @@ from revdiff.chain.op import PARAMETER, RESULT, Value
 from revdiff.chain.scan import Scan, all_nodes
 from revdiff.chain.structure import Runner, Structure, arranged, positions_in
 from revdiff.native.plan.basics import STEPPED, is_library_call
-from revdiff.native.plan.factors import FACTORS
 from revdiff.native.plan.fusion import fuse
 from revdiff.native.plan.loop_ops import GATHER, SCATTER_ADD
 from revdiff.native.plan.loops import Buffer, Layout, Plan, Role, TooLargeError
@@ -90,8 +89,7 @@ def _call(processor: Processor[Any], call: Node, *sources: Value) -> tuple[Value
 
     operands = []
     for arg, source in zip(call.args, sources, strict=True):
-        views, end = [], _source(arg)
-        operand = source if arg.op is FACTORS else arrays.asarray(source, dtype=np.float64)
+        views, operand, end = [], arrays.asarray(source, dtype=np.float64), _source(arg)
         while arg is not end:
             views.append(arg)
             arg = arg.args[0]
@@ -100,8 +98,6 @@ def _call(processor: Processor[Any], call: Node, *sources: Value) -> tuple[Value
         operands.append(operand)
     if call.op is STEPPED:
         return (_stepped(processor, call.setting("scan"), operands),)
-    if call.op is FACTORS:
-        return (evaluated(call, *operands),)
     if call.op is ops.MATMUL:
         return (arrays.matmul(*operands, out=processor.empty(call.shape)),)
     return (processor.as_fresh(evaluated(call, *operands), call.shape),)
