@@ -76,6 +76,18 @@ def test_what_is_kept_is_bounded_and_an_evicted_block_stays_with_its_array():
     for n in range(1, 40):
         allocate(n * 500_000)
     kept = [block for blocks in recycling._blocks.values() for block in blocks]
-    assert 0 < sum(block.nbytes for block in kept) <= 256 * 2**20
+    assert sum(block.nbytes for block in kept if not block.pages) <= 256 * 2**20
     allocate(10_000).fill(0)
+    assert 0 < sum(block.nbytes for blocks in recycling._blocks.values() for block in blocks) <= 256 * 2**20
     assert (first == 7).all()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot free pages lazily")
+def test_results_over_the_bound_are_kept_lazily():
+    results = [allocate(20_000_000) for _ in range(3)]
+    addresses = {x.ctypes.data for x in results}
+    for x in results:
+        x[::100_000] = 1
+    del results, x
+    again = [allocate(20_000_000) for _ in range(3)]
+    assert {x.ctypes.data for x in again} == addresses

@@ -72,6 +72,11 @@ def has_spans(loop: Loop) -> bool:
     return len(loop.extents) > 2 or any(write.access.lookup for write in loop.writes)
 
 
+def starts_threads(loop: Loop) -> bool:
+    """Whether LAPACK may share out one matrix among threads of its own."""
+    return bool(loop.routine) and prod(loop.extents[-2:]) > _LARGEST_SERIAL_MATRIX
+
+
 def _parts(length: int, each: int) -> int:
     return -(-length // each)
 
@@ -220,12 +225,10 @@ def _cleared(plan: Plan, loop: Loop) -> list[Loop]:
 
 def tiled(plan: Plan, loop: Loop, grain: Grain, elements: int = 0) -> Iterator[Tiled]:
     """The loop, and then any that combine its partial results. Buffers for those are added to the plan."""
-    if loop.routine:  # LAPACK shares out a large matrix among threads of its own.
+    if loop.routine:
         *stack, rows, columns = loop.extents
-        is_large = rows * columns > _LARGEST_SERIAL_MATRIX
-        yield Tiled(
-            loop, columns, rows, span=prod(stack) if is_large else _parts(grain.elements, rows * columns)
-        )
+        span = prod(stack) if starts_threads(loop) else _parts(grain.elements, rows * columns)
+        yield Tiled(loop, columns, rows, span=span)
         return
     first = _cut_product(loop, grain) if loop.panel else _cut(_ordered(_merged(loop)), grain, elements)
     first, combiners = _with_own_tables(plan, first)

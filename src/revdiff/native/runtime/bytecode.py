@@ -13,9 +13,9 @@ from revdiff.chain.shapes import Shape
 from revdiff.chain.structure import Runner, Structure
 from revdiff.native.codegen.kernel import Word
 from revdiff.native.codegen.python_api import ALIGNED, WRITEABLE
-from revdiff.native.plan.lifetimes import heirs_of
+from revdiff.native.plan.lifetimes import scratch_places
 from revdiff.native.plan.loops import ELEMENTS, NUMBER, Access, Again, Buffer, Loop, Plan, Repeat, Role
-from revdiff.native.plan.tiling import Tiled
+from revdiff.native.plan.tiling import Tiled, starts_threads
 from revdiff.native.runtime import recycling
 from revdiff.native.runtime.cores import thread_limit
 from revdiff.native.runtime.entry import ANY_STRIDE, Do, native_function
@@ -26,6 +26,7 @@ _PER_INSTRUCTION, _PER_ACCESS, _PER_ROW = 0.015, 0.07, 5.0
 _PER_LOOKUP, _PER_TERM, _PER_CALL = 0.3, 0.025, 200.0
 _WITHOUT_LANES = 16
 _WORTH_A_THREAD = 3_000
+_WORTH_A_CONTESTED_THREAD = 200_000  # LAPACK's threads go on spinning between its calls.
 _BETWEEN_SIGNALS = 30_000_000
 
 _MOST_CARVED = 65_536  # Elements.
@@ -50,9 +51,9 @@ def _cost(loop: Loop, kernel: Kernel) -> float:
     return prod(loop.extents) * each + prod(loop.extents[:-1]) * _PER_ROW
 
 
-def _run(tiled: Tiled, kernel: Kernel, most_threads: int) -> list[int]:
+def _run(tiled: Tiled, kernel: Kernel, most_threads: int, worth: int) -> list[int]:
     cost, tiles = _cost(tiled.loop, kernel), tiled.tasks
-    threads = max(1, min(most_threads, tiles, int(cost / _WORTH_A_THREAD)))
+    threads = max(1, min(most_threads, tiles, int(cost / worth)))
     batch = max(threads, int(tiles * threads * _BETWEEN_SIGNALS / max(cost, 1)))
     pool = run_loop_address() if cost > 2 * _WORTH_A_THREAD else 0
     table = [word(tiled) for word in kernel.words]
@@ -61,14 +62,14 @@ def _run(tiled: Tiled, kernel: Kernel, most_threads: int) -> list[int]:
 
 class _Assembler:
     def __init__(
-        self, plan: Plan, structure: Structure, written: set[int | None], heirs: dict[int, int]
+        self, plan: Plan, structure: Structure, written: set[int | None], scratch: tuple[dict[int, int], int]
     ) -> None:
         self.words: list[int] = []
         self.allocators: list[Any] = []
         self._plan = plan
         self._places: dict[int, int] = {}  # Of each buffer's array, or of its slot if it has no array.
-        self.first_object = self.next_object = len(plan.buffers)
-        self.frame_size = 2 * len(plan.buffers) + 1 + _tuples_in(structure)
+        self.first_object = self.next_object = len(plan.buffers) + 1  # The last base is the scratch block's.
+        self.frame_size = 2 * self.first_object + 1 + _tuples_in(structure)
         small = {
             base: buffer.layout.shape
             for base, buffer in enumerate(plan.buffers)
@@ -78,11 +79,17 @@ class _Assembler:
         }
         if len(small) > 1:
             self._carve(small)
+        starts, size = scratch
         for base, buffer in enumerate(plan.buffers):
-            if base not in self._places and base not in heirs:
+            if base not in self._places and base not in starts:
                 self._provide(base, buffer, base in written)
-        for base, owner in heirs.items():
-            self.words += [Do.POINT_INTO, base, owner, 0]
+        if starts:
+            block = len(plan.buffers)
+            if size < recycling.SMALLEST:
+                self.words += [Do.POINT_AT_SLOT, block, self._slot(block, size)]
+            else:
+                self._allocate(block, (size,))
+            self.words += [word for base, x in starts.items() for word in (Do.POINT_INTO, base, block, 8 * x)]
 
     def _allocate(self, base: int, shape: Shape) -> int:
         allocator, place = recycling.allocator(shape), self._object()
@@ -121,16 +128,18 @@ class _Assembler:
             return
         elif role is Role.CONSTANT:
             self.words += [Do.POINT_AT, base, contents.ctypes.data]
-        elif not shape or (role is Role.SCRATCH and size < recycling.SMALLEST):
+        elif not shape:
             self.words += [Do.POINT_AT_SLOT, base, self._slot(base, size)]
         else:
             self._places[base] = self._allocate(base, shape)
 
     def add_launches(self, launches: Sequence[tuple[Tiled | Repeat | Again, Kernel]]) -> None:
         most_threads, open_repeats, cost = thread_limit(), [], 0.0
+        has_rivals = any(isinstance(task, Tiled) and starts_threads(task.loop) for task, _ in launches)
+        worth = _WORTH_A_CONTESTED_THREAD if has_rivals else _WORTH_A_THREAD
         for task, kernel in launches:
             if isinstance(task, Tiled):
-                self.words += _run(task, kernel, most_threads)
+                self.words += _run(task, kernel, most_threads, worth)
                 cost += _cost(task.loop, kernel)
             elif isinstance(task, Repeat):
                 for cursor, rows in task.cursors:
@@ -178,7 +187,7 @@ def assembled(
 ) -> Runner:
     """The native function for a plan. It calls `redo` instead if a checked value is not finite."""
     written = {write.access.buffer for task in plan.tasks if isinstance(task, Loop) for write in task.writes}
-    assembler = _Assembler(plan, structure, written, heirs_of(plan, [task for task, _ in launches]))
+    assembler = _Assembler(plan, structure, written, scratch_places(plan, [task for task, _ in launches]))
     assembler.add_launches(launches)
     if redo:
         assembler.words += [Do.REDO_IF_NON_FINITE, id(redo)]
