@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 import revdiff
+from benchmarks import further_programs  # noqa: F401
 from benchmarks.harness import agree, best_times, process, report
 from benchmarks.peers import jax_module
 from benchmarks.programs import PROGRAMS

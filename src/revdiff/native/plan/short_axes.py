@@ -134,7 +134,8 @@ def chosen_axes(chain: Chain) -> dict[Node, Axes]:
             more[node] = tuple(sorted({*more.get(node, chosen.get(node, ())), axis}))
         extra = sum(_cost(node, axes) - _cost(node, chosen.get(node, ())) for node, axes in more.items())
         is_rejoined = any(node in wholes and node.shape[axis] >= SHORTEST_VECTOR for node, axis in family)
-        if total + extra <= _MOST_INSTRUCTIONS and not is_rejoined:
+        longest = max(prod(without_axes(node.shape, axes)) for node, axes in more.items())
+        if total + extra <= _MOST_INSTRUCTIONS and longest >= _FEWEST_ROWS and not is_rejoined:
             chosen.update(more)
             total += extra
     return chosen
