@@ -59,7 +59,28 @@ def main(equations):
     times = best_times(contenders, rounds=20)
     report("one formula, whole process", times["ours"], "CasADi", times["casadi"], 2)
 
-    lines = distinct_lines(equations, LINES)
+    generator = np.random.default_rng(0)
+    numbers = generator.uniform(0.5, 3, (LINES, 4))
+    alike = ["f(x={:.4f}, y={:.4f}): x^2 + {:.4f}*sin(y)*exp(-x/{:.4f})\n".format(*row) for row in numbers]
+    time_batch("one formula with varying numbers", alike, 2)
+    time_batch("pairs of Feynman formulas", distinct_lines(equations, LINES), 0.5)
+    nested = [
+        f"f(x={x:.4f}, y={y:.4f}, z={z:.4f}): {random_formula(generator, 3)} + x*{random_formula(generator, 2)}\n"
+        for x, y, z, _ in numbers
+    ]
+    time_batch("random formulas", nested, 0.5)
+
+
+def random_formula(generator, depth):
+    if not depth:
+        return generator.choice([*"xyz", f"{generator.uniform(0.5, 3):.4f}"])
+    first, second = (random_formula(generator, depth - 1) for _ in range(2))
+    if generator.random() < 0.3:
+        return f"{generator.choice(['sin', 'cos', 'tanh', 'atan'])}({first})"
+    return f"({first} {generator.choice([*'+-*'])} {second})"
+
+
+def time_batch(name, lines, target):
     with tempfile.TemporaryDirectory() as folder:
         batch, sample = Path(folder, "batch.txt"), Path(folder, "sample.txt")
         batch.write_text("".join(lines))
@@ -74,15 +95,12 @@ def main(equations):
             agree(printed_numbers(process(REVDIFF, sample)()), printed_numbers(peer(library, sample)()))
         contenders = {
             "ours": process(REVDIFF, batch),
+            "piped": process("sh", "-c", 'cat "$1" | "$0"', REVDIFF, batch),
             "symengine": peer("symengine", batch),
             "sympy": peer("sympy", sample),
         }
         times = best_times(contenders, rounds=1)
-    report("batch of 30,000 distinct lines", times["ours"], "SymEngine", times["symengine"], 1 / 2.5)
-    report(
-        "the same; SymPy's time scaled from 1,000 lines",
-        times["ours"],
-        "SymPy",
-        times["sympy"] * LINES / SYMPY_LINES,
-        25,
-    )
+    report(f"30,000 lines: {name}", times["ours"], "SymEngine", times["symengine"], target)
+    report("  piped", times["piped"], "SymEngine", times["symengine"], target)
+    scaled = times["sympy"] * LINES / SYMPY_LINES
+    report("  SymPy's time scaled from 1,000 lines", times["ours"], "SymPy", scaled, 25)

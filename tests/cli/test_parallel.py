@@ -7,8 +7,8 @@ from multiprocessing.connection import Connection
 
 import pytest
 
+from revdiff.cli import batch
 from revdiff.cli.reporter import Reporter
-from revdiff.native.runtime import cores
 from tests.commands import run
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only there is a batch shared")
@@ -17,8 +17,8 @@ LINES = 1200
 
 @pytest.fixture
 def check(tmp_path, monkeypatch):
-    monkeypatch.setattr(cores, "thread_limit", lambda: 3)
-    (tmp_path / "long.txt").write_text("".join(f"{n} + 1\n" for n in range(LINES)))
+    monkeypatch.setattr(batch, "thread_limit", lambda: 3)
+    (tmp_path / "long.txt").write_text("".join(f"{n} + 1  # line{n}\n" for n in range(LINES)))
 
     def check():
         assert run(tmp_path / "long.txt") == (0, "".join(f"{n + 1}\n" for n in range(LINES)), "")

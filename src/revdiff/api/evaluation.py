@@ -35,6 +35,7 @@ class Result:
     def __init__(self, formula: Formula, value: Value, grad: dict[str, Value], notes: list[Note]) -> None:
         self.formula = formula
         self.name = formula.name
+        self.line = formula.line
         self.point = formula.point
         self.value = value
         self.grad = grad

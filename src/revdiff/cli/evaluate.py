@@ -17,7 +17,7 @@ from revdiff.syntax.resolver import CONSTANTS
 if TYPE_CHECKING:
     import argparse
 
-_LONG_BATCH = 1000
+_LONG_BATCH = 100
 # A name with an extension; or a start such as C:\, \\server or .\ with none of LaTeX's braces after it.
 _FILE_NAME = r"[\w\-./\\~ ]*[\w-]\.[A-Za-z]{2,}\w*|(?:[A-Za-z]:[\\/]|[.\\]\\|\.\.\\)[^{}]*"
 _DESCRIPTION = """The value and every partial derivative of a formula:
@@ -82,7 +82,8 @@ def main(arguments: Sequence[str], commands: Mapping[str, str]) -> int:
     items = [*files, *inputs] or ["-"]
     for position, item in enumerate(items):
         try:
-            _run(reporter, _statements(item, position < len(files)), position == len(items) - 1)
+            for sources, is_end in _statements(item, position < len(files)):
+                _run(reporter, sources, is_end and position == len(items) - 1)
         except Error as error:
             reporter.emit(reporter.failure(error))
     if not reporter.printed and not reporter.failures:
@@ -92,20 +93,17 @@ def main(arguments: Sequence[str], commands: Mapping[str, str]) -> int:
     return int(reporter.failures > 0)
 
 
-def _run(reporter: Reporter, sources: Iterable[Source], is_last: bool) -> None:
-    """Other processes cannot hand definitions back, so only the last input may go to them."""
-    if is_last and isinstance(sources, list) and len(sources) > _LONG_BATCH and sys.platform == "linux":
-        from revdiff.cli.parallel import run_in_parallel
-        from revdiff.native.runtime.cores import thread_limit
+def _run(reporter: Reporter, sources: Sequence[Source], is_last: bool) -> None:
+    if len(sources) < _LONG_BATCH:
+        reporter.emit_all(map(reporter.outcome, sources))
+    else:
+        from revdiff.cli.batch import run_batch
 
-        if thread_limit() > 1:
-            run_in_parallel(reporter, sources, thread_limit())
-            return
-    for source in sources:
-        reporter.run(source)
+        run_batch(reporter, sources, is_last)
 
 
-def _statements(item: str, is_file: bool) -> Iterable[Source]:
+def _statements(item: str, is_file: bool) -> Iterable[tuple[list[Source], bool]]:
+    """Those that are at hand together, and whether they are the last."""
     if item == "-":
         from revdiff.cli.streaming import piped_statements
 
@@ -113,7 +111,7 @@ def _statements(item: str, is_file: bool) -> Iterable[Source]:
     if is_file or (os.path.exists(item) and item.strip(". ")):
         from revdiff.files import read_text
 
-        return list(split_text(read_text(item), item))
+        return [(list(split_text(read_text(item), item)), True)]
     if re.fullmatch(_FILE_NAME, item):
         raise DataError(f"cannot read {item}: there is no such file")
-    return split_text(item)
+    return [(list(split_text(item)), True)]

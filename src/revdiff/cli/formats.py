@@ -15,7 +15,7 @@ CSV_HEADER = "line,name,quantity,value"
 
 def number(value: float, digits: int | None = None) -> str:
     """Fifteen digits by default: all that a double is sure to hold. A zero shows no sign."""
-    return f"{value + 0.0:.{15 if digits is None else digits}g}"
+    return f"{value + 0.0:.15g}" if digits is None else f"{value + 0.0:.{digits}g}"
 
 
 def numbers(value: Value, digits: int | None = None) -> str:
@@ -51,7 +51,7 @@ def json_line(record: dict[str, Any], digits: int | None = None) -> str:
 def as_record(result: Result) -> dict[str, Any]:
     record = {
         "name": result.name or None,
-        "line": result.formula.line,
+        "line": result.line,
         "point": result.point,
         "value": result.value,
         "grad": result.grad,
@@ -110,7 +110,7 @@ def as_csv(result: Result, digits: int | None) -> str:
             *((f"share of {p}", share) for p, share in result.shares.items()),
         ]
     return "\n".join(
-        f"{result.formula.line},{name},{label},{float(x) if digits is None else number(x, digits)}"
+        f"{result.line},{name},{label},{float(x) if digits is None else number(x, digits)}"
         for quantity in quantities
         for label, x in _elements(*quantity)
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from revdiff.api.evaluation import Result, evaluate_formula
@@ -49,16 +49,28 @@ class Reporter:
         self.emit(self._result(formula, hessian, check))
 
     def emit(self, outcome: Outcome) -> None:
-        if outcome.output:
-            if self.settings.format == "csv" and not self.printed:
-                print(formats.CSV_HEADER)
-            sys.stdout.write(outcome.output + "\n")
-            self.printed += 1
-        for note in outcome.notes:
-            console.note(note)
-        if outcome.error:
-            console.error(outcome.error)
-            self.failures += 1
+        self.emit_all([outcome])
+
+    def emit_all(self, outcomes: Iterable[Outcome]) -> None:
+        for output, notes, error in outcomes:
+            if output:
+                if not self.printed and self.settings.format == "csv":
+                    print(formats.CSV_HEADER)
+                sys.stdout.write(output + "\n")
+                self.printed += 1
+            for note in notes:
+                console.note(note)
+            if error:
+                console.error(error)
+                self.failures += 1
+
+    def written(self, result: Result, verdict: dict[str, Any] | None = None) -> str:
+        settings = self.settings
+        if settings.format != "json":
+            return _WRITERS[settings.format](result, settings.digits)
+        return formats.json_line(
+            formats.as_record(result) | ({"check": verdict} if verdict else {}), settings.digits
+        )
 
     def outcome(self, source: Source) -> Outcome:
         try:
@@ -85,11 +97,7 @@ class Reporter:
         result = evaluate_formula(formula, wrt=wrt, mode=settings.mode, hessian=hessian)
         notes = [located(*note) for note in result.located_notes]
         verdict = _checked(result) if check else None
-        if settings.format == "json":
-            record = formats.as_record(result) | ({"check": verdict} if verdict else {})
-            output = formats.json_line(record, settings.digits)
-        else:
-            output = _WRITERS[settings.format](result, settings.digits)
+        output = self.written(result, verdict)
         if verdict and not verdict["passed"]:
             return Outcome(output, notes, verdict["summary"])
         return Outcome(output, [*notes, verdict["summary"]] if verdict else notes)

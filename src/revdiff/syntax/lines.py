@@ -13,7 +13,9 @@ _NAME = r"[^\W\d²³¹⁰-⁹](?:[^\W²³¹⁰-⁹]|[\u0300-\u036f\u0900-\u0eff]
 _ENDS_OPEN = r"(?:[-+*/@^,:=<>≤≥≠±]|\b(?:and|or|not))$"
 _STARTS_WITH_OPERATOR = r"[-+*/@^<>≤≥≠±]|[=!]=|(?:and|or)\b"
 _CALL = rf"\s*(?!(?:and|or|not)\b)({_NAME})\s*\("
-_NUMBER_WITH_EXPONENT = r"[\d.][eE][+-]?\d+"
+# A number, as the grammar has it. One that is all of a parameter's value may have a sign.
+_DIGITS = r"(?:[0-9]+(?:\.(?!\.)[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+NUMBERS = rf"(?=[-.0-9])((?<![\w.]){_DIGITS}|(?:(?<==)|(?<== ))-{_DIGITS}(?= ?[,)]))"
 _BRACKET = r"[][()]"
 _SEPARATOR = r"\s*(?::|=(?!=))"
 _LOCAL = rf"\s*{_NAME}['″‴]*\s*(?:\(.*\)\s*)?=(?!=)"
@@ -44,16 +46,16 @@ def defined_name(text: str) -> str | None:
     return None
 
 
-def are_mentioned(sources: Sequence[Source]) -> list[bool]:
-    """For each statement, whether it defines a name that some statement may use."""
-    names = [defined_name(source.text) for source in sources]
-    rest = "\n".join(
-        plain(source.text).replace(name or "", "", 1) for source, name in zip(sources, names, strict=True)
+def are_needed(sources: Sequence[Source], is_last: bool) -> list[bool]:
+    """For each statement, whether it defines a name that one of them may use; or one that follows them."""
+    forms = [re.sub(NUMBERS, "0 ", source.text) for source in sources]  # There are often few.
+    names = {form: defined_name(form) for form in dict.fromkeys(forms)}
+    rest = "\n".join(plain(form).replace(name or "", "", 1) for form, name in names.items())
+    mentioned = set(re.findall(_NAME, rest))
+    lasting = (
+        set() if is_last else {*{names[form]: i for i, form in enumerate(forms) if names[form]}.values()}
     )
-    mentioned = set(re.findall(_NAME, rest)) | set(
-        re.findall(_NAME, re.sub(_NUMBER_WITH_EXPONENT, " ", rest))
-    )  # As in 1e3g(x).
-    return [name in mentioned for name in names]
+    return [names[form] in mentioned or i in lasting for i, form in enumerate(forms)]
 
 
 class Splitter:

@@ -14,6 +14,7 @@ from revdiff.chain.shapes import shape_of, with_rank, with_unit_axes
 
 # Comparing two exponents stops here, to keep a build linear in the formula's size.
 _MOST_COMPARED = 2000
+TELLING_NUMBERS = (1.0, math.e)  # But for their signs, the only ones that a pattern looks for.
 
 
 def _operands(x: Value, name: str) -> Sequence[Value]:
