@@ -65,7 +65,8 @@ def main(equations):
     time_batch("one formula with varying numbers", alike, 2)
     time_batch("pairs of Feynman formulas", distinct_lines(equations, LINES), 0.5)
     nested = [
-        f"f(x={x:.4f}, y={y:.4f}, z={z:.4f}): {random_formula(generator, 3)} + x*{random_formula(generator, 2)}\n"
+        f"f(x={x:.4f}, y={y:.4f}, z={z:.4f}): "
+        f"{random_formula(generator, 3)} + x*{random_formula(generator, 2)}\n"
         for x, y, z, _ in numbers
     ]
     time_batch("random formulas", nested, 0.5)

@@ -36,6 +36,22 @@ FRESH = [
     ),
 ]
 
+_SCATTERED = "(1/(1 + E/(m*c**2)*(1 - cos(t))))"
+LONG = [
+    _fresh("Rutherford", "(y*z*a*h*c/(4*E*sin(t/2)**2))**2", "yzahcEt"),
+    _fresh(
+        "Klein-Nishina",
+        f"pi*(a*h/(m*c))**2*{_SCATTERED}**2*({_SCATTERED} + 1/{_SCATTERED} - sin(t)**2)",
+        "ahmcEt",
+    ),
+    _fresh("gravitational waves", "-32/5*G**4/c**5*(m*M)**2*(m + M)/r**5", "GcmMr"),
+    _fresh("Friedmann", "H*sqrt(r*(1 + z)**4 + m*(1 + z)**3 + k*(1 + z)**2 + L)", "HrmkLz"),
+    _fresh("orbit", "m*k/L**2*(1 + sqrt(1 + 2*E*L**2/(m*k**2))*cos(t - p))", "mkLEtp"),
+    _fresh("grating", "I*(sin(a/2)/(a/2)*sin(n*d/2)/sin(d/2))**2", "Iand"),
+    _fresh("image charge", "q*(d*V/y**2 - q*d*y/(4*pi*s*(y**2 + d**2)**2))", "qdVys"),
+    _fresh("Dirac", "sqrt((p - q*A)**2*c**2 + m**2*c**4) + q*V*exp(-k*r)/r", "pqAcmVkr"),
+]
+
 
 def _timed(function):
     start = time.perf_counter()
@@ -133,7 +149,7 @@ def large_formulas():
     report("10,000 nodes: map, 30,000 points", times["ours"], "heyoka", times["heyoka"], 1)
 
 
-def main(equations):
+def in_sizes(equations):
     suit_jax_to(is_small=True)
     measure(equations[0], [1000])  # Every contender loads its libraries.
     small = [measure(equation, [30_000, 1000]) for equation in equations]
@@ -149,6 +165,12 @@ def main(equations):
     show("value_and_grad at one point", work="point", peer="heyoka", target=5)
     show("text to first native result", work="first", peer="heyoka", target=2)
     show("text to first native result", work="first", peer="jax", target=10)
+
+
+def main(equations):
+    in_sizes(equations)
+    print("long physics formulas")
+    in_sizes(LONG)
     for equation in FRESH:
         size = MANY if len(equation.ranges) < 10 else 100_000
         summarise(

@@ -3,6 +3,7 @@
 import sys
 import time
 from functools import partial
+from itertools import pairwise
 from types import SimpleNamespace
 
 import numpy as np
@@ -36,6 +37,14 @@ def recurrent(lib, weights, tokens):
     return total / 20
 
 
+def batched_recurrent(lib, weights, inputs):
+    state, total = np.zeros((inputs.shape[1], 16)), 0.0
+    for now, following in pairwise(inputs):
+        state = lib.np.tanh(lib.np.dot(lib.np.concatenate([now, state], axis=1), weights["W"]) + weights["b"])
+        total = total + lib.np.mean((lib.np.dot(state, weights["V"]) - following) ** 2)
+    return total
+
+
 def scanned(lib, weights, tokens):
     """The same, as JAX's manual has it."""
     import jax
@@ -47,12 +56,17 @@ def scanned(lib, weights, tokens):
     return losses.mean()
 
 
+_NORMAL = np.random.default_rng(0).standard_normal
 WORKLOADS = {
     "scalar function": (scalar_function, (0.7,)),
     "spiral network": (network, (spiral.initial_weights(), *spiral.spiral())),
     "20-step RNN": (
         recurrent,
         (language_model.initial_weights(50), np.random.default_rng(0).integers(50, size=21)),
+    ),
+    "RNN on batches": (
+        batched_recurrent,
+        ({"W": _NORMAL((20, 16)) / 4, "b": _NORMAL(16), "V": _NORMAL((16, 4))}, _NORMAL((21, 8, 4))),
     ),
 }
 

@@ -84,6 +84,16 @@ def _masked_program(request, masked, chain=Request.program):
     return chain(request, True)
 
 
+class GpuPlans(Masked):
+    """The plans that a GPU gets, run on the host."""
+
+    def compile(self, text, **options):
+        function, processor = revdiff.compile(text, **options), Cpu()
+        processor.can_raise = processor.can_repeat = False
+        function._subject.processors._processors[None] = processor
+        return function
+
+
 class Mapped(Engine):
     """`map`, at enough copies of the point to fill some vectors and leave a few over."""
 

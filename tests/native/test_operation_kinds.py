@@ -7,9 +7,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 import revdiff
-from tests.engines import NATIVE, Masked
+from tests.engines import NATIVE, GpuPlans, Masked
 
-ENGINES = [*NATIVE, pytest.param(Masked("masked"), id="masked")]
+ENGINES = [
+    *NATIVE,
+    pytest.param(Masked("masked"), id="masked"),
+    pytest.param(GpuPlans("plans"), id="gpu-plans"),
+]
 RANDOM = np.random.default_rng(5)
 
 
@@ -24,7 +28,8 @@ def check(engine, text, oracle, *args, wrt=1):
 
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize(
-    ("table", "count"), [((5,), 3), ((7,), 9001), ((300, 3), 5003), ((40, 37), 901), ((30, 2, 9), 70)]
+    ("table", "count"),
+    [((5,), 3), ((7,), 9001), ((300, 3), 5003), ((40, 37), 901), ((30, 2, 9), 70), ((70_000, 9), 50)],
 )
 def test_indexed_reads_and_their_additions(engine, table, count):
     i, j = RANDOM.integers(-table[0], table[0], (2, count))
@@ -39,6 +44,15 @@ def test_indices_in_a_window_and_in_a_table(engine):
     corners = i[:999].reshape(-1, 3)
     check(engine, "sum(prod(a[b], axis=1))", lambda a, i: anp.sum(anp.prod(a[i], axis=1)), a, corners)
     check(engine, "sum(a[c[b]]^2)", lambda a, i, j: anp.sum(a[j[i]] ** 2), a, i, i[:50])
+
+
+def test_a_large_table_in_a_loop_and_past_a_nan():
+    a, i = np.ones(600_000), np.array([[5, 7, 7], [1, 5, 9]])
+    f = revdiff.compile("f(a, i): iterate(s + sum(a[i[k]]^2), s=0, k=0..1)", wrt="a")
+    assert np.array_equal(f.grad(a, i), 2 * np.bincount(i.ravel(), minlength=len(a)))
+    a[7] = -1
+    f = revdiff.compile("f(a, i): sum(where(a[i] > 0, sqrt(a[i]), 0))", wrt="a")
+    assert f.grad(a, i[0])[5:8].tolist() == [0.5, 0, 0]
 
 
 @pytest.mark.parametrize("bad", [50, -51, 1.5, np.nan, np.inf, 1e300])

@@ -1,12 +1,15 @@
 """What is particular to the GPU. The shared suites run on it too, as the engine `gpu`."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.linalg import lapack
 
 import revdiff
 from revdiff.api.mapping import Mapper
+from revdiff.chain.op import OPS
 from revdiff.native.codegen import cpu, gpu
 from revdiff.native.ir.builder import Module
 from revdiff.native.ir.target import GPU, Target
@@ -81,6 +84,30 @@ def test_a_sum_over_data_reads_the_data_in_one_kernel():
     made = listing(GPU, LOSS, np.ones(2), np.ones(rows), np.ones(rows), wrt="w")
     assert [loop.extents for loop in made.loops if np.prod(loop.extents) > rows / 10] == [(rows,)]
     assert "shfl.sync" in made.text
+
+
+def test_indexed_reads_of_short_rows_run_down_their_columns():
+    indices = np.arange(5000) % 70
+    made = listing(
+        GPU,
+        "f(x, i, w): sum(w*sqrt(sum((x[i] - 2)^2, axis=1)))",
+        np.ones((70, 3)),
+        indices,
+        np.ones(5000),
+        wrt="w",
+    )
+    assert {loop.extents for loop in made.loops if np.prod(loop.extents) > 1000} == {(5000,)}
+    assert any(read.lookup for loop in made.loops for read in loop.reads)
+    assert ".extern" not in made.text
+
+
+def test_a_cholesky_factor_that_a_library_left_unfinished_is_nan():
+    def unchecked(a):
+        return np.tril(lapack.dpotrf(a, lower=True)[0])
+
+    arrays = SimpleNamespace(**vars(np) | {"__name__": "cupy", "linalg": SimpleNamespace(cholesky=unchecked)})
+    assert OPS["cholesky"].numpy(arrays, np.array([[4.0, 2], [2, 2]])).tolist() == [[2, 0], [1, 1]]
+    assert np.isnan(OPS["cholesky"].numpy(arrays, np.array([[4.0, 3], [3, 2]]))).all()
 
 
 def test_aarch64_code_is_generated():

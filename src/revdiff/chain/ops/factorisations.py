@@ -108,6 +108,16 @@ register(
 )
 
 
+def _cholesky(np: Any, matrix: Value) -> Value:
+    factor = _or_nan(np, np.linalg.cholesky, matrix)
+    if np.__name__ == "numpy":
+        return factor
+    # CuPy does not wait to see whether it failed. The diagonal of L·Lᵀ tells.
+    roots, wanted = (np.diagonal(x, 0, -2, -1) for x in (factor, matrix))
+    is_right = (roots > 0) & (abs(np.sum(factor * factor, -1) - wanted) <= 1e-9 * wanted)
+    return np.where(is_right.all(-1)[..., None, None], factor, nan)
+
+
 def _cholesky_by_entries(m: Algebra, matrix: Value) -> Value:
     rows = _entries(m, matrix)
     for i, row in enumerate(rows):
@@ -139,7 +149,7 @@ register(
         "cholesky",  # Like NumPy's it reads only the lower triangle.
         lambda shape: shape,
         _cholesky_paths,
-        numpy=lambda np, matrix: _or_nan(np, np.linalg.cholesky, matrix),
+        numpy=_cholesky,
         expansion=_cholesky_by_entries,
     )
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import accumulate, islice
 from math import nan, prod
 from typing import Any
@@ -237,19 +237,25 @@ def from_elements(
     return arrays
 
 
-def concat(m: Algebra, *parts: Value, axis: int = 0) -> Value:
-    shapes = [shape_of(part) or (1,) for part in parts]
-    axes = (axis,) = checked_axes(axis, shapes[0])
+@lru_cache(256)
+def _side_by_side(given: tuple[Shape, ...], axis: int) -> tuple[tuple[Key, ...], Shape]:
+    shapes = [shape or (1,) for shape in given]
+    axes = (axis,)
     for shape in shapes:
         if len(shape) != len(shapes[0]) or without_axes(shape, axes) != without_axes(shapes[0], axes):
             raise ShapeError(f"shapes {shapes[0]} and {shape} do not join along axis {axis}")
     ends = list(accumulate(shape[axis] for shape in shapes))
     whole = (*shapes[0][:axis], ends[-1], *shapes[0][axis + 1 :])
     keys: list[Key] = [
-        key_along(whole, axis, range(end - shape[axis], end)) if shape_of(part) else (end - 1,)
-        for part, shape, end in zip(parts, shapes, ends, strict=True)
+        key_along(whole, axis, range(end - shape[axis], end)) if shape else (end - 1,)
+        for shape, end in zip(given, ends, strict=True)
     ]
-    return m.join(*parts, tuple(keys), whole)
+    return tuple(keys), whole
+
+
+def concat(m: Algebra, *parts: Value, axis: int = 0) -> Value:
+    shapes = tuple(map(shape_of, parts))
+    return m.join(*parts, *_side_by_side(shapes, *checked_axes(axis, shapes[0] or (1,))))
 
 
 def reshape(m: Algebra, x: Value, *lengths: int) -> Value:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import nan
+from operator import methodcaller
 from typing import NamedTuple
 
 from revdiff.native.codegen.transfers import Cursor
 from revdiff.native.ir.builder import Function
-from revdiff.native.ir.registers import DOUBLE, INT, Register, select
+from revdiff.native.ir.registers import DOUBLE, Register, Type, select
+
+_MOST_UNROLLED = 64  # Additions.
 
 
 class Rows(NamedTuple):
@@ -42,28 +45,39 @@ class Addition(NamedTuple):
 
 def add_all(function: Function, additions: Sequence[Addition], index: Register | None) -> None:
     """Lanes may name the same element, so they take turns; unless they lie side by side in one row."""
-    spilled: dict[str, Register] = {}
-
-    def in_memory(vector: Register) -> Register:
-        if vector.name not in spilled:
-            spilled[vector.name] = function.stack(vector.type)
-            spilled[vector.name].store(vector)
-        return spilled[vector.name]
-
-    by_lane, lanes = [], 0
+    by_lane = []
     for table, (places, is_valid), value, mask in additions:
         value = select(is_valid, value, nan)
         if value.type.lanes == 1 or (places.type.lanes == 1 and table.pace == "dense"):
             row = table.moved(places)
             row.store(index, row.load(index, mask) + value, mask)
             continue
-        offsets, lanes = table.offsets(index, places.spread(value.type.lanes)), value.type.lanes
+        offsets = table.offsets(index, places.spread(value.type.lanes))
         if mask is not None:
             offsets, value = select(mask, offsets, 0), select(mask, value, -0.0)
-        by_lane.append((table.start, in_memory(offsets), in_memory(value)))
+        by_lane.append((table.start, offsets, value))
     if by_lane:
-        with function.count(0, lanes) as lane:
-            each = {x.name: x.at(lane).load(INT) for x in {x.name: x for _, x, _ in by_lane}.values()}
-            for start, offsets, values in by_lane:
-                address = start.at(each[offsets.name])
-                address.store(address.load(DOUBLE) + values.at(lane).load(DOUBLE))
+        _add_by_lanes(function, by_lane)
+
+
+def _add_by_lanes(function: Function, additions: Sequence[tuple[Register, Register, Register]]) -> None:
+    """A loop over lanes is less code. But it reads them back from memory, and so waits for every addition
+    before: in a table larger than the cache, that takes five times as long.
+    """
+
+    def add(lane_of: Callable[[Register], Register]) -> None:
+        for start, offsets, values in additions:
+            address = start.at(lane_of(offsets))
+            address.store(address.load(DOUBLE) + lane_of(values))
+
+    lanes = additions[0][1].type.lanes
+    if len(additions) * lanes <= _MOST_UNROLLED:
+        for lane in range(lanes):
+            add(methodcaller("lane", lane))
+        return
+    vectors = {x.name: x for _, *pair in additions for x in pair}
+    spilled = {name: function.stack(x.type) for name, x in vectors.items()}
+    for name, place in spilled.items():
+        place.store(vectors[name])
+    with function.count(0, lanes) as turn:
+        add(lambda x: spilled[x.name].at(turn).load(Type(x.type.element)))

@@ -171,14 +171,14 @@ class RowWriter:
             if position in self._accumulators:
                 self._accumulators[position].add(value, mask)
                 continue
-            if write.access.lookup:
-                continue
             if target and write.reducer and self._is_first_row is not None:
                 value = select(
                     self._is_first_row, value, COMBINE[write.reducer.combine](target.load(index, mask), value)
                 )
             if write.is_checked:
                 self._kernel.check(value, mask)
+            if write.access.lookup:
+                continue
             if target and streams and target.pace == "dense":
                 target.stream(index, value)
             elif target:

@@ -30,6 +30,7 @@ from revdiff.chain.shapes import (
 )
 from revdiff.chain.steps import reshaped
 from revdiff.native.elementary import FUNCTIONS
+from revdiff.native.ir.target import host
 from revdiff.native.plan.columns import in_columns
 from revdiff.native.plan.costs import is_on_scalars
 from revdiff.native.plan.factors import BY_LAPACK
@@ -42,7 +43,7 @@ from revdiff.transforms.scan_writer import ScanWriter
 # Up to this many terms, a loop beats the cost of a call to BLAS or NumPy.
 _SMALL = 20_000
 _SMALL_IN_A_BODY = 300_000  # There a call would cost a return to Python at each step.
-_MOST_OWN_TERMS = 2**27  # Of one product. A larger one needs BLAS's care for the outer caches.
+_MOST_OWN_TERMS = 2**27  # Past x86, BLAS may have a matrix unit for larger products.
 _THIN = 4
 _MOST_ADDED = 16
 _MANY_MATRICES, _MOST_ELIMINATED, _FEW_ELIMINATED = 200, 450, 40
@@ -123,7 +124,11 @@ class NativeChain(LoweredChain):
         is_small = prod(a) * b[-1] <= (_SMALL_IN_A_BODY if self.is_body and not self._can_repeat else _SMALL)
         if is_small or min(sides) == 1 or max(sides) < SHORTEST_VECTOR:
             return op.expansion(self, left, right, *uses)
-        is_own = self._can_repeat and not uses and (self.is_body or prod(sides) <= _MOST_OWN_TERMS)
+        is_own = (
+            self._can_repeat
+            and not uses
+            and (self.is_body or prod(sides) <= _MOST_OWN_TERMS or host().is_x86)
+        )
         return self[PRODUCT](left, right) if is_own else None
 
     def _thin_product(self, left: Value, right: Value) -> Value:

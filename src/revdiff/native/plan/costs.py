@@ -9,7 +9,7 @@ from revdiff.native.elementary import FUNCTIONS
 # With more elementary functions than this, each is called, and not written out at every use.
 MOST_INLINED = 24
 _FUNCTION_WEIGHT = 30
-PLAIN_POWERS = (-1, 2, 3, 4)
+PLAIN_POWERS = (-4, -3, -2, -1, 2, 3, 4, 5, 6)
 _SLOW = ("div", "sqrt")
 
 

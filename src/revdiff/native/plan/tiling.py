@@ -16,7 +16,7 @@ from revdiff.chain.shapes import Shape
 from revdiff.native.plan.loops import Access, Loop, Plan, Role, Write
 
 SHORTEST_VECTOR = 8
-_MOST_TABLES = 16
+_MOST_TABLES, _LARGEST_COPIED_TABLE = 16, 500_000
 _LARGEST_SERIAL_MATRIX = 1000  # Elements.
 _PRODUCT_TASKS, _PRODUCT_TERMS = 16, 50_000  # The fewest that it aims for; and the terms in each.
 
@@ -187,6 +187,8 @@ def _with_own_tables(plan: Plan, tiled: Tiled) -> tuple[Tiled, list[Loop]]:
         return tiled, []
     worth = prod(loop.extents) * (len(loop.body.nodes) + 4 * len(loop.writes)) // (24 * size + 50_000)
     tiled = tiled._replace(span=_parts(tiled.tiles, min(1 << max(worth.bit_length() - 1, 0), _MOST_TABLES)))
+    if tiled.tasks == 1 and size > _LARGEST_COPIED_TABLE:  # The tables themselves will do.
+        return tiled, []
     own, homes, combiners = plan.add_buffer(Role.SCRATCH, (tiled.tasks * size,)), {}, []
     start = 0
     for length, group in tables.items():
@@ -214,13 +216,14 @@ def _copying(count: int) -> Chain:
     return body.finish([body.add_parameter() for _ in range(count)])
 
 
-def _cleared(plan: Plan, loop: Loop) -> list[Loop]:
-    """The loop that fills its tasks' own tables with zeros, if it has any."""
-    buffers = {write.access.buffer or 0 for write in loop.writes if write.access.lookup}
-    return [
-        Loop(plan.buffers[base].layout.shape, Chain().finish([0.0]), [], [Write(Access(base, 0, (1,)))])
-        for base in buffers
-    ]
+def _cleared(first: Tiled) -> list[Loop]:
+    """The loops that fill its tables with zeros, if it has any."""
+    sizes = {
+        write.access.buffer: lookup.apart * first.tasks or lookup.length * lookup.pitch
+        for write in first.loop.writes
+        if (lookup := write.access.lookup)
+    }
+    return [Loop((n,), Chain().finish([0.0]), [], [Write(Access(x, 0, (1,)))]) for x, n in sizes.items()]
 
 
 def tiled(plan: Plan, loop: Loop, grain: Grain, elements: int = 0) -> Iterator[Tiled]:
@@ -239,7 +242,7 @@ def tiled(plan: Plan, loop: Loop, grain: Grain, elements: int = 0) -> Iterator[T
         if count > 1 or (rank == 1 and not elements):
             extents = (*loop.extents[:axis], count, *loop.extents[axis + 1 :])
             combiners += _split(plan, writes, extents, axis)
-    for clearing in _cleared(plan, loop):
+    for clearing in _cleared(first):
         yield from tiled(plan, clearing, grain)
     yield first._replace(loop=loop._replace(writes=writes))
     for combiner in combiners:

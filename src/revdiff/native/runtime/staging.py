@@ -147,9 +147,7 @@ def lowered_runner(
     try:
         return made(is_fused=True)
     except TooLargeError:
-        if not processor.can_repeat:
-            raise
-    return made(is_fused=False)
+        return made(is_fused=False)
 
 
 def _run_job(runners: Sequence[Runner], position: int, *sources: Value) -> Any:
