@@ -4,6 +4,7 @@ import inspect
 import sys
 import time
 from functools import partial
+from timeit import timeit
 
 import numpy as np
 
@@ -48,6 +49,30 @@ def summary(work, pairs, target):
     report(f"{work}, worst", mine, "jax.jit", other, 1)
 
 
+def hessians():
+    jax, x, data = (
+        jax_module(),
+        3 * np.cos(1.7 * np.arange(200.0)),
+        np.random.default_rng(0).normal(size=(5000, 200)),
+    )
+    functions = {
+        "Rosenbrock": lambda np, x, data: np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2),
+        "logistic regression": lambda np, x, data: np.sum(np.logaddexp(0, data @ x / 10)),
+    }
+    placed = jax.device_put((x, data))
+    for name, function in functions.items():
+        other = jax.jit(jax.hessian(partial(function, jax.numpy)))
+        contenders = {
+            "ours": partial(revdiff.compile(partial(function, np), wrt="x").hessian, x, data),
+            "jax": lambda other=other: other(*placed).block_until_ready(),
+        }
+        mine, its = (timeit(run, number=1) for run in contenders.values())
+        agree(*(run() for run in contenders.values()))
+        times = best_times(contenders)
+        report(f"Hessian in 200 variables: {name}", times["ours"], "jax.jit", times["jax"])
+        report("  first result", mine, "jax.jit", its)
+
+
 def main(names=PROGRAMS, times_first_results=True):
     calls, firsts = [], []
     for name in names:
@@ -61,3 +86,4 @@ def main(names=PROGRAMS, times_first_results=True):
     summary("whole programs", calls, 3)
     if firsts:
         summary("first result", firsts, 1.5)
+    hessians()
