@@ -15,8 +15,8 @@ def verified_ir():
     """Users do not wait for LLVM's verifier, so the tests run it on every module."""
     prepare = jit._prepared
 
-    def verified(module, context):
-        parsed, machine = prepare(module, context)
+    def verified(module, *others):
+        parsed, machine = prepare(module, *others)
         parsed.verify()
         return parsed, machine
 

@@ -87,6 +87,14 @@ def test_an_infinity_stays_in_its_own_row_of_a_product():
     assert np.array_equal(revdiff.compile("f(a, b): a @ b")(a, np.ones((70, 51))), a @ np.ones((70, 51)))
 
 
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("width", [2, 3, 5, 7, 12])
+def test_columns_of_short_rows(engine, width):
+    a, b = RANDOM.normal(size=(2003, width)), RANDOM.normal(size=width)
+    for rows in (a, a[::-1], a[3:, ::-1]):
+        check(engine, "sum(sin(a @ b))", lambda a, b: anp.sum(anp.sin(a @ b)), rows, b, wrt=2)
+
+
 def running_product(x, axis):
     return anp.exp(anp.cumsum(anp.log(x), axis))
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 from revdiff.native.codegen.body import BodyWriter, Surroundings
+from revdiff.native.codegen.interleaving import interleavings
 from revdiff.native.codegen.lookups import Rows, rows_at
 from revdiff.native.codegen.signature import lookup_owners, paces, window_owners
 from revdiff.native.codegen.transfers import Cursor
@@ -54,6 +55,7 @@ class KernelWriter:
         self.lookups = lookup_owners(loop)
         self._tables: dict[int, tuple[Register, Register]] = {}
         self.paces = paces(loop)
+        self.interleavings = interleavings(loop) if self.type.lanes > 1 else ()
         # Zero, until a checked value that is not finite makes it NaN.
         self.non_finite = function.variable(function.constant(self.type, 0.0))
 

@@ -6,9 +6,10 @@ over the end of the row or of a window.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
+from revdiff.native.codegen.interleaving import Interleaved, load_columns, store_columns
 from revdiff.native.codegen.kernel import KernelWriter
 from revdiff.native.codegen.lookups import Addition, add_all, gathered
 from revdiff.native.codegen.reducers import COMBINE, STRIP, Accumulator
@@ -127,11 +128,23 @@ class RowWriter:
 
     def _load(self, index: Register, is_masked: bool) -> list[Register]:
         values = dict(self._fixed)
+        for group, start in self._interleaved(index, is_masked, are_reads=True):
+            values.update(zip(group.positions, load_columns(group, start, self._lanes), strict=True))
         for position in range(self._reads):
-            if position not in self._fixed:
+            if position not in values:
                 mask = self._mask(position, index) if is_masked else None
                 values[position] = self._read(position, index, mask, values)
-        return [value for position, value in values.items() if position not in self._fixed]
+        return [values[position] for position in range(self._reads) if position not in self._fixed]
+
+    def _interleaved(
+        self, index: Register, is_masked: bool, are_reads: bool
+    ) -> Iterator[tuple[Interleaved, Register]]:
+        """Each group with the address of its first element."""
+        for group in () if is_masked else self._kernel.interleavings:
+            if (group.positions[0] < self._reads) == are_reads and (
+                first := self._cursors[group.positions[0]]
+            ):
+                yield group, first.start.at(index * group.width)
 
     def _running(self, index: Register, terms: Sequence[Register]) -> Register:
         loop = self._kernel.loop
@@ -166,6 +179,10 @@ class RowWriter:
     def _store(
         self, index: Register, outputs: Sequence[Register], is_masked: bool, streams: bool = False
     ) -> list[Register]:
+        stored: set[int] = set()
+        for group, start in self._interleaved(index, is_masked, are_reads=False):
+            store_columns(start, [outputs[position - self._reads] for position in group.positions])
+            stored.update(group.positions)
         for (position, write), value in zip(self._writes.items(), outputs, strict=True):
             target, mask = self._cursors[position], self._mask(position, index) if is_masked else None
             if position in self._accumulators:
@@ -177,7 +194,7 @@ class RowWriter:
                 )
             if write.is_checked:
                 self._kernel.check(value, mask)
-            if write.access.lookup:
+            if write.access.lookup or position in stored:
                 continue
             if target and streams and target.pace == "dense":
                 target.stream(index, value)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from revdiff.chain.body import Body
+from revdiff.native.codegen.interleaving import interleavings
 from revdiff.native.codegen.transfers import Pace
 from revdiff.native.plan.loops import Access, Lookup, Loop, Window, Write
 
@@ -67,5 +68,6 @@ def signature(loop: Loop) -> Hashable:
         tuple(write[1:] for write in loop.writes),
         kinds,
         tuple(paces(loop)),
+        interleavings(loop),
         tuple(window_owners(loop)),
     )

@@ -183,12 +183,11 @@ class Register:
             return combine(self.lane(0), self.lane(1)) if half.lanes else self
         return combine(*(self.shuffled(range(x, x + half.lanes)) for x in (0, half.lanes))).across(combine)
 
-    def shuffled(self, lanes: Sequence[int]) -> Register:
-        """A vector of these of its lanes."""
+    def shuffled(self, lanes: Sequence[int], following: Register | None = None) -> Register:
+        """A vector of these of its lanes, after which come those of a `following` one."""
         type_, picks = Type(self.type.element, len(lanes)), ", ".join(f"i32 {lane}" for lane in lanes)
-        return self.function.pure(
-            type_, f"shufflevector {self}, {self.type} poison, {type_.of('i32')} <{picks}>"
-        )
+        second = f"{self.type} poison" if following is None else following
+        return self.function.pure(type_, f"shufflevector {self}, {second}, {type_.of('i32')} <{picks}>")
 
     def any(self) -> Register:
         """Whether a mask is set in some lane."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from revdiff.chain import ops
 from revdiff.chain.nodes import Chain, Node
-from revdiff.chain.op import CONSTANT, RESULT, Assembly, Reduction, Value
+from revdiff.chain.op import CONSTANT, RESULT, Assembly, Elementwise, Reduction, Value
 from revdiff.chain.scan import Scan, scan_of
 from revdiff.chain.shapes import Shape
 from revdiff.native.plan.indexing import (
@@ -169,13 +169,26 @@ class _Planner:
         place = self.plan.add_buffer(Role.CONSTANT, (), np.array(constant.setting("value"), dtype=np.float64))
         return place._replace(strides=(0,) * len(node.shape))
 
+    def _inner_axis(self, node: Node) -> int:
+        """The axis that the loops for a node will run along: where its source is dense, if that is long."""
+        shape, source = node.shape, node
+        if len(shape) == 2 and shape[1] < SHORTEST_VECTOR <= shape[0]:
+            return 0
+        while source not in self.memory and isinstance(source.op, Elementwise):
+            source = max(source.args, key=lambda arg: (arg.shape == shape, arg in self.memory))
+        strides = self.memory[source].strides if source in self.memory and source.shape == shape else ()
+        dense = (
+            axis for axis, stride in enumerate(strides) if stride == 1 and shape[axis] >= SHORTEST_VECTOR
+        )
+        return max(dense, default=len(shape) - 1)
+
     def _scratch(self, node: Node) -> Access:
-        """Loops over many short rows run down the columns, so such an array is kept column by column."""
         shape = node.shape
-        is_by_rows = node.op in (ops.RESHAPE, SCATTER_ADD, PRODUCT, ROUTINE)
-        if len(shape) == 2 and shape[1] < SHORTEST_VECTOR <= shape[0] and not is_by_rows:
-            return self.plan.add_buffer(Role.SCRATCH, shape[::-1])._replace(strides=(1, shape[0]))
-        return self.plan.add_buffer(Role.SCRATCH, shape)
+        if len(shape) < 2 or node.op in (ops.RESHAPE, SCATTER_ADD, PRODUCT, ROUTINE):
+            return self.plan.add_buffer(Role.SCRATCH, shape)
+        inner = self._inner_axis(node)
+        place = self.plan.add_buffer(Role.SCRATCH, (*shape[:inner], *shape[inner + 1 :], shape[inner]))
+        return place._replace(strides=(*place.strides[:inner], 1, *place.strides[inner:-1]))
 
     def _add(
         self, stage: int, source: Node | None, shape: Shape, to: Access, is_checked: bool, **how: Any

@@ -28,11 +28,11 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def _prepared(module: Module, context: Any) -> tuple[Any, Any]:
+def _prepared(module: Module, context: Any, effort: int = 2) -> tuple[Any, Any]:
     """The parsed module and a target machine of its own; sharing either between engines crashes."""
     target = module.target
     machine = llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=target.features, opt=2, jit=not target.is_gpu
+        cpu=target.cpu, features=target.features, opt=effort, jit=not target.is_gpu
     )
     if "ir" in os.environ.get("REVDIFF_PRINT", ""):
         print(module, file=sys.stderr)
@@ -57,10 +57,10 @@ def _close(engine: Any, context: Any) -> None:
 class MachineCode:
     """A loaded module. Its addresses hold for as long as this object lives."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, effort: int = 2) -> None:
         with _in_llvm:
             context = llvm.create_context()
-            engine = llvm.create_mcjit_compiler(*_prepared(module, context))
+            engine = llvm.create_mcjit_compiler(*_prepared(module, context, effort))
             engine.finalize_object()
             self.addresses: dict[str, int] = {
                 name: engine.get_function_address(name) for name in module.functions

@@ -185,4 +185,5 @@ def run_loop_address() -> int:
     module = Module(host())
     for write in (_write_work, _write_worker, _write_start_workers, _write_run_tiles, _write_run_loop):
         write(module)
-    return immortal(MachineCode(module)).addresses["run_loop"]
+    # It spends its time on waiting, so only the time to compile it counts.
+    return immortal(MachineCode(module, effort=0)).addresses["run_loop"]
