@@ -54,6 +54,12 @@ def test_the_exponentials_of_a_softmax_wait_in_its_result(plan_of):
     assert (plan.count("= exp"), scratch_arrays(plan), len(loops(plan))) == (1, [], 3)
 
 
+def test_no_result_takes_the_place_of_what_a_later_copy_needs():
+    f = revdiff.compile("f(x, y): max(sin(reshape(x, 1000))) * sum(y^2)")
+    partials, _ = f.grad(X[:, None], X)
+    assert np.flatnonzero(partials).tolist() == [np.argmax(np.sin(X))]
+
+
 def test_cheap_work_is_repeated_and_not_stored(plan_of):
     plan = plan_of("f(x): y = x + 1; sum(y / sum(y))", X, method="__call__")
     assert (plan.count("= add"), scratch_arrays(plan)) == (2, [])

@@ -91,7 +91,7 @@ class Storage:
     """
 
     def __init__(self, chain: Chain, wanted: Collection[Node], keeps_arrays: bool = False) -> None:
-        self._nodes, self._keeps_arrays = chain.nodes, keeps_arrays
+        self._nodes, self._outputs, self._keeps_arrays = chain.nodes, chain.outputs, keeps_arrays
         self._kept = {node for node in wanted if node.args and not is_view(node)}
         self.ready: dict[Node, int] = {}  # The first pass that can use a node, at any index.
         self._in_step: dict[Node, int] = {}  # The same, at the index being computed.
@@ -161,6 +161,9 @@ class Storage:
     def _uses(self) -> Iterator[tuple[Node, set[_Use]]]:
         """From the last node to the first, the ways in which loops need each. The caller may keep it."""
         uses: dict[Node, set[_Use]] = {node: set() for node in self._nodes}
+        for output in self._outputs:
+            if output not in self._kept:  # As a view is not. A loop copies or checks it.
+                uses[output].add((self.earliest(output), output.shape, ()))
         for node in reversed(self._nodes):
             mine = uses.pop(node)
             yield node, mine
