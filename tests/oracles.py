@@ -1,5 +1,7 @@
 """Formulas as mpmath computes them, with no help from revdiff."""
 
+from functools import partial
+
 import mpmath as mp
 
 
@@ -13,6 +15,11 @@ def _real(function):
 
 def _sinc(x):
     return mp.sinc(mp.pi * x)
+
+
+def complex_voigt(x, sigma, gamma):
+    z = mp.mpc(x, gamma) / (sigma * mp.sqrt(2))
+    return mp.exp(-z * z) * mp.erfc(-1j * z) / (sigma * mp.sqrt(2 * mp.pi))
 
 
 FUNCTIONS = {
@@ -43,6 +50,22 @@ FUNCTIONS = {
     "logaddexp": lambda x, y: mp.log(mp.exp(x) + mp.exp(y)),
     "xlogy": _real(lambda x, y: x * mp.log(y)),
     "sinc": _sinc,
+    **{name: getattr(mp, name) for name in ("sech", "csch", "coth", "erfinv", "rgamma", "beta")},
+    **{f"bessel{letter}": _real(getattr(mp, f"bessel{letter}")) for letter in "jyik"},
+    **{f"{x}{n}": _real(partial(getattr(mp, f"bessel{x}"), n)) for x in "jyik" for n in range(2)},
+    "normcdf": mp.ncdf,
+    "log_ndtr": lambda x: mp.log(mp.ncdf(x)) if x < 0 else mp.log1p(-mp.ncdf(-x)),
+    "ndtri": lambda p: mp.sqrt(2) * mp.erfinv(2 * p - 1),
+    "erfcinv": lambda y: mp.erfinv(1 - y),
+    "erfcx": lambda x: mp.exp(x * x) * mp.erfc(x),
+    "betaln": lambda a, b: mp.log(abs(mp.beta(a, b))),
+    "gammainc": lambda a, x: mp.gammainc(a, 0, x, regularized=True),
+    "gammaincc": lambda a, x: mp.gammainc(a, x, regularized=True),
+    "betainc": lambda a, b, x: mp.betainc(a, b, 0, x, regularized=True),
+    "xlog1py": _real(lambda x, y: x * mp.log1p(y)),
+    "lambertw": _real(mp.lambertw),
+    "voigt": lambda x, sigma, gamma: mp.re(complex_voigt(x, sigma, gamma)),
+    "wofz_imag": lambda x, y: mp.sqrt(mp.pi) * mp.im(complex_voigt(x, mp.sqrt(0.5), y)),
     "where": lambda condition, a, b: a if condition else b,
     "max": max,
     "min": min,

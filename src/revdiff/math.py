@@ -9,10 +9,11 @@ from typing import Any
 
 from revdiff.chain.op import BUILTINS, Builtin, Value
 from revdiff.errors import ArgumentError, suggestion
+from revdiff.tracing.linear_systems import cho_factor, cho_solve, expm, solve_triangular
 from revdiff.tracing.numpy import shapes
 from revdiff.tracing.recorder import TRACED, operand
 
-__all__ = ["e", "pi", "stack", "take"]
+__all__ = ["cho_factor", "cho_solve", "e", "expm", "pi", "solve_triangular", "stack", "take"]
 __all__ += [name for name in BUILTINS if name != "if"]
 
 

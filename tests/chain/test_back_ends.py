@@ -1,5 +1,7 @@
 """Every back end has every operation of the table, and no table names an operation that is gone."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -10,6 +12,7 @@ from revdiff.chain.algebra import FLOATS
 from revdiff.chain.masks import as_numbers, is_nonzero
 from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import BUILTINS, OPS, ArrayOp, Builtin, Elementwise
+from revdiff.chain.ops.rare import FromScipy
 from revdiff.chain.signatures import Operations
 from revdiff.interpret.run import on_arrays
 from revdiff.native import elementary
@@ -21,7 +24,7 @@ from revdiff.native.runtime.processor import Cpu
 from revdiff.tracing import kernels
 from revdiff.transforms import simplify, unroll
 from revdiff.transforms.batch import Item, batched
-from revdiff.transforms.lower import replayed
+from revdiff.transforms.lower import LoweredChain, replayed
 from revdiff.writers import c, text, vocabulary
 from revdiff.writers.python import python_source
 from revdiff.writers.routine import Routine
@@ -31,7 +34,8 @@ A, V, ROWS = np.array([[0.5, 2.0], [1.5, -0.25]]), np.array([0.75, -1.25]), np.a
 # The arguments and settings of all but the plain elementwise operations.
 SAMPLES = {
     **dict.fromkeys(("sum", "max_of", "min_of", "norm", "logsumexp", "softmax", "log_softmax"), (A, (1,))),
-    **dict.fromkeys(("polygamma_n", "sinc_n"), (V, 2)),
+    **dict.fromkeys(("polygamma_n", "sinc_n", "erfcx_n"), (V, 2)),
+    "voigt_n": (V, abs(V), abs(V), 1, 1),
     **dict.fromkeys(("matmul", "solve"), (A, V)),
     **dict.fromkeys(("join", "scatter"), (V, 2 * V, ((1, range(2)), (0, range(2))), (2, 2))),
     "constant": (1.5,),
@@ -52,6 +56,7 @@ SAMPLES = {
     **dict.fromkeys(("cumsum", "cumprod"), (A, 1)),
     **dict.fromkeys(("log_abs_det", "det_sign"), (A,)),
     "cholesky": (np.array([[2.0, 9.0], [0.5, 3.0]]),),
+    "solve_triangular": (A, V, False),
     "recurrence": (A, A.T, 0),
 }
 MASK_ARGUMENTS = {"select": 1, "mask_not": 1, "mask_and": 2, "mask_or": 2}
@@ -85,7 +90,9 @@ def in_python(chain, inputs):
 
 def in_c(chain, inputs):
     """Only written: `tests/writers` compiles C."""
-    assert c.c_source(Routine("f", "", chain, [], False)).endswith("}")
+    is_scipys = any(isinstance(node.op, FromScipy) for node in replayed(chain, LoweredChain()).nodes)
+    with pytest.raises(revdiff.FormulaError, match="C has no") if is_scipys else nullcontext():
+        assert c.c_source(Routine("f", "", chain, [], False)).endswith("}")
     return on_floats(chain, inputs)
 
 

@@ -11,6 +11,7 @@ from revdiff.calculus.derivatives import gradient_chain
 from revdiff.chain.algebra import FLOATS
 from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import BUILTINS, OPS, Elementwise
+from revdiff.chain.ops.rare import NotOffered
 from revdiff.interpret.run import on_arrays
 from tests import oracles
 
@@ -34,13 +35,18 @@ MEANINGS = oracles.FUNCTIONS | {
     "lorentzian": lambda x: 1 / (1 + x * x),
     "sech_squared": lambda x: mp.sech(x) ** 2,
     "polygamma_n": lambda x, n: mp.psi(n, x),
+    "erfcx_n": lambda x, n: mp.diff(oracles.FUNCTIONS["erfcx"], x, n),
+    "digamma_gap": lambda a, b: mp.digamma(a + b) - mp.digamma(a),
     "sinc_n": lambda x, n: mp.diff(oracles.FUNCTIONS["sinc"], x, n),
 }
 # The selections have no neighbourhood of their condition to take differences in; the cases cover them.
+# `voigt_n` is the derivatives of `voigt`.
 SMOOTH = [
     op
     for op in OPS.values()
-    if isinstance(op, Elementwise) and any(op.partials) and op.name not in ("select", "where", "masked_form")
+    if isinstance(op, Elementwise)
+    and any(op.partials)
+    and op.name not in ("select", "where", "masked_form", "voigt_n")
 ]
 SPECIAL_POINTS = [
     *(
@@ -67,7 +73,16 @@ SPECIAL_POINTS = [
     ("logaddexp", (-30, 5)),
     ("mul", (0, 0)),
     ("div", (0, 2)),
+    *((name, (x,)) for name in ("erfcx", "log_ndtr", "normcdf", "sech", "coth") for x in (-12, 2.9, 3.1, 25)),
+    *(("erfcx", (1e4,)), ("rgamma", (0,)), ("rgamma", (-2,)), ("xlog1py", (0, 2)), ("j1", (0,))),
+    *(("lambertw", (x,)) for x in (-0.3678, -0.36, -0.25, 0, 1e-9, 1e3, 1e30)),
+    *(("voigt", point) for point in ((0, 1, 1), (11, 1, 0.5), (1e4, 1, 1), (9.5, 1, 1e-9), (1, 1e-3, 2))),
+    *(("besselj", (0, 0)), ("besselj", (3, 40)), ("besselk", (2.5, 30)), ("betaln", (400, 0.5))),
 ]
+
+
+def offered(op):
+    return [position for position, rule in enumerate(op.partials) if not isinstance(rule, NotOffered)]
 
 
 def derivatives(op, modes):
@@ -76,8 +91,8 @@ def derivatives(op, modes):
     chain.finish([chain[op](*(chain.add_parameter() for _ in range(count)), *[2] * len(op.settings))])
     labels = [()]
     for mode in modes:
-        chain = gradient_chain(chain, range(count), mode=mode)
-        labels += [(*label, axis) for label in labels for axis in range(count)]
+        chain = gradient_chain(chain, offered(op), mode=mode)
+        labels += [(*label, axis) for label in labels for axis in offered(op)]
     return chain, labels
 
 
@@ -107,7 +122,7 @@ def check(op, point, runs=(on_floats, on_numpy)):
     expected = {
         label: oracles.derivative(meaning, point, *label)
         for order in range(4)
-        for label in combinations_with_replacement(range(len(point)), order)
+        for label in combinations_with_replacement(offered(op), order)
     }
     for modes in (["reverse"] * 3, ["forward", "reverse", "forward"]):
         chain, labels = derivatives(op, modes)

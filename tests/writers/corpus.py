@@ -13,6 +13,7 @@ import pytest
 import revdiff
 from revdiff.chain.nodes import outputs_of
 from revdiff.chain.op import BUILTINS, Elementwise
+from revdiff.chain.ops.rare import FromScipy, NotOffered
 from revdiff.cli.main import main
 from revdiff.formula import Workspace
 from revdiff.interpret.run import interpreter
@@ -70,11 +71,16 @@ SCALARS = [
 
 def _call(function):
     point = {f"x{i}": 0.37 * low + 0.63 * high for i, (low, high) in enumerate(function.op.domain)}
-    header = ", ".join(f"{name}={value}" for name, value in point.items())
-    return f"f({header}): {function.name}({', '.join(point)})"
+    args = [
+        "2" if isinstance(rule, NotOffered) else name
+        for name, rule in zip(point, function.op.partials, strict=True)
+    ]
+    header = ", ".join(f"{name}={value}" for name, value in point.items() if name in args)
+    return f"f({header}): {function.name}({', '.join(args)})"
 
 
 FUNCTIONS = sorted({_call(one) for one in BUILTINS.values() if isinstance(one.op, Elementwise)})
+BEYOND_C = {_call(one) for one in BUILTINS.values() if isinstance(one.op, FromScipy)}
 ANSWERED = [case for case in cases() if "error" not in case]
 LOOPS = [
     "f(r=0.004, pay=900): iterate(b*(1 + r) - pay, b=200000, month=1..360)",

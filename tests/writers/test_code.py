@@ -6,6 +6,7 @@ import pytest
 
 from tests.reference import feynman
 from tests.writers.corpus import (
+    BEYOND_C,
     EXAMPLES,
     assert_same,
     c_library,
@@ -33,6 +34,7 @@ def _check_python(case, hessian):
 
 
 def _check_c(cases, hessian, folder, *flags):
+    cases = [case for case in cases if case["formula"] not in BEYOND_C]
     sources = [run_on(case, "export", "--lang", "c", *["--hessian"] * hessian) for case in cases]
     library = c_library(sources, folder, *flags)
     for number, case in enumerate(cases):

@@ -23,15 +23,19 @@ class Operations:
     )
     sin = cos = tan = csc = cot = sinc = atan = sinh = cosh = tanh = _unary
     lorentzian = sech_squared = one_minus_square = is_nan = mask_not = logical_not = _unary
-    cholesky = log_abs_det = det_sign = _unary
+    normcdf = log_ndtr = erfcx = rgamma = lambertw = coth = csch = _unary
+    xlogy = xlog1py = betaln = digamma_gap = gammainc = gammaincc = wofz_imag = _binary
+    betainc = voigt = voigt_n = _several
+    stop_gradient = cholesky = log_abs_det = det_sign = _unary
     add = sub = mul = div = pow = mod = hypot = direction = log_base = logaddexp = if_whole = _binary
     is_less = is_at_most = is_equal = mask_and = mask_or = logical_and = _binary
     less = less_equal = greater = greater_equal = equal = not_equal = take = matmul = solve = _binary
     maximum = minimum = where = masked_form = masked_matmul = join = scatter = _several
     sum = max_of = min_of = norm = logsumexp = softmax = log_softmax = transpose = _along
     broadcast = reshape = _shaped
-    polygamma_n = sinc_n = cumsum = cumprod = position = _counted
+    polygamma_n = erfcx_n = sinc_n = cumsum = cumprod = position = _counted
 
+    def solve_triangular(self, matrix: Value, right: Value, is_lower: bool, /) -> Value: ...
     def select(self, mask: Mask, a: Value, b: Value, /) -> Value: ...
     def pow_log(self, scale: Value, x: Value, exponent: Value, logs: int, /) -> Value: ...
     def recurrence(self, terms: Value, factors: Value, axis: int, /) -> Value: ...

@@ -231,19 +231,37 @@ class Product(Step):
 
 
 class Solve(Step):
-    """Multiplies by the inverse of a matrix, which mixes all the rows of each column."""
+    """Multiplies by the inverse of a matrix, which mixes all the rows of each column.
 
-    def __init__(self, m: Algebra, matrix: Value, shape: Shape) -> None:
+    Unless `is_lower` is None, the matrix is one triangle of the given one.
+    """
+
+    def __init__(self, m: Algebra, matrix: Value, shape: Shape, is_lower: bool | None = None) -> None:
         self.m = m
         self.matrix = matrix
         self.shape = shape
+        self.is_lower = is_lower
 
     def carry(self, m: Algebra, flow: Flow) -> Value:
-        return m.solve(self.matrix, settled(m, flow))
+        if self.is_lower is None:
+            return m.solve(self.matrix, settled(m, flow))
+        return m.solve_triangular(self.matrix, settled(m, flow), self.is_lower)
 
     def reach(self, m: Algebra, live: Mask) -> Mask:
         rows = summing(self.shape, (len(self.matrix.shape) - 2,))
         return rows.transposed().reach(m, rows.reach(m, live))
 
     def transposed(self) -> Step:
-        return Solve(self.m, swapped(self.m, self.matrix), self.shape)
+        is_lower = None if self.is_lower is None else not self.is_lower
+        return Solve(self.m, swapped(self.m, self.matrix), self.shape, is_lower)
+
+
+def swapping(shape: Shape) -> Move:
+    return Move(swapped, swapped, shape, (*shape[:-2], shape[-1], shape[-2]))
+
+
+def plus_transpose(shape: Shape) -> Move:
+    def add(m: Algebra, x: Value) -> Value:
+        return m.add(x, swapped(m, x))
+
+    return Move(add, add, shape, shape)

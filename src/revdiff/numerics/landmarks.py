@@ -13,10 +13,19 @@ from revdiff.chain.op import CONSTANT, Elementwise
 # Each of these turns back, or has a pole, at this many half turns from a multiple of pi.
 PERIODIC = {"sin": 0.5, "tan": 0.5, "csc": 0.5, "cos": 0.0, "cot": 0.0, "sec": 0.0, "sinc": 0.5}
 STAIRS = ("floor", "ceil", "round")
-SATURATING = ("atan", "tanh", "erf", "erfc", "sigmoid")
-_BELLS = ("cosh", "sech_squared")
+SATURATING = ("atan", "tanh", "erf", "erfc", "normcdf", "sigmoid")
+_BELLS = ("cosh", "sech", "sech_squared", "voigt")
 # These turn back where the argument at this position is 0.
-_TURNS_AT_ZERO = {"pow": 0, "div": 1, "cosh": 0, "hypot": 0, "sech_squared": 0, "lorentzian": 0}
+_TURNS_AT_ZERO = {
+    "pow": 0,
+    "div": 1,
+    "cosh": 0,
+    "sech": 0,
+    "voigt": 0,
+    "hypot": 0,
+    "sech_squared": 0,
+    "lorentzian": 0,
+}
 _LINEAR = ("add", "sub", "neg", "mul", "div")
 _MILDEST_POWER = 8
 

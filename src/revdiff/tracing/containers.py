@@ -1,8 +1,9 @@
-"""Takes nested lists, tuples and dicts apart into their leaves, and puts them together again."""
+"""Takes nested lists, tuples, dicts and dataclasses apart into their leaves, and puts them together again."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import fields
 from itertools import islice
 from typing import Any, TypeAlias
 
@@ -14,8 +15,16 @@ Nesting: TypeAlias = "tuple[type, tuple[Any, ...] | None, tuple[Nesting, ...]] |
 _CONTAINERS = (list, tuple, dict)
 
 
+def is_record(kind: type) -> bool:
+    """Whether it is a dataclass that only holds values. One that can be called is a function."""
+    return hasattr(kind, "__dataclass_fields__") and not issubclass(kind, Callable)  # type: ignore[arg-type]
+
+
 def flatten(tree: Any, leaves: list[Any], is_leaf: Callable[[Any], bool] | None = None) -> Nesting:
     """Appends the leaves, and gives the nesting. None is an empty container, and so is handed on as it is."""
+    if is_record(type(tree)) and not (is_leaf and is_leaf(tree)):
+        names = tuple(field.name for field in fields(tree) if hasattr(tree, field.name))
+        return type(tree), names, tuple([flatten(getattr(tree, name), leaves, is_leaf) for name in names])
     if not issubclass(type(tree), _CONTAINERS) or (is_leaf and is_leaf(tree)):
         if tree is None:
             return type(None), None, ()
@@ -37,6 +46,11 @@ def rebuild(nesting: Nesting, leaves: Iterator[Any], as_list: type = list) -> An
     items = (
         [rebuild(part, leaves, as_list) for part in parts] if any(parts) else list(islice(leaves, len(parts)))
     )
+    if keys is not None and is_record(kind):
+        record: Any = object.__new__(kind)  # Its `__init__` may check or convert, which suits no gradient.
+        for name, item in zip(keys, items, strict=True):
+            object.__setattr__(record, name, item)
+        return record
     if keys is not None:
         pairs = dict(zip(keys, items, strict=True))
         return pairs if kind is dict or hasattr(kind, "default_factory") else kind(pairs)
@@ -54,7 +68,11 @@ def leaves_like(nesting: Nesting, tree: Any, name: str) -> list[Any]:
     kind, keys, parts = nesting
     if kind is type(None):
         return []
-    if keys is not None:
+    if keys is not None and is_record(kind):
+        if type(tree) is not kind:
+            raise ArgumentError(f"{name} must be a {kind.__name__}")
+        tree = [getattr(tree, key) for key in keys]
+    elif keys is not None:
         if not isinstance(tree, dict) or set(tree) != set(keys):
             raise ArgumentError(f"{name} must be a dict with the keys {list(keys)}")
         tree = [tree[key] for key in keys]
@@ -67,8 +85,8 @@ def leaf_names(nesting: Nesting, name: str) -> list[str]:
     """How each leaf is written in Python, such as `params['w'][0]`."""
     if nesting is None:
         return [name]
-    _, keys, parts = nesting
-    labels = range(len(parts)) if keys is None else keys
-    return [
-        x for label, part in zip(labels, parts, strict=True) for x in leaf_names(part, f"{name}[{label!r}]")
+    kind, keys, parts = nesting
+    labels = [
+        f".{x}" if is_record(kind) else f"[{x!r}]" for x in (range(len(parts)) if keys is None else keys)
     ]
+    return [x for label, part in zip(labels, parts, strict=True) for x in leaf_names(part, name + label)]

@@ -48,7 +48,7 @@ CREATORS = {np.array, np.asarray, np.zeros, np.ones, np.empty, np.full, np.eye, 
 
 _REPLACEMENTS = {
     "copyto": "assign into a traced array, as in a[...] = x",
-    "linalg.lstsq": "np.linalg.solve on the normal equations, or revdiff.primitive",
+    **dict.fromkeys(("linalg.eig", "linalg.eigvals"), "np.linalg.eigh if the matrix is symmetric"),
     "piecewise": "np.where or np.select",
     "put": "assign into a traced array, as in a[indices] = x",
 }
@@ -147,7 +147,7 @@ def call_function(
         result = apply(IDENTITY, [result])  # An assignment into one must not change the other.
     if not is_usual or function in DISCRETE:
         result = Trial(method or function, given, options).applied_to(result, only_moves=meaning.is_view)
-    if function is np.einsum and len(args) == 2 and shape_of(result):
+    if function is np.einsum and len(args) == 2 and isinstance(args[0], str) and shape_of(result):
         return as_view(result, args[1], partial(function, args[0]))
     if meaning.is_view and args and (shape_of(result) or function in (np.reshape, np.squeeze)):
         return as_view(result, args[0], lambda x: function(x, *args[1:], **options))

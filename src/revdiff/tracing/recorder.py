@@ -26,7 +26,7 @@ IDENTITY = OPS["root"]
 SIMPLE_HANDLES: set[type] = set()  # Unless they have a draft, their `record` is `latest`, which is quicker.
 _FLOAT = np.dtype(float)
 _LARGEST = 2**1023
-_STRICTER_THAN_NUMPY = ("cross_entropy", "solve")  # About shapes.
+_STRICTER_THAN_NUMPY = ("cross_entropy", "solve", "solve_triangular")  # About shapes.
 _TAKE_MASKS = {"select": 1, "mask_and": 2, "mask_or": 2, "mask_not": 1}
 
 

@@ -138,10 +138,10 @@ class Batcher:
         if matrix.is_batched or len(node.shape) > 2:
             matrices, rights = self._wholes(node, [matrix, right])
             columns = reshaped(self.m, rights, (self.size, *as_matrices((), node.shape)[1]))
-            return reshaped(self.m, self.m.solve(matrices, columns), rights.shape)
+            return reshaped(self.m, self.m[node.op](matrices, columns, *node.settings), rights.shape)
         m, rows = self.m, _leading_swapped(self.m, right.value)
         columns = reshaped(m, rows, (rows.shape[0], prod(rows.shape[1:])))
-        return _leading_swapped(m, reshaped(m, m.solve(matrix.value, columns), rows.shape))
+        return _leading_swapped(m, reshaped(m, m[node.op](matrix.value, columns, *node.settings), rows.shape))
 
     def _cross_entropy(self, node: Node, logits: Item, index: Item) -> Value:
         return self.m[node.op](self.whole(logits, node.args[0].shape), self.whole(index, node.shape))
@@ -196,7 +196,7 @@ _RULES: dict[str, Callable[..., Value | None]] = {
     "matmul": Batcher._product,
     "masked_matmul": Batcher._product,
     **dict.fromkeys(FACTORISING, lambda b, node, x: b.m[node.op](x.value)),
-    "solve": Batcher._solve,
+    **dict.fromkeys(("solve", "solve_triangular"), Batcher._solve),
     "cross_entropy": Batcher._cross_entropy,
     "scan": Batcher._scan,
 }

@@ -12,7 +12,9 @@ from itertools import accumulate, pairwise
 from revdiff.chain import ops
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import CONSTANT, PARAMETER, RESULT, Leaf
+from revdiff.chain.ops.rare import FromScipy
 from revdiff.chain.shapes import Shape
+from revdiff.errors import FormulaError
 from revdiff.transforms.lower import replayed
 from revdiff.transforms.merge import merged
 from revdiff.writers import c_names
@@ -107,6 +109,8 @@ class _Notation:
             return Phrase(("-" if name == "neg" else "!") + bracketed(args[0], Binds.ATOM), Binds.SIGN)
         if name == "select":
             return Phrase("{} ? {} : {}".format(*(bracketed(arg, Binds.OR) for arg in args)), Binds.CHOICE)
+        if isinstance(node.op, FromScipy):
+            raise FormulaError(f"C has no {name}; export to Python, which takes it from SciPy")
         function = _FUNCTIONS[name]
         if name in _HELPERS and not (name == "pow" and node.args[1].op is CONSTANT):
             self.helpers.add(name)

@@ -13,7 +13,7 @@ from revdiff.writers.ratios import shortest
 from revdiff.writers.text import Text
 
 _OPERATORS = {"<=": r"\le", ">=": r"\ge", "==": "=", "!=": r"\ne", "and": r"\land", "or": r"\lor"}
-_CIRCULAR = ("sin", "cos", "tan", "sec", "csc", "cot", "sinh", "cosh", "tanh")
+_CIRCULAR = ("sin", "cos", "tan", "sec", "csc", "cot", "sinh", "cosh", "tanh", "coth")
 _FUNCTIONS = {name: rf"\{name}" for name in (*_CIRCULAR, "exp", "ln", "log", "max", "min")}
 _FUNCTIONS |= {"asin": r"\arcsin", "acos": r"\arccos", "atan": r"\arctan", "log2": r"\log_{2}"}
 _FUNCTIONS |= {"log10": r"\log_{10}", "gamma": r"\Gamma", "digamma": r"\psi"}

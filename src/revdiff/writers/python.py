@@ -1,4 +1,4 @@
-"""A routine as a Python module that needs only NumPy."""
+"""A routine as a Python module that needs only NumPy, and SciPy for the rarer special functions."""
 
 from __future__ import annotations
 
@@ -45,6 +45,7 @@ _KEPT = [name for name, op in OPS.items() if isinstance(op.numpy, str) and "." n
 _RESERVED = {
     "np",
     "math",
+    "special",
     "int",
     "range",
     "reversed",
@@ -205,4 +206,5 @@ def python_source(routine: Routine) -> str:
     definition = "\n".join([*header, *(f"    {line}" for line in body)])
     helpers = helpers_for(notation.helpers)
     imports = "import math\n\n" * any("math." in helper for helper in helpers) + "import numpy as np"
+    imports += "\nfrom scipy import special" * any("special." in helper for helper in helpers)
     return "\n\n\n".join([f"{_docstring(routine, function, names)}\n\n{imports}", definition, *helpers])

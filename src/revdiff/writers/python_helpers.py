@@ -6,6 +6,8 @@ import re
 import textwrap
 from collections.abc import Collection
 
+from revdiff.chain.op import OPS
+from revdiff.chain.ops.rare import FromScipy
 from revdiff.chain.ops.series import COEFFICIENTS
 
 _SERIES = textwrap.fill(
@@ -82,6 +84,8 @@ def _lgamma(x):
     except (ValueError, OverflowError):
         return math.inf""",
 }
+HELPERS |= {name: f"_{name} = special.{op.ufunc}" for name, op in OPS.items() if isinstance(op, FromScipy)}
+HELPERS["wofz_imag"] = "def _wofz_imag(x, y):\n    return special.wofz(x + 1j * y).imag"
 
 
 def helpers_for(names: Collection[str]) -> list[str]:

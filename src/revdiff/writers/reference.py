@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from revdiff.chain.op import BUILTINS, Builtin, Elementwise
+from revdiff.chain.ops.rare import NotOffered
 from revdiff.writers.text import Text
 from revdiff.writers.tidy import TidyChain
 
@@ -18,7 +19,7 @@ def functions() -> list[Builtin]:
 def slopes(function: Builtin) -> dict[str, str]:
     """Each partial of a function on scalars, from its own rule, unless it is too long to read."""
     op = function.op
-    if not isinstance(op, Elementwise):
+    if not isinstance(op, Elementwise) or any(isinstance(rule, NotOffered) for rule in op.partials):
         return {}
     m, names = TidyChain(), re.findall(r"\w+", function.signature)[1:]
     arguments = [m.add_parameter((), name) for name in names]
@@ -44,6 +45,11 @@ def markdown_table() -> str:
     for function in functions():
         aliases = ", ".join(f"`{alias}`" for alias in function.aliases)
         partials = "; ".join(f"`{slope}`" for slope in slopes(function).values())
+        rules = zip(
+            re.findall(r"\w+", function.signature)[1:], getattr(function.op, "partials", ()), strict=False
+        )
+        if lacking := [f"`{name}`" for name, rule in rules if isinstance(rule, NotOffered)]:
+            partials = f"none in {' or '.join(lacking)}"
         summary = re.sub(r"[*_\[]", r"\\\g<0>", function.summary)
         rows.append(f"| `{function.signature}` | {aliases} | {summary} | {partials} |")
     return "\n".join(rows)

@@ -34,6 +34,10 @@ _HELPERS = {
     "polygamma_n",
     "sinc_n",
     "recurrence",
+    "stop_gradient",
+    "erfcx_n",
+    "voigt_n",
+    "digamma_gap",
 }
 _OUTER = ArrayOp("outer", lambda a, b: a + b, lambda site, _: [], numpy="outer")
 

@@ -5,6 +5,7 @@ from typing import cast
 from revdiff.chain.op import OPS, Reduction
 from revdiff.chain.ops import exponential, layout, linear_algebra, logic, piecewise, special, trigonometric
 from revdiff.chain.ops import factorisations as factorisations
+from revdiff.chain.ops import rare as rare
 from revdiff.chain.ops import reductions as reductions
 from revdiff.chain.ops import running as running
 

@@ -62,6 +62,10 @@ def xlogy(m: Algebra, x: Value, y: Value) -> Value:
     return m.select(both(m, m.is_equal(x, 0.0), negated(m, m.is_nan(y))), 0.0, x * m.ln(y))
 
 
+def xlog1py(m: Algebra, x: Value, y: Value) -> Value:
+    return m.select(both(m, m.is_equal(x, 0.0), negated(m, m.is_nan(y))), 0.0, x * m.log1p(y))
+
+
 def pow_log(m: Algebra, scale: Value, x: Value, exponent: Value, logs: int) -> Value:
     is_reciprocal = is_number(exponent) and exponent == -1.0
     result = m.div(scale, x) if is_reciprocal else scale * m.pow(x, exponent)
@@ -184,3 +188,76 @@ def polygamma_n(m: Algebra, x: Value, n: int) -> Value:
     if n == 0:
         poles = m.select(m.is_equal(m.round(x), x), math.nan, poles)
     return m.select(is_negative, (-value if n % 2 else value) - poles, value)
+
+
+def digamma_gap(m: Algebra, a: Value, b: Value) -> Value:
+    """For a large `a`, the asymptotic series with b taken out of each term."""
+    u, v = m.div(1.0, a), m.div(1.0, a + b)
+    squares = u * u + v * v
+    series = m.log1p(b * u) + b * u * v * (0.5 + (u + v) * (1 / 12 - squares * (1 / 120)))
+    is_large = both(m, m.is_less(300.0, a), m.is_less(0.0, b))
+    return m.select(is_large, series, m.polygamma_n(a + b, 0) - m.polygamma_n(a, 0))
+
+
+def erfcx_n(m: Algebra, x: Value, n: int) -> Value:
+    """f⁽ᵏ⁺¹⁾ = 2x·f⁽ᵏ⁾ + 2k·f⁽ᵏ⁻¹⁾. For large x that cancels upwards, and is stable downwards, in ratios."""
+    value = m.erfcx(x)
+    lower, upwards = value, 2.0 * x * value - 2 / math.sqrt(math.pi)
+    for k in range(1, n):
+        lower, upwards = upwards, 2.0 * x * upwards + 2.0 * k * lower
+    ratio, downwards = 0.0, value
+    for k in range(n + 40, 0, -1):
+        ratio = m.div(2.0 * k, ratio - 2.0 * x)
+        downwards = downwards * ratio if k <= n else downwards
+    return m.select(m.is_less(x, 3.0), upwards, downwards)
+
+
+def lambert_w(m: Algebra, x: Value) -> Value:
+    """Halley's method, from the series at the branch point or from Winitzki's approximation."""
+    p = m.sqrt(2 * math.e * ((x + 0.36787944117144233) - 1.2428753672788363e-17))  # 1/e, as two doubles.
+    series = _polynomial(
+        p, [-1.0, 1.0, -1 / 3, 11 / 72, -43 / 540, 769 / 17280, -221 / 8505, 680863 / 43545600]
+    )
+    logarithm = m.log1p(x)
+    w = m.select(m.is_less(x, -0.25), series, logarithm * (1.0 - m.div(m.log1p(logarithm), 2.0 + logarithm)))
+    for _ in range(3):
+        misfit = w - x * m.exp(-w)
+        w = w - m.div(misfit, (w + 1.0) - m.div((w + 2.0) * misfit, 2.0 * w + 2.0))
+    at_ends = m.select(m.is_equal(x, math.inf), x, m.select(m.is_equal(x, -0.36787944117144233), -1.0, w))
+    return m.select(m.is_less(p, 0.02), series, at_ends)
+
+
+def voigt_n(m: Algebra, x: Value, sigma: Value, gamma: Value, n: int, turns: int) -> Value:
+    """With u = x + i·gamma, σ²·F⁽ᵏ⁺¹⁾ = -u·F⁽ᵏ⁾ - k·F⁽ᵏ⁻¹⁾.
+
+    That cancels in the wings, where F has a series in σ/u.
+    """
+
+    def times(a: tuple[Value, Value], b: tuple[Value, Value]) -> tuple[Value, Value]:
+        return a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]
+
+    z, precision = [m.div(part, math.sqrt(2) * sigma) for part in (x, gamma)], m.div(1.0, sigma * sigma)
+    near = m.voigt(x, sigma, gamma), m.div(m.wofz_imag(*z), math.sqrt(math.tau) * sigma)
+    lower = 0.0, -1 / math.pi
+    for k in range(n):
+        (real, imaginary), weight = times((x, gamma), near), float(k or 1)
+        lower, near = (
+            near,
+            (-precision * (real + weight * lower[0]), -precision * (imaginary + weight * lower[1])),
+        )
+    length = m.hypot(x, gamma)
+    inverse = m.div(m.div(x, length), length), -m.div(m.div(gamma, length), length)
+    ratio = times(*[(sigma * inverse[0], sigma * inverse[1])] * 2)
+    far = 0.0, 0.0
+    for k in range(28, -1, -1):
+        real, imaginary = times(far, ratio)
+        far = real + (-1) ** n * math.factorial(2 * k + n) / (2**k * math.factorial(k)) / math.pi, imaginary
+    for _ in range(n + 1):
+        far = times(far, inverse)
+    # The series lacks the normal density itself, which shows only if gamma is tiny.
+    before, core = 0.0, m.div(m.exp(-0.5 * precision * x * x), math.sqrt(math.tau) * sigma)
+    for k in range(n):
+        before, core = core, -precision * (x * core + float(k) * before)
+    core = m.select(m.is_less(gamma, 0.1 * sigma), core, 0.0)
+    parts = [(a, -b, -a, b)[turns] for a, b in (near, (core - far[1], far[0]))]
+    return m.select(m.is_less(length, 8.5 * sigma), *parts)

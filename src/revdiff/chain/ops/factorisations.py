@@ -15,7 +15,19 @@ from revdiff.chain.masks import filled, is_nonzero
 from revdiff.chain.op import ArrayOp, Value, register
 from revdiff.chain.ops.linear_algebra import as_matrices
 from revdiff.chain.shapes import Shape, describe, element_keys, shape_of
-from revdiff.chain.steps import Move, Path, Product, Scale, Site, Solve, reshaped, reshaping, summing, swapped
+from revdiff.chain.steps import (
+    Path,
+    Product,
+    Scale,
+    Site,
+    Solve,
+    plus_transpose,
+    reshaped,
+    reshaping,
+    summing,
+    swapped,
+    swapping,
+)
 from revdiff.errors import ShapeError
 
 Entries = list[list[Value]]
@@ -67,7 +79,7 @@ def _or_nan(np: Any, function: Callable[..., Value], *arrays: Value) -> Value:
     return np.stack([_or_nan(np, function, *each) for each in zip(*arrays, strict=True)])
 
 
-def _solve_shape(matrix: Shape, right: Shape) -> Shape:
+def _solve_shape(matrix: Shape, right: Shape, *_: bool) -> Shape:
     rows = right if len(right) == 1 else right[:-1]
     if not rows or matrix != (*rows, rows[-1]):
         raise ShapeError(
@@ -84,15 +96,26 @@ def _solve_by_entries(m: Algebra, matrix: Value, right: Value) -> Value:
     return reshaped(m, _from_entries(m, rows, columns.shape), right.shape)
 
 
+def triangle(site: Site, is_lower: bool = True, on_diagonal: float = 1.0) -> Scale:
+    """Keeps one triangle of a matrix like the first argument."""
+    import numpy as np
+
+    side = site.shape()[-1]
+    lower = np.tri(side) + (on_diagonal - 1) * np.eye(side)
+    weights = site.m.constant(lower if is_lower else lower.T)
+    return Scale(weights, site.varies is None or is_nonzero(site.m, weights))
+
+
 def _solve_paths(site: Site, position: int) -> list[Path]:
     m, shape = site.m, site.shape(1)
-    inverse = Solve(m, site.args[0], shape)
+    inverse = Solve(m, site.args[0], shape, *site.settings)
     if position == 1:
         return [[inverse]]
     columns = as_matrices(site.shape(0), shape)[1]
     times_solution = Product(m, reshaped(m, site.result, columns), None, on_left=False, other=columns[-2])
     is_free = inverse.reach(m, site.unpinned(1))  # A right side of fixed zeros pins the solution.
-    return [[times_solution, reshaping(columns, shape), Scale(-1.0, is_free), inverse]]
+    read = [triangle(site, *site.settings)] if site.settings else []
+    return [[*read, times_solution, reshaping(columns, shape), Scale(-1.0, is_free), inverse]]
 
 
 register(
@@ -105,6 +128,41 @@ register(
     ),
     "solve(A, b)",
     "the x for which A @ x is b",
+)
+
+
+def _substitution(m: Algebra, matrix: Value, right: Value, is_lower: bool) -> Value:
+    columns = reshaped(m, right, as_matrices(matrix.shape, right.shape)[1])
+    entries, rows, done = _entries(m, matrix), _entries(m, columns), list[int]()
+    for i in range(len(rows))[:: 1 if is_lower else -1]:
+        for j, start in enumerate(rows[i]):
+            rest = reduce(m.sub, (m.mul(entries[i][k], rows[k][j]) for k in done), start)
+            rows[i][j] = m.div(rest, entries[i][i])
+        done.append(i)
+    return reshaped(m, _from_entries(m, rows, columns.shape), right.shape)
+
+
+def _solve_triangular(np: Any, matrix: Value, right: Value, is_lower: bool) -> Value:
+    if matrix.ndim > 2 or np.__name__ != "numpy" or not right.size:  # Of an upper triangle, LU moves no row.
+        both, rows = ((-2, -1), (matrix.ndim - 2,)) if is_lower else ((), ())
+        return np.flip(
+            _or_nan(np, np.linalg.solve, np.triu(np.flip(matrix, both)), np.flip(right, rows)), rows
+        )
+    from scipy.linalg.blas import dtrsm
+
+    # X = L⁻¹·B is Xᵀ = Bᵀ·L⁻ᵀ, which BLAS can take as it lies.
+    return dtrsm(1.0, matrix.T, np.atleast_2d(right.T), side=1, lower=not is_lower).T.reshape(right.shape)
+
+
+register(
+    ArrayOp(
+        "solve_triangular",
+        _solve_shape,
+        _solve_paths,
+        settings=["is_lower"],
+        numpy=_solve_triangular,
+        expansion=_substitution,
+    )
 )
 
 
@@ -130,18 +188,10 @@ def _cholesky_by_entries(m: Algebra, matrix: Value) -> Value:
 
 def _cholesky_paths(site: Site, position: int) -> list[Path]:
     """dL = L·Φ(L⁻¹·dA·L⁻ᵀ), where Φ keeps the lower triangle and halves the diagonal."""
-    import numpy as np
-
     m, shape, factor = site.m, site.shape(), site.result
-    weights = m.constant(np.tri(shape[-1]) - np.eye(shape[-1]) / 2)
-    lower, inverse = Scale(weights, site.varies is None or is_nonzero(m, weights)), Solve(m, factor, shape)
-
-    def plus_transpose(m: Algebra, x: Value) -> Value:
-        return m.add(x, swapped(m, x))
-
-    symmetric, swap = Move(plus_transpose, plus_transpose, shape, shape), Move(swapped, swapped, shape, shape)
+    lower, inverse = triangle(site, on_diagonal=0.5), Solve(m, factor, shape, is_lower=True)
     times_factor = Product(m, factor, None, on_left=True, other=shape[-1])
-    return [[lower, symmetric, inverse, swap, inverse, lower, times_factor]]
+    return [[lower, plus_transpose(shape), inverse, swapping(shape), inverse, lower, times_factor]]
 
 
 register(
@@ -192,4 +242,4 @@ register(
         expansion=_det_sign_by_entries,
     )
 )
-FACTORISING = ("solve", "cholesky", "log_abs_det", "det_sign")
+FACTORISING = ("solve", "solve_triangular", "cholesky", "log_abs_det", "det_sign")

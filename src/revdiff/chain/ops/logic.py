@@ -127,3 +127,4 @@ elementwise(
     chooses=lambda m, x, y, out: (True, m.is_equal(x, 0.0)),
     symbol="or",
 )
+elementwise("stop_gradient", "the same value, with no slope", None, definition=lambda m, x: x)

@@ -9,7 +9,9 @@ from typing import Any
 
 from revdiff.chain import ops
 from revdiff.chain.nodes import Node
-from revdiff.chain.op import CONSTANT
+from revdiff.chain.op import CONSTANT, OPS
+from revdiff.chain.ops.rare import FromScipy
+from revdiff.native.codegen.ufuncs import call_ufunc
 from revdiff.native.elementary import FUNCTIONS, constant_power
 from revdiff.native.ir.builder import Function
 from revdiff.native.ir.registers import DOUBLE, INT, Register, select
@@ -85,6 +87,8 @@ def emit_operation(
         return operands[0] * float(1 / literal)  # Exact, for a power of two.
     if name in _ON_NUMBERS:
         return _ON_NUMBERS[name](*operands)
+    if isinstance(op := OPS.get(name), FromScipy):
+        return call_ufunc(op, list(map(as_number, operands)))
     if name == "pow" and literal is not None and (is_inlined or literal in PLAIN_POWERS):
         return constant_power(operands[0], literal)
     return FUNCTIONS[name](*operands) if is_inlined else function.outlined(FUNCTIONS[name], *operands)

@@ -16,6 +16,7 @@ _HEAD = object.__basicsize__ // 8
 TYPE = _HEAD - 1
 FLOAT_VALUE = _HEAD
 ARRAY_DATA, ARRAY_RANK, ARRAY_SHAPE, ARRAY_STRIDES, _, ARRAY_DTYPE, ARRAY_FLAGS = range(_HEAD, _HEAD + 7)
+UFUNC_LOOPS = _HEAD + 2  # In PyUFuncObject: its inner loops, and then the data of each.
 ALIGNED, WRITEABLE = 0x100, 0x400
 NEW_FROM_DESCR, SET_BASE_OBJECT = 94, 282  # Places in NumPy's table of functions.
 

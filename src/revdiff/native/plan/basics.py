@@ -167,8 +167,12 @@ class NativeChain(LoweredChain):
                 return self.join(*parts, keys, shape)
         return None
 
-    def _factorising(self, op: Any, *args: Value) -> Value | None:
+    def _factorising(self, op: Any, *operands: Any) -> Value | None:
         """A small matrix goes entry by entry, so that a stack of them fills the lanes."""
+        args, settings = (
+            operands[: len(operands) - len(op.settings)],
+            operands[len(operands) - len(op.settings) :],
+        )
         args, shapes = tuple(map(self.node_for, args)), list(map(shape_of, args))
         (*stack, side, _), shape = shapes[0], op.shape(shapes, ())
         if 0 in (*shapes[0], *shape):
@@ -176,9 +180,9 @@ class NativeChain(LoweredChain):
         columns = side + (as_matrices((), shape)[1][-1] if args[1:] else 0)
         is_repeated = prod(stack) >= _MANY_MATRICES or not self._can_repeat
         if side * side * columns <= (_MOST_ELIMINATED if is_repeated else _FEW_ELIMINATED):
-            return op.expansion(self, *args)
+            return op.expansion(self, *args, *settings)
         by_lapack: Any = BY_LAPACK[op.name]
-        return by_lapack(self, *args) if self._can_repeat else None
+        return by_lapack(self, *args, *settings) if self._can_repeat else None
 
     def _take(self, op: Op, table: Value, indices: Value) -> Value | None:
         if self._strict or 0 in (*shape_of(table), *shape_of(indices)):
@@ -218,6 +222,9 @@ _REWRITES = {
     "scatter": NativeChain._scatter,
     **dict.fromkeys(FACTORISING, NativeChain._factorising),
     "masked_form": NativeChain._masked_form,
+    "betaln": lambda m, op, a, b: (
+        None if m._can_repeat else m.lgamma(a) + m.lgamma(b) - m.lgamma(m.add(a, b))
+    ),
     "take": NativeChain._take,
     "put": NativeChain._put,
     "add": NativeChain._add,

@@ -3,12 +3,13 @@
 from revdiff.chain import ops
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import CONSTANT
+from revdiff.chain.ops.rare import FromScipy
 from revdiff.chain.scan import all_nodes, work
 from revdiff.native.elementary import FUNCTIONS
 
 # With more elementary functions than this, each is called, and not written out at every use.
 MOST_INLINED = 24
-_FUNCTION_WEIGHT = 30
+_FUNCTION_WEIGHT, _CALL_WEIGHT = 30, 3000
 PLAIN_POWERS = (-4, -3, -2, -1, 2, 3, 4, 5, 6)
 _SLOW = ("div", "sqrt")
 
@@ -34,7 +35,7 @@ def instructions(node: Node) -> int:
 
 def weight(body: Chain) -> int:
     """About how many instructions a run of the body takes."""
-    return work(body, instructions)
+    return work(body, lambda node: _CALL_WEIGHT if isinstance(node.op, FromScipy) else instructions(node))
 
 
 def code_size(body: Chain) -> int:

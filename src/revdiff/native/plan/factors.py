@@ -9,6 +9,7 @@ from revdiff.chain import ops
 from revdiff.chain.algebra import Algebra
 from revdiff.chain.nodes import Node
 from revdiff.chain.op import Value
+from revdiff.chain.ops.linear_algebra import as_matrices
 from revdiff.chain.shapes import key_along
 from revdiff.chain.steps import reshaped, swapped
 from revdiff.native.plan.loop_ops import ROUTINE
@@ -38,19 +39,28 @@ def cholesky(m: Algebra, matrix: Node) -> Value:
     )
 
 
+def _as_columns(m: Algebra, right: Node) -> Value:
+    return reshaped(m, right, as_matrices((), right.shape)[1])
+
+
+def _unmasked_cholesky(matrix: Node) -> Node | None:
+    raw = matrix.args[1] if matrix.op is ops.SELECT else matrix
+    return raw if raw.op is ROUTINE and raw.setting("name") == "cholesky" else None
+
+
+def solve_triangular(m: Algebra, matrix: Node, right: Node, is_lower: bool) -> Value:
+    lower = matrix if is_lower else swapped(m, matrix)
+    factor = _unmasked_cholesky(lower) or m[ROUTINE](lower, "copy")
+    name = "solve_lower" if is_lower else "solve_lower_transposed"
+    return reshaped(m, m[ROUTINE](_as_columns(m, right), factor, name), right.shape)
+
+
 def solve(m: Algebra, matrix: Node, right: Node) -> Value:
-    matrix, is_swapped = _unswapped(m, matrix)
-    ending, columns = (
-        "_transposed" * is_swapped,
-        reshaped(m, right, (*matrix.shape[:-1], right.shape[-1] if right.shape[1:] else 1)),
-    )
-    if (
-        matrix.op is ops.SELECT
-        and (raw := matrix.args[1]).op is ROUTINE
-        and raw.setting("name") == "cholesky"
-    ):
-        return reshaped(m, m[ROUTINE](columns, raw, "solve_lower" + ending), right.shape)
-    rows = m[ROUTINE](swapped(m, columns), _lu(m, matrix), "solve_lu" + ending)
+    straight, is_swapped = _unswapped(m, matrix)
+    if _unmasked_cholesky(straight):
+        return solve_triangular(m, matrix, right, not is_swapped)
+    name = "solve_lu_transposed" if is_swapped else "solve_lu"
+    rows = m[ROUTINE](swapped(m, _as_columns(m, right)), _lu(m, straight), name)
     return reshaped(m, swapped(m, rows), right.shape)
 
 
@@ -65,4 +75,4 @@ def det_sign(m: Algebra, matrix: Node) -> Value:
     return m.add(m.mul(1.0 - 2.0 * m.mod(negatives, 2.0), m.sign(m.min_of(m.abs(diagonal), axes))), 0.0)
 
 
-BY_LAPACK = {"cholesky": cholesky, "solve": solve, "log_abs_det": log_abs_det, "det_sign": det_sign}
+BY_LAPACK = {x.__name__: x for x in (cholesky, solve, solve_triangular, log_abs_det, det_sign)}

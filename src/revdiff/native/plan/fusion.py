@@ -211,9 +211,8 @@ class _Planner:
         elif op is ROUTINE:
             self._add(stage, first, first.shape, home, False)
             factors, name = list(map(self.access, node.args[1:])), node.setting("name")
-            self._apart.append(
-                (stage, [Loop(first.shape, Chain().finish([]), factors, [Write(home)], routine=name)])
-            )
+            call = Loop(first.shape, Chain().finish([]), factors, [Write(home)], routine=name)
+            self._apart.append((stage, [] if name == "copy" else [call]))
         elif op is SCATTER_ADD:
             spread = (0,) * len(node.args[1].shape) + home.strides[1:]
             for rows, indices in zip(node.args[::2], node.args[1::2], strict=True):

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
 from math import prod
+from string import ascii_letters
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,10 +16,10 @@ from revdiff.chain.shapes import describe, shape_of
 from revdiff.errors import ShapeError
 from revdiff.tracing.numpy.shapes import broadcast_to, reshape, transpose
 from revdiff.tracing.recorder import TRACED, operand
-from revdiff.tracing.refusals import refusal
 
 # An array with a label for each axis. Letters are themselves, and `...` counts back: -2, -1.
 Subscripts: TypeAlias = Sequence[Hashable]
+_LETTERS = sorted(ascii_letters)
 _TERM = r"[A-Za-z]*(?:\.\.\.)?[A-Za-z]*"
 
 
@@ -30,9 +31,19 @@ def _labels(term: str, rank: int) -> list[Hashable]:
     return [*before, *range(-skipped, 0), *after]
 
 
+def _spelt(term: Sequence[Any]) -> str:
+    """A term of the form that has lists of numbers in place of text."""
+    if not all(x is ... or x in range(len(_LETTERS)) for x in term):
+        raise ShapeError(f"einsum's labels are ... and numbers from 0 to {len(_LETTERS) - 1}, not {term}")
+    return "".join("..." if x is ... else _LETTERS[x] for x in term)
+
+
 def einsum(subscripts: Any, *operands: Any) -> Value:
     if not isinstance(subscripts, str):
-        raise refusal("einsum on traced values takes its subscripts as text, as in np.einsum('ij,j', a, x)")
+        given = subscripts, *operands
+        texts = [_spelt(term) for term in given[1::2]]
+        result = [_spelt(term) for term in given[-1:] * (len(given) % 2)]
+        return einsum("->".join([",".join(texts), *result]), *given[: 2 * len(texts) : 2])
     subscripts = subscripts.replace(" ", "")
     left, arrow, right = subscripts.partition("->")
     if not re.fullmatch(f"{_TERM}(?:,{_TERM})*(?:->{_TERM})?", subscripts) or left.count(",") + 1 != len(

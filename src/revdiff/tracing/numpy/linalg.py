@@ -11,13 +11,13 @@ import numpy as np
 
 from revdiff.chain.op import BUILTINS, Value
 from revdiff.chain.shapes import broadcast_shapes, checked_axes, describe, shape_of
-from revdiff.errors import DomainError, ShapeError
+from revdiff.errors import ArgumentError, DomainError, ShapeError
 from revdiff.tracing.dispatch import covers
 from revdiff.tracing.numpy.determinant import determinant
 from revdiff.tracing.numpy.einsum import contract, einsum
 from revdiff.tracing.numpy.shapes import broadcast_to, ravel, reshape, stack
+from revdiff.tracing.numpy.spectra import side_of, singular_values
 from revdiff.tracing.recorder import TRACED, is_unknown, operand, value_of
-from revdiff.tracing.refusals import refusal
 from revdiff.tracing.specimens import doubt_if_nan
 
 m = TRACED
@@ -76,10 +76,15 @@ def norm(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = False) ->
     axes = checked_axes(axis, shape_of(x))
     if ord in (None, "fro") or (ord == 2 and len(axes) == 1):
         return BUILTINS["norm"].build(m, x, axis, keepdims)
-    if len(axes) == 2 and ord in (1, math.inf):
-        return np.max(np.sum(abs(x), axes[ord != 1], keepdims=True), axes, keepdims=keepdims)
+    if len(axes) == 2 and ord in (1, -1, math.inf, -math.inf):
+        sums = np.sum(abs(x), axes[abs(ord) != 1], keepdims=True)
+        return (np.max if ord > 0 else np.min)(sums, axes, keepdims=keepdims)
+    if len(axes) == 2 and ord in (2, -2, "nuc"):
+        values = singular_values(np.moveaxis(x, axes, (-2, -1)))
+        found = np.sum(values, -1) if ord == "nuc" else values[..., 0 if ord > 0 else -1]
+        return np.expand_dims(found, axes) if keepdims else found
     if len(axes) != 1 or isinstance(ord, str):
-        raise refusal(f"the matrix norm ord={ord!r} cannot be differentiated; use 'fro', 1 or np.inf")
+        raise ArgumentError(f"there is no norm ord={ord!r} over {len(axes)} axes")
     if math.isinf(ord):
         return (np.max if ord > 0 else np.min)(abs(x), axes, keepdims=keepdims)
     if ord in (0, 1):
@@ -87,11 +92,15 @@ def norm(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = False) ->
     return np.sum(abs(x) ** ord, axes, keepdims=keepdims) ** (1 / ord)
 
 
-def _side(a: Value) -> int:
-    shape = shape_of(a)
-    if len(shape) < 2 or shape[-1] != shape[-2]:
-        raise ShapeError(f"this needs a square matrix, not {describe(shape)}")
-    return shape[-1]
+covers(np.linalg.matrix_norm)(lambda x, keepdims=False, ord="fro": norm(x, ord, (-2, -1), keepdims))
+
+
+@covers(np.linalg.vector_norm)
+def vector_norm(x: Value, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Value:
+    axes = checked_axes(axis, shape_of(x))
+    moved = np.moveaxis(x, axes, range(len(axes)))
+    found = norm(reshape(moved, (-1, *shape_of(moved)[len(axes) :])), ord, 0)
+    return np.expand_dims(found, axes) if keepdims else found
 
 
 class MatrixError(DomainError, np.linalg.LinAlgError):
@@ -123,13 +132,13 @@ def solve(a: Value, b: Value) -> Value:
 
 @covers(np.linalg.inv)
 def inv(a: Value) -> Value:
-    return solve(a, np.eye(_side(a)))
+    return solve(a, np.eye(side_of(a)))
 
 
 @covers(np.linalg.matrix_power)
 def matrix_power(a: Value, n: int) -> Value:
     if n == 0:
-        return broadcast_to(np.eye(_side(a)), shape_of(a)).copy()
+        return broadcast_to(np.eye(side_of(a)), shape_of(a)).copy()
     if abs(n) == 1:
         return a if n > 0 else inv(a)
     half = matrix_power(a if n > 0 else inv(a), abs(n) // 2)
@@ -138,13 +147,13 @@ def matrix_power(a: Value, n: int) -> Value:
 
 @covers(np.linalg.det)
 def det(a: Value) -> Value:
-    _side(a)
+    side_of(a)
     return determinant(a)
 
 
 @covers(np.linalg.slogdet)
 def slogdet(a: Value) -> Value:
-    _side(a)
+    side_of(a)
     return type(np.linalg.slogdet(np.eye(1)))(m.det_sign(a), m.log_abs_det(a))
 
 
@@ -152,5 +161,5 @@ def slogdet(a: Value) -> Value:
 def cholesky(a: Value, upper: bool = False) -> Value:
     if upper:
         return cholesky(a.mT).mT
-    _side(a)
+    side_of(a)
     return _unless_singular(m.cholesky(a), np.linalg.cholesky, a)

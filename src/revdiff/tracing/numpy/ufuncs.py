@@ -28,6 +28,7 @@ from revdiff.tracing.recorder import (
 )
 from revdiff.tracing.records import Handle
 from revdiff.tracing.refusals import refusal
+from revdiff.tracing.specimens import doubt_if_nan
 
 m = TRACED
 _BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
@@ -114,6 +115,16 @@ def _reducing(name: str) -> Rule:
     return lambda x, axis=0, keepdims=False: BUILTINS[name].build(m, operand(x), axis=axis, keepdims=keepdims)
 
 
+def _lambert_w(x: Any, branch: Any, tolerance: Any) -> Value:
+    """SciPy's is complex, and this is its real part."""
+    if np.any(branch) or (not is_unknown(x) and np.any(value_of(x) < -1 / math.e)):
+        raise refusal("scipy.special.lambertw can be traced only on its principal branch, where it is real")
+    result = m.lambertw(x)
+    if is_unknown(x):
+        doubt_if_nan(result)
+    return result
+
+
 _LN2 = math.log(2)
 UFUNCS.update(
     {
@@ -154,7 +165,7 @@ UFUNCS.update(
         "loggamma": lambda x: m.select(m.is_less(x, 0.0), math.nan, m.lgamma(x)),
         "logit": lambda p: m.ln(m.div(p, m.sub(1.0, p))),
         "log_expit": lambda x: -m.softplus(m.neg(x)),
-        "ndtr": lambda x: 0.5 * m.erfc(m.mul(x, -math.sqrt(0.5))),
-        "betaln": lambda a, b: m.lgamma(a) + m.lgamma(b) - m.lgamma(m.add(a, b)),
+        "_lambertw": _lambert_w,
+        **{f"{letter}n": m[OPS[f"bessel{letter}"]] for letter in "yk"},
     }
 )
