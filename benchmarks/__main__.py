@@ -8,7 +8,19 @@ from importlib import import_module
 
 from tests.reference import feynman
 
-GROUPS = ["points", "commands", "arrays", "whole", "tracing", "loops", "equations", "lab", "writers", "size"]
+GROUPS = [
+    "points",
+    "commands",
+    "arrays",
+    "whole",
+    "sparse",
+    "tracing",
+    "loops",
+    "equations",
+    "lab",
+    "writers",
+    "size",
+]
 ON_REQUEST = ["gpu", "accuracy", "starts"]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description="Times revdiff beside its peers.")

@@ -62,6 +62,9 @@ FUNCTIONS = {
     "gammainc": lambda a, x: mp.gammainc(a, 0, x, regularized=True),
     "gammaincc": lambda a, x: mp.gammainc(a, x, regularized=True),
     "betainc": lambda a, b, x: mp.betainc(a, b, 0, x, regularized=True),
+    "stdtr": lambda n, t: (
+        0.5 + t * mp.hyp2f1(0.5, (n + 1) / 2, 1.5, -t * t / n) / mp.sqrt(n) / mp.beta(n / 2, 0.5)
+    ),
     "xlog1py": _real(lambda x, y: x * mp.log1p(y)),
     "lambertw": _real(mp.lambertw),
     "voigt": lambda x, sigma, gamma: mp.re(complex_voigt(x, sigma, gamma)),

@@ -25,7 +25,7 @@ LAYERS = [
     {"native"},
     {"interpret"},
     {"formula", "tracing"},
-    {"explain", "math"},
+    {"explain", "math", "stats"},
     {"api"},
     {"data"},
     {"fitting"},

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from revdiff.tracing.custom import primitive
     from revdiff.tracing.equations import odeint, quad, root
     from revdiff.tracing.loops import scan, vmap
-    from revdiff.tracing.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
+    from revdiff.tracing.transforms import grad, hessian, jacobian, jvp, stop_gradient, value_and_grad, vjp
     from revdiff.tracing.variable import Variable
 
 __version__ = "0.1.0"
@@ -59,6 +59,7 @@ __all__ = [
     "quad",
     "root",
     "scan",
+    "stop_gradient",
     "value_and_grad",
     "vjp",
     "vmap",
@@ -77,13 +78,14 @@ _HOMES = {
     **dict.fromkeys(("scan", "vmap"), "tracing.loops"),
     **dict.fromkeys(("odeint", "quad", "root"), "tracing.equations"),
     "primitive": "tracing.custom",
+    "stop_gradient": "tracing.transforms",
     **dict.fromkeys(("grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp"), "tracing.transforms"),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name == "math":
-        return import_module("revdiff.math")
+    if name in ("math", "stats"):
+        return import_module(f"revdiff.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'revdiff' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"revdiff.{_HOMES[name]}"), name)

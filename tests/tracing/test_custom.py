@@ -8,7 +8,7 @@ from examples import language_model, planted_bug, spiral
 from revdiff import check_grad, grad, primitive
 
 X = np.array([0.5, -1.0, 2.0])
-bessel = primitive(special.j0, lambda x, out, g: -g * special.j1(x))
+bessel = primitive(special.j0, lambda x, out, g: g * special.jvp(0, np.asarray(x, float)))
 scaled_sine = primitive(lambda x, k: k * np.sin(x), lambda x, k, out, g: (g * k * np.cos(x), g * np.sin(x)))
 
 
@@ -18,8 +18,8 @@ def test_an_untraceable_primitive():
     assert_allclose(revdiff.jacobian(bessel)(X), np.diag(-special.j1(X)))
     x = revdiff.Variable(2.0)
     bessel(x).backward()
-    assert x.grad == -special.j1(2.0)
-    with pytest.raises(revdiff.TracingError, match="j1"):
+    assert x.grad == pytest.approx(-special.j1(2.0))
+    with pytest.raises(revdiff.TracingError, match="losing its derivative"):
         grad(grad(bessel))(1.0)
 
 

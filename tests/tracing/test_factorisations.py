@@ -174,6 +174,29 @@ def test_a_singular_matrix_that_rounding_would_let_cholesky_factor(side):
         revdiff.compile(np.linalg.inv)(a)
 
 
+def test_determinants_of_low_rank():
+    random, compiled = np.random.default_rng(6), revdiff.compile(np.linalg.det)
+    matrices = [random.integers(-4, 5, (n, 3)) @ random.integers(-4, 5, (3, n)) / 4 for n in [8, 20] * 20]
+    for a in [*matrices, np.diag([1, *[1e-320] * 19])]:
+        for value, slopes in (revdiff.value_and_grad(np.linalg.det)(a), compiled.value_and_grad(a)):
+            assert abs(value) < 1e-40 and (abs(slopes) < 1e-30).all()
+
+
+def test_a_decomposition_in_a_loop_and_under_vmap():
+    stack = np.random.default_rng(7).normal(size=(4, 3, 3))
+
+    def largest(a):
+        return np.linalg.eigvalsh(a)[-1]
+
+    expected = revdiff.grad(lambda s: sum(map(largest, s)))(stack)
+    for f in (
+        lambda s: revdiff.scan(lambda total, a: (total + largest(a * (1 + 0 * total)), None), 0.0, s)[0],
+        lambda s: np.sum(revdiff.vmap(largest)(s)),
+    ):
+        close(revdiff.grad(f)(stack), expected)
+        close(revdiff.compile(f).grad(stack), expected)
+
+
 def test_a_singular_matrix_in_a_stack_costs_the_others_nothing():
     stack = np.stack([2 * np.eye(7), np.ones((7, 7))])
     found = revdiff.compile("f(a, b): solve(a, b)")(stack, np.ones((2, 7, 1)))

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import revdiff
 from revdiff.chain.op import BUILTINS, OPS
+from revdiff.chain.ops.rare import NotOffered
 from revdiff.chain.ops.reductions import _cross_entropy_slopes
 from revdiff.interpret.arrays import ARRAYS
 from revdiff.tracing.dispatch import DISCRETE, FUNCTIONS, UFUNCS
@@ -81,9 +82,15 @@ def test_math_agrees_with_the_language(name):
         point = [low + 0.6 * (high - low) for low, high in op.domain]
     names = "abc"[: len(point)]
     header = ", ".join(f"{n}={x}" for n, x in zip(names, point, strict=True))
-    expected = revdiff.evaluate(f"f({header}): sum({name}({', '.join(names)}))")
+    rules = getattr(op, "partials", names)
+    varied = [place for place, rule in enumerate(rules) if not isinstance(rule, NotOffered)]
+    text, names = f"f({header}): sum({name}({', '.join(names)}))", [names[place] for place in varied]
+    if len(varied) < len(point):
+        with pytest.raises(revdiff.DomainError, match="has no partial in"):
+            revdiff.evaluate(text)
+    expected = revdiff.evaluate(text, wrt=names)
     function = getattr(revdiff.math, name)
-    value, partials = revdiff.value_and_grad(lambda *x: np.sum(function(*x)), range(len(point)))(*point)
+    value, partials = revdiff.value_and_grad(lambda *x: np.sum(function(*x)), varied)(*point)
     assert value == pytest.approx(expected.value) == np.sum(function(*point))
     for n, partial in zip(names, partials, strict=True):
         assert_allclose(partial, expected.grad[n], rtol=1e-12)
@@ -133,5 +140,5 @@ def test_kernels_agree_with_definitions(shape):
 def test_the_manual_lists_all_that_is_covered():
     manual = (Path(__file__).parents[2] / "docs/tracing.md").read_text()
     listed = set(re.findall(r"[\w.]+", manual.partition("## What is covered")[2]))
-    names = {function.__name__ for function in [*FUNCTIONS, *DISCRETE]} | set(UFUNCS)
+    names = {function.__name__ for function in [*FUNCTIONS, *DISCRETE]} | {x.lstrip("_") for x in UFUNCS}
     assert names - listed == set()

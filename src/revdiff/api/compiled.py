@@ -31,6 +31,7 @@ class CompiledFunction:
     # What `compile` was given, which is all that a pickle holds.
     source: Any = None
     tolerance: float | None = None
+    sparse = has_aux = False
 
     # The latest runner for each method. It checks its arguments natively, and gives None if they are not
     # laid out as before; so a call in a loop does next to no work in Python.
@@ -38,6 +39,8 @@ class CompiledFunction:
     _value_and_grad: Runner
     _jacobian: Runner
     _hessian: Runner
+    _sparse_jacobian: Runner
+    _sparse_hessian: Runner
     _map: Runner
     _map_into: Runner
 
@@ -54,6 +57,7 @@ class CompiledFunction:
         self._value = self._value_and_grad = self._jacobian = self._hessian = self._map = self._map_into = (
             _declines
         )
+        self._sparse_jacobian = self._sparse_hessian = _declines
 
     def _repr_latex_(self) -> str | None:
         from revdiff.explain.notebook import function_latex
@@ -69,7 +73,8 @@ class CompiledFunction:
         if self.source is None:
             raise ArgumentError("only what revdiff.compile gives can be pickled")
         wrt = self.wrt[0] if self._subject.is_bare else list(self.wrt)
-        return partial(compile, wrt=wrt, mode=self._subject.mode, tolerance=self.tolerance), (self.source,)
+        options: dict[str, Any] = {name: getattr(self, name) for name in ("tolerance", "sparse", "has_aux")}
+        return partial(compile, wrt=wrt, mode=self._subject.mode, **options), (self.source,)
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         """The value."""
@@ -81,17 +86,28 @@ class CompiledFunction:
         result = None if keywords else self._value_and_grad(*args)
         return self._call("value_and_grad", args, keywords) if result is None else result
 
-    def jacobian(self, /, *args: Any, **keywords: Any) -> Any:
+    def grad(self, /, *args: Any, **keywords: Any) -> Any:
         """The partials. Each has the value's shape, then its parameter's."""
         result = None if keywords else self._jacobian(*args)
         return self._call("jacobian", args, keywords) if result is None else result
 
-    grad = jacobian
+    def jacobian(self, /, *args: Any, **keywords: Any) -> Any:
+        """As `grad`; or, if it is `sparse`, one CSR array over the flattened value and parameters."""
+        result = None if keywords else (self._sparse_jacobian if self.sparse else self._jacobian)(*args)
+        return (
+            self._call("sparse_jacobian" if self.sparse else "jacobian", args, keywords)
+            if result is None
+            else result
+        )
 
     def hessian(self, /, *args: Any, **keywords: Any) -> Any:
-        """The second partials: for several parameters, a tuple of rows of blocks."""
-        result = None if keywords else self._hessian(*args)
-        return self._call("hessian", args, keywords) if result is None else result
+        """The second partials: for several parameters, a tuple of rows of blocks; or one `sparse` array."""
+        result = None if keywords else (self._sparse_hessian if self.sparse else self._hessian)(*args)
+        return (
+            self._call("sparse_hessian" if self.sparse else "hessian", args, keywords)
+            if result is None
+            else result
+        )
 
     def jvp(self, /, *args: Any, **keywords: Any) -> Any:
         """The value, and the Jacobian times a vector, which follows the last differentiated argument."""
@@ -149,11 +165,15 @@ def compile(
     wrt: Wrt = None,
     mode: Mode | None = None,
     tolerance: float | None = None,
+    sparse: bool = False,
+    has_aux: bool = False,
 ) -> CompiledFunction:
     """Native code for a formula (the last definition in the text), or for a Python function.
 
     `wrt` names the parameters to differentiate in; by default, all. `mode` forces the direction of sweeps.
     `tolerance` is the relative accuracy of a formula's roots, integrals and differential equations.
+    With `sparse`, `jacobian` and `hessian` give SciPy's CSR arrays. With `has_aux`, a Python function
+    returns a pair, whose second item is not differentiated.
 
     >>> compile("f(x, y): x^2 * y").value_and_grad(3, 5)
     (45.0, (30.0, 9.0))
@@ -164,13 +184,20 @@ def compile(
         if tolerance is not None:
             raise ArgumentError("for a Python function, give tolerance= to its odeint, quad or root")
 
-        model = PythonModel(function)
+        model = PythonModel(function, has_aux)
         compiled = CompiledFunction(model, model.varied(wrt), mode)
+    elif has_aux:
+        raise ArgumentError("has_aux is for a Python function that returns a pair")
     else:
         compiled = CompiledFunction(
             FormulaModel(Workspace(tolerance).read_all(function, last_definition=True)), wrt, mode
         )
-    compiled.source, compiled.tolerance = function, tolerance
+    compiled.source, compiled.tolerance, compiled.sparse, compiled.has_aux = (
+        function,
+        tolerance,
+        sparse,
+        has_aux,
+    )
     return compiled
 
 

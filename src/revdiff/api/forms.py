@@ -12,19 +12,37 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from revdiff.api.devices import is_on_gpu
-from revdiff.api.subject import Answer, Question, Subject
+from revdiff.api.subject import SPARSE, Answer, Question, Subject
 from revdiff.chain.body import Body
 from revdiff.chain.nodes import Chain
 from revdiff.chain.shapes import Shape, shape_of
 from revdiff.errors import TracingError
 from revdiff.interpret.values import real_array
-from revdiff.tracing.calls import Transcript, transcript_of, warn_constant
+from revdiff.tracing.calls import (
+    Packing,
+    Transcript,
+    is_stackable,
+    packed,
+    transcript_of,
+    warn_constant,
+    with_aux,
+)
 from revdiff.tracing.chains import comparable
 from revdiff.tracing.chance import readings_in
-from revdiff.tracing.containers import Nesting, flatten, leaf_names, leaves_like, leaves_of, rebuild
+from revdiff.tracing.containers import (
+    Nesting,
+    flatten,
+    is_record,
+    leaf_names,
+    leaves_like,
+    leaves_of,
+    pack,
+    rebuild,
+    unpack,
+)
 from revdiff.tracing.kinds import Kind
 from revdiff.tracing.numpy.linalg import MatrixError
-from revdiff.tracing.recorder import operand
+from revdiff.tracing.numpy.sparse import is_sparse
 from revdiff.tracing.records import Handle
 from revdiff.tracing.specimens import with_kind
 from revdiff.tracing.traced import disguise
@@ -80,6 +98,9 @@ class Form(NamedTuple):
             if nesting is not None:
                 kind, keys, parts = nesting
                 tests.append(f"type({place}) is {named(kind)}")
+                if is_record(kind):
+                    pending += [(f"{place}.{key}", x) for key, x in zip(keys or (), parts, strict=True)][::-1]
+                    continue
                 if kind is not type(None):
                     tests.append(
                         f"tuple({place}) == {named(keys)}" if keys else f"len({place}) == {len(parts)}"
@@ -98,8 +119,10 @@ class Form(NamedTuple):
 class Specialization:
     """`whole` is the function of the arguments themselves. If it `is_variadic`, the last is `*args`."""
 
-    def __init__(self, name: str, function: Any, is_variadic: bool, form: Form, whole: Subject) -> None:
-        self.form = form
+    def __init__(
+        self, name: str, function: Any, is_variadic: bool, has_aux: bool, form: Form, whole: Subject
+    ) -> None:
+        self.form, self._has_aux = form, has_aux
         self._name = name
         self._function = function
         self._is_variadic = is_variadic
@@ -124,6 +147,7 @@ class Specialization:
         self._transcripts.clear()
         self._subject = replace(self._subject)
         self._misfits = replace(self._subject, chain=self._misfit_chain, wrt=[], is_bare=False)
+        self._aux = replace(self._misfits, chain=self._aux_chain)
         self._shortcuts: dict[Any, Any] = {}
 
     def is_current(self) -> bool:
@@ -166,6 +190,11 @@ class Specialization:
         assert chain is not None
         return chain
 
+    def _aux_chain(self, shapes: Sequence[Shape]) -> Chain:
+        aux = self._transcript(shapes).aux
+        assert aux is not None
+        return aux[0]
+
     def _transcript(self, shapes: Sequence[Shape]) -> Transcript:
         if (transcript := self._transcripts.get(tuple(shapes))) is None:
             transcript = self._steady_trace(shapes)
@@ -185,7 +214,7 @@ class Specialization:
             kind.as_array() if not shape and (kind.holder is list or kind.is_frame) else kind
             for kind, shape in zip(self._kinds.values(), shapes, strict=True)
         ]
-        transcript = transcript_of(self._of_leaves, shapes, kinds, self.form.scattered)
+        transcript = transcript_of(self._of_leaves, shapes, kinds, self.form.scattered, self._has_aux)
         chain = transcript.chain
         for node, name in zip([*chain.parameters, *chain.outputs], [*self._kinds, self._name], strict=True):
             node.name = name
@@ -234,8 +263,57 @@ class Specialization:
                 self._varied, question.vectors[0] if self._is_bare else question.vectors, "the vector"
             )
             question = question._replace(vectors=list(compress(parts, self._is_traced)))
-        result, shortcut = self._flat_answer(question, inputs)
-        return Answer(result if self._is_flat else self._nested(question.method, result), shortcut)
+        method = question.method
+        if method == "value" and any(isinstance(x, Handle) for x in inputs):
+            return Answer(self._on_traced(inputs))
+        transcript = self._transcript_now(self._shapes(question, inputs))
+        if (packing := transcript.packing) and method == "vjp":
+            question = question._replace(
+                vectors=[pack(leaves_like(packing.nesting, question.vectors[0], "the vector"))]
+            )
+        result, shortcut = self._flat_answer(question, inputs, transcript)
+        if packing and method not in SPARSE:
+            result, shortcut = self._unpacked(method, result, packing), None
+        elif not self._is_flat:
+            result = self._nested(method, result)
+        if not transcript.aux:
+            return Answer(result, shortcut)
+        aux = self._aux.answer(Question("map" if method == "map" else "value"), inputs).result
+        aux = _unpack(aux[0] if method == "map" else aux, transcript.aux[1])
+        if method in ("value_and_grad", "map"):
+            return Answer(((result[0], aux), result[1]))
+        return Answer((*result, aux) if method in ("jvp", "vjp") else (result, aux))
+
+    def _on_traced(self, inputs: Sequence[Any]) -> Any:
+        kinds = self._kinds.values()
+        inputs = [with_kind(x, k) if k.holder is list else x for x, k in zip(inputs, kinds, strict=True)]
+        returned = self._of_leaves(*inputs)
+        result, *aux = with_aux(returned) if self._has_aux else [returned]
+        stacked, packing = packed(result, "the result")
+        result = result if packing else stacked
+        return (result, *aux) if aux else result
+
+    def _unpacked(self, method: str, result: Any, packing: Packing) -> Any:
+        """Derivatives nest as the result does, and within that as the varied arguments do."""
+        kind, axis = ("hessian" if method == "hessian" else "jacobian"), -(method == "map")
+
+        def by_argument(partials: Any) -> Any:
+            return partials if self._is_flat else self._nested(kind, partials)
+
+        def by_result(partials: Any) -> Any:
+            nesting = flatten(partials, blocks := list[Any]())
+            parts = [unpack(block, packing.shapes, axis) for block in blocks]
+            each = (by_argument(rebuild(nesting, (x[i] for x in parts))) for i in range(len(packing.shapes)))
+            return rebuild(packing.nesting, each)
+
+        if method == "value":
+            return _unpack(result, packing)
+        if method in ("jacobian", "hessian", "hvp"):
+            return by_result(result)
+        if method == "jvp":
+            return tuple(_unpack(vector, packing) for vector in result)
+        derivative = by_argument if method == "vjp" else by_result
+        return _unpack(result[0], packing), derivative(result[1])
 
     def _nested(self, kind: str, result: Any) -> Any:
         """With None for a leaf that is fixed."""
@@ -246,19 +324,14 @@ class Specialization:
                 remaining = iter([next(remaining) if is_traced else None for is_traced in self._is_traced])
             return rebuild(self._varied, remaining)
 
-        if result is None or kind in ("value", "jvp"):
+        if result is None or kind in ("value", "jvp", *SPARSE):
             return result
         if kind in ("jacobian", "hvp"):
             return nested(result)
         return nested(map(nested, result)) if kind == "hessian" else (result[0], nested(result[1]))
 
-    def _flat_answer(self, question: Question, inputs: Sequence[Any]) -> Answer:
+    def _flat_answer(self, question: Question, inputs: Sequence[Any], transcript: Transcript) -> Answer:
         is_map = question.method == "map"
-        if question.method == "value" and any(isinstance(x, Handle) for x in inputs):
-            kinds = self._kinds.values()
-            inputs = [with_kind(x, k) if k.holder is list else x for x, k in zip(inputs, kinds, strict=True)]
-            return Answer(operand(self._of_leaves(*inputs), "the result"))
-        transcript = self._transcript_now(self._shapes(question, inputs))
         if transcript.misfits is None and not transcript.doubts_nan:
             result, runner = self._subject.answer(question, inputs)
             return Answer(result, runner and self._shortcut(question, inputs, runner))
@@ -310,6 +383,8 @@ class Specialization:
         try:
             with np.errstate(all="ignore"):
                 plain = self._of_leaves(*copy.deepcopy(inputs))
+            plain = with_aux(plain)[0] if self._has_aux else plain
+            plain = plain if is_on_gpu(plain) or is_stackable(plain) else pack(leaves_of(plain))
             theirs = plain.get() if is_on_gpu(plain) else np.asarray(plain, float)
         except np.linalg.LinAlgError as error:
             raise MatrixError(str(error)) from error
@@ -326,7 +401,15 @@ class Specialization:
 
 
 def _bodies(transcript: Transcript) -> list[Body]:
-    return [comparable(chain) for chain in (transcript.chain, transcript.misfits) if chain]
+    return [
+        comparable(chain)
+        for chain in (transcript.chain, transcript.misfits, transcript.aux and transcript.aux[0])
+        if chain
+    ]
+
+
+def _unpack(vector: Any, packing: Packing | None) -> Any:
+    return vector if packing is None else rebuild(packing.nesting, iter(unpack(vector, packing.shapes, -1)))
 
 
 def _shape(leaf: Any, name: str) -> Shape:
@@ -335,4 +418,4 @@ def _shape(leaf: Any, name: str) -> Shape:
 
 
 def _has_nan(result: Any) -> bool:
-    return any(np.isnan(leaf).any() for leaf in leaves_of(result))
+    return any(np.isnan(leaf.data if is_sparse(leaf) else leaf).any() for leaf in leaves_of(result))

@@ -50,8 +50,8 @@ def _role(leaf: Any, is_varied: bool, fixes_ints: bool) -> Any:
 
 
 class PythonModel(Model):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., Any], has_aux: bool = False) -> None:
+        self._function, self._has_aux = function, has_aux
         self._read_signature()
         self._specializations: dict[Form, Specialization] = {}
         name = getattr(function, "__name__", type(function).__name__)
@@ -82,7 +82,7 @@ class PythonModel(Model):
         return None if len(varied) == len(self.parameters) else varied[0] if len(varied) == 1 else varied
 
     def _chain_on_floats(self, shapes: Sequence[Shape]) -> Any:
-        chain = transcript_of(self._function, shapes).chain
+        chain = transcript_of(self._function, shapes, has_aux=self._has_aux).chain
         for node, name in zip(
             [*chain.parameters, *chain.outputs], [*self.parameters, self.name], strict=True
         ):
@@ -128,7 +128,7 @@ class PythonModel(Model):
             if len(self._specializations) >= _MOST_REMEMBERED:
                 self._specializations.clear()
             found = self._specializations[form] = Specialization(
-                self.name, self._function, self._is_variadic, form, subject
+                self.name, self._function, self._is_variadic, self._has_aux, form, subject
             )
         return found, inputs, has_ints
 

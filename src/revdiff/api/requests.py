@@ -8,7 +8,7 @@ from revdiff.calculus.batches import MOST_WRITTEN_OUT, can_batch
 from revdiff.calculus.derivatives import Mode, cheaper_mode, size
 from revdiff.calculus.programs import MATRICES, Method, Program, check_size, written_out
 from revdiff.chain.nodes import Chain
-from revdiff.chain.scan import has_equations
+from revdiff.chain.scan import all_nodes, has_equations
 
 _SHORT_CHAIN = 300
 _MOST_SWEPT_NODES = 30_000
@@ -25,6 +25,8 @@ class Request:
         self.method, self.written, self.wrt, self.is_bare = method, chain, wrt, is_bare
         self.varied = [chain.parameters[position] for position in wrt]
         is_first = method in MATRICES and method != "hessian"
+        if is_first and any(node.op.needs_reverse for node in all_nodes(chain)):
+            mode = mode or "reverse"
         self.mode = mode or (cheaper_mode(chain.outputs, self.varied) if is_first else "forward")
         self.is_short = len(chain.nodes) < _SHORT_CHAIN and chain.is_scalar
 

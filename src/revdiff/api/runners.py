@@ -17,7 +17,7 @@ from revdiff.chain.shapes import Shape, element_keys, shape_of
 from revdiff.chain.structure import Runner, Structure, arranged, positions_in
 from revdiff.errors import LimitError
 from revdiff.interpret.run import all_finite, interpreter
-from revdiff.native.plan.loops import Layout, TooLargeError, dense_strides, layout_of
+from revdiff.native.plan.loops import TooLargeError, layout_of
 
 if TYPE_CHECKING:
     from revdiff.native.runtime.processor import Processor
@@ -102,24 +102,35 @@ def _interpreted(chain: Chain, structure: Structure, redo: Runner | None) -> Run
     return run
 
 
-def runner_for(
-    request: Request, inputs: Sequence[Value], processor: Processor[Any] | None, on_gpu: bool
+def runner_of(
+    program: Callable[[bool], Program],
+    inputs: Sequence[Value],
+    processor: Processor[Any] | None,
+    on_gpu: bool = False,
+    is_short: bool = False,
 ) -> tuple[Runner, bool]:
-    layouts, native = list(map(layout_of, inputs)), None
+    native = None
     if processor:
         from revdiff.native.program import array_runner
 
-        native = partial(array_runner, processor, layouts)
+        native = partial(array_runner, processor, list(map(layout_of, inputs)))
+    return unmasked_first(program, native, _interpreted, on_gpu, is_short)
+
+
+def runner_for(
+    request: Request, inputs: Sequence[Value], processor: Processor[Any] | None, on_gpu: bool
+) -> tuple[Runner, bool]:
     if not request.is_piecemeal:
-        return unmasked_first(request.program, native, _interpreted, on_gpu, request.is_short)
+        return runner_of(request.program, inputs, processor, on_gpu, request.is_short)
     swept = cache(partial(last_differentiated, request.written, request.wrt, request.method))
     outputs, varied = ([node.shape for node in nodes] for nodes in (swept(False).outputs, request.varied))
-    for shape in varied if request.mode == "forward" else outputs:
-        layouts.append(Layout(shape, dense_strides(shape)) if shape else layout_of(0.0))
-    sweep, _ = unmasked_first(
+    seeds = [
+        np.empty(shape) if shape else 0.0 for shape in (varied if request.mode == "forward" else outputs)
+    ]
+    sweep, _ = runner_of(
         lambda masked: one_sweep(swept(masked), request.wrt, request.mode, masked),
-        native,
-        _interpreted,
+        [*inputs, *seeds],
+        processor,
         on_gpu,
         request.is_short,
     )

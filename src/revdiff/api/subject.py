@@ -25,12 +25,13 @@ from revdiff.syntax.conditions import check_indices
 from revdiff.transforms.scan_writer import storeless
 
 _MOST_REMEMBERED = 128
+SPARSE = ("sparse_jacobian", "sparse_hessian")
 
 
 class Question(NamedTuple):
     """A method of a compiled function, with the vectors of a product and the `out` of `map`."""
 
-    method: Method | Literal["map"]
+    method: Method | Literal["map", "sparse_jacobian", "sparse_hessian"]
     vectors: Sequence[Any] = ()
     out: Any = None
 
@@ -65,6 +66,10 @@ class Subject:
                 x if isinstance(x, Operators) else as_input(x, name)
                 for x, name in zip(given, names, strict=True)
             ]
+        if kind == "sparse_jacobian" or kind == "sparse_hessian":
+            if on_gpu or any(isinstance(x, Operators) for x in inputs):
+                raise ArgumentError("a sparse derivative takes NumPy arrays, and no traced or GPU ones")
+            return self._sparse("jacobian" if kind == "sparse_jacobian" else "hessian", inputs)
         if traced := [x for x in inputs if isinstance(x, Operators)]:  # The work is recorded, not run.
             if kind == "map":
                 raise ArgumentError("map cannot take traced values; call the function on the arrays instead")
@@ -91,6 +96,19 @@ class Subject:
         if question.out is not None:
             result = self.rows_of(question.out)
         return Answer(result, runner if is_native and not question.vectors else None)
+
+    def _sparse(self, method: Method, inputs: Sequence[Value]) -> Answer:
+        from revdiff.api.sparse import SparseRunner
+
+        key = (SparseRunner, method, *map(_layout_key, inputs))
+        runner: Any = self._runners.get(key, [None])[0]
+        if runner is None or not runner.suits(inputs):
+            if len(self._runners) >= _MOST_REMEMBERED:
+                self._runners.clear()
+            chain = self._request("value", inputs).written
+            runner = SparseRunner(method, chain, self.wrt, self.mode, inputs, self.processors.get(False))
+            self._runners[key] = runner, runner.is_native
+        return Answer(runner(*inputs), runner if runner.is_native else None)
 
     def rows_of(self, out: Any) -> Any:
         """What `map` gives when it has filled `out`."""

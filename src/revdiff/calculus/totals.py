@@ -34,15 +34,17 @@ class Totals:
                 return
             flow = step.carry(m, flow), live
         earlier = self._sums.get(node)
-        if earlier is None:
-            self._sums[node] = flow
-        elif earlier[1] is flow[1]:
-            self._sums[node] = earlier[0] + flow[0], flow[1]
-        else:
-            self._sums[node] = settled(m, earlier) + settled(m, flow), either(m, earlier[1], flow[1])
+        self._sums[node] = flow if earlier is None else self._sum(earlier, flow)
+
+    def _sum(self, earlier: Flow, flow: Flow) -> Flow:
+        if earlier[1] is flow[1]:
+            return earlier[0] + flow[0], flow[1]
+        return settled(self._m, earlier) + settled(self._m, flow), either(self._m, earlier[1], flow[1])
 
     def add_result(self, node: Any, position: int, flow: Flow) -> None:
-        self._sums.setdefault(node, {})[position] = flow
+        """Several nodes may pick the same result, as when a rule has used it."""
+        flows = self._sums.setdefault(node, {})
+        flows[position] = self._sum(flows[position], flow) if position in flows else flow
 
     def take_result(self, node: Any, position: int) -> Any:
         return self._sums.get(node, {}).get(position)

@@ -29,7 +29,7 @@ class Op:
     with no better way takes it. Neither is ever differentiated: rules are. Its class is its kind.
     """
 
-    gives_mask = has_body = False
+    gives_mask = has_body = needs_reverse = False
 
     def __init__(
         self,

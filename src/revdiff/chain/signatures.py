@@ -23,8 +23,8 @@ class Operations:
     )
     sin = cos = tan = csc = cot = sinc = atan = sinh = cosh = tanh = _unary
     lorentzian = sech_squared = one_minus_square = is_nan = mask_not = logical_not = _unary
-    normcdf = log_ndtr = erfcx = rgamma = lambertw = coth = csch = _unary
-    xlogy = xlog1py = betaln = digamma_gap = gammainc = gammaincc = wofz_imag = _binary
+    normcdf = log_ndtr = erfcx = rgamma = expm1 = lambertw = coth = csch = _unary
+    stdtr = xlogy = xlog1py = betaln = digamma_gap = gammainc = gammaincc = wofz_imag = _binary
     betainc = voigt = voigt_n = _several
     stop_gradient = cholesky = log_abs_det = det_sign = _unary
     add = sub = mul = div = pow = mod = hypot = direction = log_base = logaddexp = if_whole = _binary

@@ -52,6 +52,10 @@ def _run(land: Landscape, x: Array, method: str, **options: float) -> Array:
     return best
 
 
+def quasi_newton_descent(land: Landscape, x: Array, evaluations: int = 15_000) -> Array:
+    return _run(land, x, "L-BFGS-B", ftol=1e-15, gtol=0, maxfun=min(200 * len(x), evaluations))
+
+
 def newton_step(land: Landscape, x: Array) -> tuple[Array, float]:
     """The next point, and twice the fall that it promises: infinite unless the surface curves up."""
     free, moved = land.free(x), x.copy()
@@ -66,7 +70,7 @@ def newton_step(land: Landscape, x: Array) -> tuple[Array, float]:
 
 def descend(land: Landscape, x: Array) -> Array:
     if len(x) > FEW_UNKNOWNS or np.isfinite([land.unknowns.lower, land.unknowns.upper]).any():
-        x = _run(land, x, "L-BFGS-B", ftol=1e-15, gtol=0, maxfun=min(200 * len(x), 15_000))
+        x = quasi_newton_descent(land, x)
     x = trust_region_descent(land, x)
     # The value goes flat at half the digits. Newton steps, while they shrink, win the rest.
     moved, promise = newton_step(land, x)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +12,14 @@ from revdiff.api.models import FormulaModel
 from revdiff.calculus.programs import hessian_matrix
 from revdiff.data.rows import Array
 from revdiff.data.rowwise import has_kinks
-from revdiff.errors import FormulaError
-from revdiff.fitting.unknowns import Unknowns
+from revdiff.errors import FormulaError, LimitError
+from revdiff.fitting.unknowns import MOST_UNKNOWNS, Unknowns
 from revdiff.formula import Formula
 
 RUNAWAY = 1e30  # Times the starting value.
 FEW_UNKNOWNS = 30
 _NATIVE_ELEMENTS = 1_000_000
+_LONGEST_SPARSE_ROW = 200  # On average.
 _EVALUATIONS_PER_UNKNOWN = 20_000
 
 
@@ -38,7 +40,10 @@ class Landscape:
                 "minimize needs one number, and this is an array; try sum(…)", formula.definition.span
             )
         is_large = sum(math.prod(node.shape) for node in chain.nodes) > _NATIVE_ELEMENTS
-        self._function = CompiledFunction(FormulaModel(formula), unknowns.names, native=is_large)
+        self._function = CompiledFunction(
+            FormulaModel(formula), unknowns.names, native=is_large or unknowns.are_many
+        )
+        self._function.sparse = unknowns.are_many
         self.unknowns = unknowns
         self.has_kinks = has_kinks(chain)
         self._sizes = np.where(unknowns.start == 0, 1.0, abs(unknowns.start))
@@ -71,6 +76,16 @@ class Landscape:
             self._function.hessian(**self.unknowns.point(x)), (), self.unknowns.sizes
         )
         return blocks
+
+    def sparse_hessian(self, x: Array) -> Any:
+        self._evaluations_left -= FEW_UNKNOWNS
+        matrix = self._function.hessian(**self.unknowns.point(x))
+        if matrix.nnz > max(MOST_UNKNOWNS**2, _LONGEST_SPARSE_ROW * len(x)):
+            raise LimitError(
+                f"there are {len(x):,} unknowns, and with a dense Hessian the limit is {MOST_UNKNOWNS:,}; "
+                "for more, pass revdiff.compile's value_and_grad to scipy.optimize.minimize"
+            )
+        return matrix
 
     def free(self, x: Array) -> np.ndarray:
         """The unknowns that are not pressed against a bound."""

@@ -15,6 +15,7 @@ from revdiff.data.rows import Array
 from revdiff.data.rowwise import at_point
 from revdiff.fitting.descent import descend, newton_step
 from revdiff.fitting.landscape import FEW_UNKNOWNS, Landscape, finite
+from revdiff.fitting.sparse_newton import sparse_search
 from revdiff.fitting.unknowns import Bounds, Unknowns
 from revdiff.formula import Formula, Workspace, Wrt
 
@@ -111,10 +112,10 @@ def _search(land: Landscape) -> tuple[Array, bool, list[str]]:
 
 def minimize_formula(formula: Formula, wrt: Wrt = None, bounds: Bounds | None = None) -> Minimum:
     formula.inputs()
-    land = Landscape(formula, unknowns := Unknowns(formula, wrt, bounds))
+    land = Landscape(formula, unknowns := Unknowns(formula, wrt, bounds, may_be_many=True))
     evaluate_formula(formula, wrt=[])  # A start with no value is an error that names the operation.
     with np.errstate(all="ignore"):
-        x, converged, notes = _search(land)
+        x, converged, notes = sparse_search(land) if unknowns.are_many else _search(land)
         point, value = formula.point | unknowns.point(x), land.value(x)
     if converged:
         notes += unknowns.at_bounds(x) + evaluate_formula(at_point(formula, point), wrt=unknowns.names).notes

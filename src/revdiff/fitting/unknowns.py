@@ -21,7 +21,7 @@ MOST_UNKNOWNS = 2000  # The solvers hold a dense square matrix of this size.
 
 
 class Unknowns:
-    def __init__(self, formula: Formula, wrt: Wrt, bounds: Bounds | None) -> None:
+    def __init__(self, formula: Formula, wrt: Wrt, bounds: Bounds | None, may_be_many: bool = False) -> None:
         """Without `wrt`, they are all the parameters that have a value, but for the ends of loops."""
         ends = formula.loop_ends()
         self.names = names = (
@@ -38,10 +38,11 @@ class Unknowns:
             raise ArgumentError(
                 "there is nothing to vary; give a parameter a starting value, as in f(…, a=1): …"
             )
-        if sum(self.sizes) > MOST_UNKNOWNS:
+        self.are_many = sum(self.sizes) > MOST_UNKNOWNS
+        if self.are_many and not may_be_many:
             raise LimitError(
                 f"there are {sum(self.sizes):,} unknowns, and the limit is {MOST_UNKNOWNS:,}; "
-                "for more, pass revdiff.compile's value_and_grad to scipy.optimize.minimize"
+                "for more, pass revdiff.compile's sparse jacobian to scipy.optimize.least_squares"
             )
         self.labels = [label for name, shape in self._shapes.items() for label in element_names(name, shape)]
         self.start = self.vector([formula.point[name] for name in names])

@@ -11,7 +11,8 @@ from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.scan import all_nodes
 from revdiff.chain.shapes import Shape, element_keys
 from revdiff.chain.structure import Runner, Structure
-from revdiff.native.plan.basics import NativeChain
+from revdiff.errors import LimitError
+from revdiff.native.plan.basics import NativeChain, is_library_call
 from revdiff.native.plan.columns import in_columns
 from revdiff.native.plan.indexing import Coordinate, access_at, broadcast_index, own_index
 from revdiff.native.plan.loops import Layout, Loop, Plan, Role, TooLargeError, Write
@@ -87,6 +88,8 @@ def map_runner(
     if id(chain) not in bodies:
         bodies[id(chain)] = chain, _lowered(chain, can_repeat=processor.can_repeat)
     _, body = bodies[id(chain)]
+    if any(map(is_library_call, body.nodes)):
+        raise LimitError("map cannot run a primitive whose code cannot be traced; use revdiff.vmap")
     plan, index, extents = Plan(), own_index(points), squeezed(points)
     arguments = [plan.add_argument(layout) for layout in layouts]
     count = len(body.parameters)

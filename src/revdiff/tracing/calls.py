@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import sys
 import traceback
 import warnings
@@ -18,7 +19,7 @@ from revdiff.chain.op import PARAMETER, Value
 from revdiff.chain.shapes import Shape, shape_of
 from revdiff.errors import ArgumentError, TracingError
 from revdiff.tracing.chains import PortableChain
-from revdiff.tracing.containers import flatten, rebuild
+from revdiff.tracing.containers import Nesting, flatten, pack, rebuild
 from revdiff.tracing.kinds import FLOAT, NUMPY, Kind, is_frame, kind_of
 from revdiff.tracing.reads import package_of
 from revdiff.tracing.recorder import IDENTITY, TRACED, operand
@@ -31,6 +32,7 @@ UserCode = Callable[..., Any]
 # Which arguments to differentiate in: one position, or several.
 Argnum = int | Sequence[int]
 _OURS = ("revdiff", "numpy")
+_ON_OBJECTS = r"dtype\('O'\)|ufunc .* not supported for the input types|loop of ufunc does not support"
 
 
 def _input(leaf: Any, trace: Trace) -> Handle:
@@ -80,6 +82,12 @@ def _run(trace: Trace, function: Callable[[], Any]) -> tuple[Any, list[Value]]:
             nesting = flatten(_checked(function()), leaves)
         operands = [operand(leaf, "the result") for leaf in leaves]
         return nesting, [x.record if isinstance(x, Handle) else x for x in operands]
+    except TypeError as error:
+        if isinstance(error, TracingError) or not re.search(_ON_OBJECTS, str(error)):
+            raise
+        raise TracingError(
+            "np.array([a, b]) of traced values holds objects, which NumPy refuses here; use np.stack([a, b])"
+        ) from error
     finally:
         trace.is_open = False
 
@@ -113,10 +121,10 @@ class Call:
 
     def result(self) -> Any:
         """What the function returned, traced only by the traces around this one."""
-        return rebuild(self.result_nesting, map(_unwrapped, self.outputs))
+        return rebuild(self.result_nesting, map(unwrapped, self.outputs))
 
 
-def _unwrapped(output: Value) -> Value:
+def unwrapped(output: Value) -> Value:
     if isinstance(output, Record):
         if output.trace.is_open:
             return output.trace.handle(output)
@@ -151,6 +159,39 @@ def warn_constant(name: str) -> None:
     )
 
 
+class Packing(NamedTuple):
+    """How the leaves of a nested result lie end to end in one vector."""
+
+    nesting: Nesting
+    shapes: Sequence[Shape]
+
+
+def is_stackable(tree: Any) -> bool:
+    """Whether it is an array, or lists and tuples that make one."""
+
+    def shape(x: Any) -> Shape | None:
+        if not issubclass(type(x), list | tuple):
+            return np.shape(x) if flatten(x, []) is None else None
+        shapes = set(map(shape, x)) or {()}
+        return None if len(shapes) > 1 or (each := shapes.pop()) is None else (len(x), *each)
+
+    return shape(tree) is not None
+
+
+def packed(tree: Any, role: str, may_stack: bool = True) -> tuple[Value, Packing | None]:
+    if may_stack and is_stackable(tree):
+        return operand(tree, role), None
+    nesting = flatten(tree, leaves := list[Any]())
+    leaves = [operand(leaf, role) for leaf in leaves]
+    return pack(leaves), Packing(nesting, list(map(shape_of, leaves)))
+
+
+def with_aux(returned: Any) -> tuple[Any, Any]:
+    if not (issubclass(type(returned), tuple | list) and len(returned) == 2):
+        raise ArgumentError("with has_aux=True the function must return a pair: its result, and the rest")
+    return returned[0], returned[1]
+
+
 class Transcript(NamedTuple):
     """What a function does to any arguments of some shapes and kinds.
 
@@ -161,6 +202,8 @@ class Transcript(NamedTuple):
     chain: Chain
     misfits: Chain | None
     doubts_nan: bool
+    packing: Packing | None
+    aux: tuple[Chain, Packing | None] | None
 
 
 def traced_chain(
@@ -190,19 +233,31 @@ def transcript_of(
     shapes: Sequence[Shape],
     kinds: Sequence[Kind] = (),
     scattered: Collection[int] = (),
+    has_aux: bool = False,
 ) -> Transcript:
-    """A list or tuple that it returns is stacked. The arguments at `scattered` are not held row by row."""
-    trace = Trace(traced_value)
+    """A list or tuple that it returns is stacked, if it can be. The arguments at `scattered` are not held
+    row by row.
+    """
+    trace, packings = Trace(traced_value), list[Packing | None]()
 
     def run(*handles: Handle) -> list[Value]:
         trace.scattered.update(handles[position].latest for position in scattered)
         for handle, kind in zip(handles, kinds, strict=False):
             handle.kind = kind
-        result = operand(_checked(function(*handles)), "the result")
+        returned = _checked(function(*handles))
+        returned, rest = with_aux(returned) if has_aux else (returned, 0.0)
+        (result, packing), (aux, aux_packing) = (
+            packed(returned, "the result"),
+            packed(rest, "aux", not has_aux),
+        )
+        packings[:] = packing, aux_packing
         if trace.nans:
             result = TRACED.add(result, TRACED.select(TRACED.is_equal(sum(trace.nans), 0.0), -0.0, math.nan))
-        return [result, reduce(TRACED.add, trace.misfits)] if trace.misfits else [result]
+        return [result, aux, reduce(TRACED.add, trace.misfits or [0.0])]
 
     chain = closed(traced_chain(run, shapes, trace))
-    misfits = replayed(chain, Chain(), slice(1, None)) if trace.misfits else None
-    return Transcript(chain.finish([chain.root(chain.outputs[0])]), misfits, bool(trace.nans))
+    aux = (replayed(chain, Chain(), slice(1, 2)), packings[1]) if has_aux else None
+    misfits = replayed(chain, Chain(), slice(2, 3)) if trace.misfits else None
+    return Transcript(
+        chain.finish([chain.root(chain.outputs[0])]), misfits, bool(trace.nans), packings[0], aux
+    )

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields
-from itertools import islice
+from functools import cached_property
+from itertools import accumulate, islice
+from math import prod
 from typing import Any, TypeAlias
 
-from revdiff.chain.shapes import shape_of
+import numpy as np
+
+from revdiff.chain.shapes import Shape, shape_of
 from revdiff.errors import ArgumentError
 
 # None for a leaf; else the container's type, its keys if it has any, and the nestings of its items.
@@ -20,9 +24,16 @@ def is_record(kind: type) -> bool:
     return hasattr(kind, "__dataclass_fields__") and not issubclass(kind, Callable)  # type: ignore[arg-type]
 
 
+def _has_only_fields(record: Any) -> bool:
+    """Any other attribute may rest on the fields, and would not follow them."""
+    kind = type(record)
+    others = getattr(record, "__dict__", {}).keys() - kind.__dataclass_fields__.keys()
+    return all(isinstance(getattr(kind, name, None), cached_property) for name in others)
+
+
 def flatten(tree: Any, leaves: list[Any], is_leaf: Callable[[Any], bool] | None = None) -> Nesting:
     """Appends the leaves, and gives the nesting. None is an empty container, and so is handed on as it is."""
-    if is_record(type(tree)) and not (is_leaf and is_leaf(tree)):
+    if is_record(type(tree)) and _has_only_fields(tree) and not (is_leaf and is_leaf(tree)):
         names = tuple(field.name for field in fields(tree) if hasattr(tree, field.name))
         return type(tree), names, tuple([flatten(getattr(tree, name), leaves, is_leaf) for name in names])
     if not issubclass(type(tree), _CONTAINERS) or (is_leaf and is_leaf(tree)):
@@ -79,6 +90,22 @@ def leaves_like(nesting: Nesting, tree: Any, name: str) -> list[Any]:
     if not (isinstance(tree, Sequence) or shape_of(tree)) or len(tree) != len(parts):
         raise ArgumentError(f"{name} must be a sequence of {len(parts)} items")
     return [leaf for part, item in zip(parts, tree, strict=True) for leaf in leaves_like(part, item, name)]
+
+
+def pack(leaves: Sequence[Any]) -> Any:
+    """Their elements, end to end."""
+    return np.concatenate([np.ravel(x) for x in leaves]) if leaves else np.empty(0)
+
+
+def unpack(packed: Any, shapes: Sequence[Shape], axis: int = 0) -> list[Any]:
+    """The leaves that lie end to end along an axis."""
+    whole, leaves = packed.shape, []
+    axis %= len(whole)
+    for shape, end in zip(shapes, accumulate(map(prod, shapes)), strict=True):
+        part = packed[(*[slice(None)] * axis, slice(end - prod(shape), end))]
+        leaf = part.reshape(whole[:axis] + shape + whole[axis + 1 :])
+        leaves.append(float(leaf) if type(leaf) is np.ndarray and not leaf.ndim else leaf)
+    return leaves
 
 
 def leaf_names(nesting: Nesting, name: str) -> list[str]:

@@ -3,24 +3,34 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial, reduce
 from pathlib import Path as FilePath
 from typing import Any
 
 import numpy as np
 
-from revdiff.chain.algebra import Algebra
+from revdiff.chain.algebra import Algebra, Floats
 from revdiff.chain.body import Body
 from revdiff.chain.masks import both, either, filled
-from revdiff.chain.nodes import Chain
 from revdiff.chain.op import JointOp, Mask, Value
 from revdiff.chain.shapes import Shape, broadcast_shapes, describe, shape_of
 from revdiff.chain.steps import Flow, Site, broadcasting, settled
-from revdiff.errors import ArgumentError, ShapeError
+from revdiff.errors import ArgumentError, ShapeError, TracingError
+from revdiff.interpret.arrays import Arrays
 from revdiff.tracing.backward import adjoints_of
+from revdiff.tracing.callbacks import Callback, specimen
 from revdiff.tracing.calls import Call, UserCode, closed, traced_chain
-from revdiff.tracing.recorder import TRACED, holds_traced, is_boolean, is_unknown, operand, results_of
+from revdiff.tracing.containers import leaves_of
+from revdiff.tracing.recorder import (
+    SCALARS,
+    TRACED,
+    holds_traced,
+    is_boolean,
+    is_unknown,
+    operand,
+    results_of,
+)
 from revdiff.tracing.records import Handle
 from revdiff.tracing.refusals import refusal
 
@@ -41,7 +51,7 @@ def _kept(x: Any) -> Any:
 
 def _in_algebra(m: Algebra, function: Callable[..., list[Value]], values: Sequence[Value]) -> list[Value]:
     """Calls Python code on values of any kind. For the nodes of a chain, that means tracing it."""
-    if isinstance(m, Chain):
+    if not (m is TRACED or m is SCALARS or isinstance(m, Floats | Arrays)):
         return Body(closed(traced_chain(function, list(map(shape_of, values)))))(m, values)
     return function(*values)
 
@@ -62,6 +72,7 @@ class CustomOp(JointOp):
         )
         self._primitive = primitive
         self._shapes: list[Shape] = []
+        self.gives_tuple = False
         self.places = [place for place, x in enumerate(inputs) if isinstance(x, Handle)]
         self._booleans = {place for place in self.places if is_boolean(inputs[place])}
         self._inputs = [None if isinstance(x, Handle) else _kept(x) for x in inputs]
@@ -79,20 +90,48 @@ class CustomOp(JointOp):
         return inputs
 
     def forward(self, *values: Value) -> list[Value]:
+        if not any(map(is_unknown, values)) or _can_trace(self._forward, values):
+            return self._forward(*values)
+        try:
+            self._forward(*(specimen(shape_of(x)) for x in values))
+        except Exception as error:
+            raise TracingError(
+                f"{self.symbol} cannot be traced, so it was tried on sample numbers for its result's shape, "
+                f"and there it raised {error!r}"
+            ) from error
+        self.needs_reverse = True  # Its `backward` is unlikely to be traceable either.
+        return Callback(self.symbol, self._key(), tuple(self._shapes), self._forward)(*values)
+
+    def backward(self, *operands: Value) -> list[Value]:
+        """A gradient of the right shape for each argument, given those, the results and their adjoints."""
+        if not any(map(is_unknown, operands)) or _can_trace(self._backward, operands):
+            return self._backward(*operands)
+        shapes = tuple(map(shape_of, operands[: len(self.places)]))
+        return Callback(f"the backward of {self.symbol}", self._key(), shapes, self._backward)(*operands)
+
+    def _key(self) -> Hashable:
+        plain = [
+            (x.shape, x.tobytes()) if isinstance(x, np.ndarray) else repr(x)
+            for x in leaves_of([self._inputs, self._keywords])
+        ]
+        return self._primitive, tuple(self.places), tuple(self._keywords), tuple(plain)
+
+    def _forward(self, *values: Value) -> list[Value]:
         result = self._primitive.forward(*self._all_inputs(values), **self._keywords)
         if holds_traced(result) and not any(map(is_unknown, values)):
             raise refusal(f"{self.symbol} uses a traced value that is not one of its inputs; pass it as one")
-        if isinstance(result, tuple):
-            raise ArgumentError(f"{self.symbol} must return one number or array, not a tuple; use np.stack")
-        self._shapes = [shape_of(result := operand(result, f"the result of {self.symbol}"))]
-        return [_lent(result)]
+        self.gives_tuple = issubclass(type(result), tuple)
+        results = [
+            operand(x, f"the result of {self.symbol}") for x in (result if self.gives_tuple else [result])
+        ]
+        self._shapes = list(map(shape_of, results))
+        return list(map(_lent, results))
 
-    def backward(self, *operands: Value) -> list[Value]:
-        """A gradient of the right shape for each argument, given those, the result and its adjoint."""
-        *values, out, adjoint = operands
-        found = self._primitive.backward(
-            *self._all_inputs(values), _lent(out), _lent(adjoint), **self._keywords
-        )
+    def _backward(self, *operands: Value) -> list[Value]:
+        values, others = operands[: len(self.places)], tuple(map(_lent, operands[len(self.places) :]))
+        outs, adjoints = others[: len(others) // 2], others[len(others) // 2 :]
+        given = (outs, adjoints) if self.gives_tuple else others
+        found = self._primitive.backward(*self._all_inputs(values), *given, **self._keywords)
         count = len(self._inputs)
         if not isinstance(found, tuple | list) or (
             count == 1 and isinstance(found, list) and len(found) != 1
@@ -104,7 +143,7 @@ class CustomOp(JointOp):
                 f"{count} inputs, not {len(found)}"
             )
         return [
-            self._fitted(found[i], shape_of(x), shape_of(out))
+            self._fitted(found[i], shape_of(x), shape_of(outs[0]))
             for i, x in zip(self.places, values, strict=True)
         ]
 
@@ -123,13 +162,23 @@ class CustomOp(JointOp):
 
     def varying(self, site: Site, moving: Sequence[int]) -> list[Mask]:
         masks = [site.varies[i] for i in moving] if site.varies else [True]
-        return [_anywhere(site.m, masks)]
+        return [_anywhere(site.m, masks)] * len(self._shapes)
 
     def vjp(self, site: Site, moving: Sequence[int], adjoints: dict[int, Flow]) -> dict[int, Flow]:
-        m, operands, live = site.m, [*site.args, *self.results(site)], adjoints[0][1]
-        gradients = _in_algebra(m, self.backward, [*operands, adjoint := settled(m, adjoints[0])])
-        shape, places = shape_of(adjoint), range(len(site.args))
-        if shape_of(live) and (alike := [i for i in places if shape_of(operands[i]) == shape]):
+        m, outs = site.m, self.results(site)
+        given = [
+            filled(m, settled(m, adjoints[i]) if i in adjoints else 0.0, shape_of(x))
+            for i, x in enumerate(outs)
+        ]
+        operands, lives = [*site.args, *outs], [live for _, live in adjoints.values()]
+        gradients = _in_algebra(m, self.backward, [*operands, *given])
+        (adjoint, *_), (live, *_), places = given, lives, range(len(site.args))
+        shape = shape_of(adjoint)
+        if (
+            not outs[1:]
+            and shape_of(live)
+            and (alike := [i for i in places if shape_of(operands[i]) == shape])
+        ):
             # The rule makes NaN of a zero adjoint at an element that was left out. So it is also run with
             # harmless numbers there, and that counts if it shows that each element keeps to itself.
             axes = tuple(range(len(shape)))
@@ -143,27 +192,31 @@ class CustomOp(JointOp):
             gradients = [
                 m.select(both(m, is_apart, m.is_nan(x)), y, x) for x, y in zip(gradients, others, strict=True)
             ]
-        return {i: (gradients[i], _anywhere(m, [live])) for i in moving}
+        return {i: (gradients[i], _anywhere(m, lives)) for i in moving}
 
     def jvp(self, site: Site, tangents: dict[int, Flow]) -> dict[int, Flow]:
         """The user's rule is linear in the adjoint, so its own reverse sweep is the forward-mode rule."""
-        m, count = site.m, len(site.args) + 1
+        m, outs = site.m, self.results(site)
+        count = len(site.args) + len(outs)
 
         def push(*operands: Value) -> list[Value]:
-            *values, out = operands[:count]
-            call = Call(lambda g: [self.backward(*values, out, g)[i] for i in tangents], 0, [out], {})
-            return [
-                filled(
-                    TRACED,
-                    adjoints_of(call.trace, call.inputs, call.outputs, operands[count:])[0],
-                    shape_of(out),
-                )
-            ]
+            point, results = operands[:count], operands[len(site.args) : count]
+            call = Call(lambda g: [self.backward(*point, *g)[i] for i in tangents], 0, [results], {})
+            found = adjoints_of(call.trace, call.inputs, call.outputs, operands[count:])
+            return [filled(TRACED, x, shape_of(out)) for x, out in zip(found, results, strict=True)]
 
-        (tangent,) = _in_algebra(
-            m, push, [*site.args, *self.results(site), *(settled(m, x) for x in tangents.values())]
-        )
-        return {0: (tangent, _anywhere(m, [live for _, live in tangents.values()]))}
+        found = _in_algebra(m, push, [*site.args, *outs, *(settled(m, x) for x in tangents.values())])
+        live = _anywhere(m, [live for _, live in tangents.values()])
+        return {position: (tangent, live) for position, tangent in enumerate(found)}
+
+
+def _can_trace(function: Callable[..., list[Value]], values: Sequence[Value]) -> bool:
+    """Foreign code fails on traced values in ways of its own. A true fault shows when it runs on numbers."""
+    try:
+        traced_chain(function, list(map(shape_of, values)))
+    except Exception:
+        return False
+    return True
 
 
 def _broadcasts(shape: Shape, result: Shape) -> bool:
@@ -189,18 +242,18 @@ class Primitive:
             raise refusal(f"{self.__name__} has no gradient for a keyword argument; pass it by position")
         inputs = tuple(operand(x) if holds_traced(x) else x for x in inputs)
         traced = [x for x in inputs if isinstance(x, Handle)]
-        return (
-            results_of(CustomOp(self, inputs, keywords), traced)[0]
-            if traced
-            else self.forward(*inputs, **keywords)
-        )
+        if not traced:
+            return self.forward(*inputs, **keywords)
+        results = results_of(op := CustomOp(self, inputs, keywords), traced)
+        return tuple(results) if op.gives_tuple else results[0]
 
 
 def primitive(forward: UserCode, backward: UserCode, name: str | None = None) -> UserCode:
     """An operation that computes `forward(*inputs)`, which may be any code at all.
 
     `backward(*inputs, out, g)` is given the result and its gradient, and returns a gradient, or None, for
-    each input. Higher derivatives and forward mode trace `backward`; `compile` traces both.
+    each input. If `forward` returns a tuple, `out` and `g` are tuples. Higher derivatives and forward
+    mode trace `backward`. `compile` traces both if it can, and else calls them.
     """
     if not callable(forward) or not callable(backward):
         raise ArgumentError("primitive takes two functions: forward(*inputs) and backward(*inputs, out, g)")

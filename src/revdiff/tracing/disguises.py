@@ -37,6 +37,9 @@ class IfPlainHas:
             plain = x.kind.python_type(x.latest.shape)
             if x.__class__ is plain and not hasattr(plain, self._name):
                 raise NoAttributeError(f"{plain.__name__!r} object has no attribute {self._name!r}")
+        # With a dtype, the mean of an array of objects would be converted to it.
+        if self._name == "dtype" and sys._getframe(1).f_globals.get("__name__") == "numpy._core._methods":
+            raise AttributeError(self._name)
         return self._attribute.__get__(x, owner)
 
     def __set__(self, x: Any, value: Any) -> None:

@@ -39,7 +39,11 @@ SCALARS = _Scalars()
 
 
 def holds_traced(x: Any) -> bool:
-    return isinstance(x, Handle) or (isinstance(x, (list, tuple)) and any(map(holds_traced, x)))
+    if isinstance(x, Handle):
+        return True
+    if type(x) is np.ndarray:  # As `np.array([a, b])` makes of traced scalars.
+        return x.dtype.hasobject and any(map(holds_traced, x.flat))
+    return isinstance(x, (list, tuple)) and any(map(holds_traced, x))
 
 
 def operand(x: Any, name: str = "operand") -> Value:
@@ -52,6 +56,8 @@ def operand(x: Any, name: str = "operand") -> Value:
         return x if x.dtype is _FLOAT else x.astype(float)
     check_not_matrix(x)
     if holds_traced(x):
+        if type(x) is np.ndarray:
+            return operand(x.tolist(), name)
         items = [operand(item, name) for item in x]
         stacked = stack(TRACED, items)
         return marked_boolean(stacked) if all(map(is_boolean, items)) else stacked

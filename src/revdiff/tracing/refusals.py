@@ -7,13 +7,14 @@ from __future__ import annotations
 from contextvars import ContextVar
 
 from revdiff.errors import TracingError
+from revdiff.tracing.foreign import complaint_about_scipy
 
 _made: ContextVar[list[TracingError] | None] = ContextVar("refusals", default=None)
 
 
 def refusal(message: str) -> TracingError:
     """The error for what the plain function can do, and tracing cannot."""
-    error = TracingError(message)
+    error = TracingError(complaint_about_scipy() or message)
     if (made := _made.get()) is not None:
         made.append(error)
     return error

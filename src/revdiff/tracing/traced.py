@@ -6,6 +6,8 @@ import math
 import operator
 import sys
 from collections.abc import Iterator, Sequence
+from functools import partial
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from revdiff.tracing.assignment import as_view, overwrite, set_item
 from revdiff.tracing.disguises import IfPlainHas, Methodless, NoAttributeError, is_asking
 from revdiff.tracing.dispatch import CREATORS, UFUNCS, call_function, call_ufunc, create
 from revdiff.tracing.doubts import TINY, narrowed, raise_as_plain, rounded_in_decimal
+from revdiff.tracing.foreign import boxed, complaint_about_scipy, is_indexing, module_of
 from revdiff.tracing.indexing import get_item, is_basic, items_of, picked
 from revdiff.tracing.kinds import FLOAT, NUMPY
 from revdiff.tracing.reads import is_library
@@ -126,7 +129,11 @@ def _conversion(convert: Rule, reason: str) -> Rule:
     def method(self: Traced, *args: Any, **options: Any) -> Any:
         if not self.latest.trace.is_open:
             return convert(value_of(self), *args, **options)
-        message = reason + (_FOR_INDICES if is_unknown(self) else self._way_out)
+        message = complaint_about_scipy() or reason + self._way_out
+        if is_unknown(self) and is_indexing(sys._getframe(1)):
+            message = _AS_INDEX
+        elif is_unknown(self) and convert in (int, operator.index):
+            message += ". Under compile every argument is traced, so leave a count out of wrt"
         # What fails on a plain value too is only a question, which code may ask and then go on.
         is_question = (self.size != 1 and convert in (float, int, operator.index)) or (
             convert is operator.index and self.kind.dtype.kind == "f"
@@ -136,14 +143,18 @@ def _conversion(convert: Rule, reason: str) -> Rule:
     return method
 
 
+def _is_sparse_code(frame: FrameType) -> bool:
+    return frame.f_code.co_name.endswith("matmul_dispatch") and module_of(frame).startswith("scipy.sparse")
+
+
 _new = object.__new__
 _PLAIN_KINDS = {float: FLOAT, int: FLOAT, np.float64: NUMPY, np.ndarray: NUMPY}  # Beside a traced float.
 _TO_INT = (
     "a traced value cannot become an int without losing its derivative; use math.floor(x) or x.astype(int)"
 )
-_FOR_INDICES = (
-    ". Under compile every argument is traced: index a plain array with revdiff.math.take(array, indices), "
-    "and leave a count out of wrt"
+_AS_INDEX = (
+    "plain[index] cannot be traced, since under compile the index is traced and the array is not; "
+    "use revdiff.math.take(plain, index), or pass the array as an argument"
 )
 
 
@@ -180,12 +191,25 @@ class Traced(Handle):
     )
     __int__, __index__ = _conversion(int, _TO_INT), _conversion(operator.index, _TO_INT)
     __complex__ = _conversion(complex, "complex numbers cannot be traced; keep the two parts apart")
-    __array__ = _conversion(
+    _as_plain_array = _conversion(
         lambda value, dtype=None, copy=None: np.array(value, dtype),
         "a traced value cannot become a plain array without losing its derivative, as in np.asarray(x), "
-        "np.array([x, y]) or a[:] = x; use x itself or np.stack([x, y]), revdiff.math in place of SciPy, "
+        "np.array([x, y]) of arrays, or a[:] = x; use x itself or np.stack([x, y]), "
         "a @ x in place of a.dot(x), and store into np.zeros_like(x) or np.zeros(shape, like=x)",
     )
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        """A float goes into an array of objects. So does anything for a sparse matrix, which then defers."""
+        if self.latest.trace.is_open and dtype in (None, object):
+            caller = sys._getframe(1)
+            if _is_sparse_code(caller):
+                return boxed(self)
+            is_float = self.kind is NUMPY or self.kind is FLOAT
+            if is_float and not (self.shape or complaint_about_scipy() or is_indexing(caller)):
+                return boxed(with_kind(self, NUMPY))
+            if is_unknown(self) and is_indexing(caller):
+                raise refusal(_AS_INDEX)
+        return self._as_plain_array(dtype, copy)
 
     all, any, argmax, argmin = map(_method, (np.all, np.any, np.argmax, np.argmin))
     argsort, nonzero, searchsorted = map(_method, (np.argsort, np.nonzero, np.searchsorted))
@@ -203,11 +227,16 @@ class Traced(Handle):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """So that `isinstance` and `np.isscalar` answer as they do in the plain function."""
-        return self.kind.python_type(self.shape) if self.latest.trace.is_open else type(self)
+        is_disguised = self.latest.trace.is_open and not _is_sparse_code(sys._getframe(1))
+        return self.kind.python_type(self.shape) if is_disguised else type(self)
 
     def __getattr__(self, name: str) -> Any:
         if name[:1] == "_" or name in Handle.__slots__:
             raise AttributeError(f"a traced value has no attribute {name!r}")
+        if name in UFUNCS and not (self.shape or is_asking(sys._getframe(1), name)):
+            return partial(
+                getattr(np, name, UFUNCS[name]), self
+            )  # As a ufunc asks of each object in an array.
         plain = self.__class__
         if not hasattr(plain, name) or plain is type(self):
             if frames.has_label(self, name):

@@ -16,19 +16,20 @@ from revdiff.chain.op import Value
 from revdiff.chain.shapes import Shape, describe, shape_of
 from revdiff.errors import ArgumentError, ShapeError
 from revdiff.tracing.backward import adjoints_of, is_nested
-from revdiff.tracing.calls import Argnum, Call, UserCode, positions_of, warn_if_constant
+from revdiff.tracing.calls import Argnum, Call, UserCode, positions_of, unwrapped, warn_if_constant, with_aux
 from revdiff.tracing.chains import RecordedChain
-from revdiff.tracing.containers import Nesting, leaves_like, rebuild
+from revdiff.tracing.containers import Nesting, flatten, leaves_like, rebuild
 from revdiff.tracing.custom import CustomOp
 from revdiff.tracing.handlers import without_offers
-from revdiff.tracing.recorder import TRACED, operand
+from revdiff.tracing.recorder import TRACED, holds_traced, operand
 from revdiff.tracing.records import Handle, Record
+from revdiff.tracing.specimens import with_kind
 
 
 class Derivative:
     """A derivative of a function. It is called as the function is, and pickles as the function does."""
 
-    def __init__(self, compute: UserCode, function: UserCode, argnum: Argnum) -> None:
+    def __init__(self, compute: UserCode, function: UserCode, argnum: Argnum, has_aux: bool) -> None:
         if not callable(function):
             hint = "; for a formula, use revdiff.compile(text)" if isinstance(function, str) else ""
             raise ArgumentError(f"this takes a Python function, not {type(function).__name__}{hint}")
@@ -37,7 +38,7 @@ class Derivative:
             raise ArgumentError(
                 f"argnum takes an argument's position, or a tuple of distinct ones, not {argnum!r}"
             )
-        self._compute = compute
+        self._compute, self._has_aux = compute, has_aux
         self._argnum: Argnum = int(argnum) if isinstance(argnum, Integral) else tuple(given)
         self.__wrapped__ = function
         self.__name__ = f"{compute.__name__.lstrip('_')}({getattr(function, '__name__', 'function')})"
@@ -47,10 +48,33 @@ class Derivative:
 
     @np.errstate(all="ignore")
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        function: Any = _SettingAside(self.__wrapped__) if self._has_aux else self.__wrapped__
         try:
-            return self._compute(self.__wrapped__, self._argnum, args, keywords)
+            result = self._compute(function, self._argnum, args, keywords)
         except ArithmeticError as error:
-            return without_offers(error, self._compute, self.__wrapped__, self._argnum, args, keywords)
+            result = without_offers(error, self._compute, function, self._argnum, args, keywords)
+        if not self._has_aux:
+            return result
+        aux = function.aux()
+        if self._compute is _value_and_grad:
+            return (result[0], aux), result[1]
+        return (*result, aux) if self._compute in (_jvp, _vjp) else (result, aux)
+
+
+class _SettingAside:
+    """The first of the pair that a function returns. It keeps the second."""
+
+    def __init__(self, function: UserCode) -> None:
+        self._function, self.__name__ = function, getattr(function, "__name__", "the function")
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        result, aux = with_aux(self._function(*args, **keywords))
+        self._nesting = flatten(aux, leaves := list[Any]())
+        self._leaves = [x.record if isinstance(x, Handle) else x for x in leaves]
+        return result
+
+    def aux(self) -> Any:
+        return rebuild(self._nesting, map(unwrapped, self._leaves))
 
 
 def _call(function: UserCode, argnum: Argnum, args: Any, keywords: Any) -> Call:
@@ -143,34 +167,46 @@ def _vjp(function: UserCode, argnum: Argnum, args: Any, keywords: Any) -> tuple[
     return call.result(), _adjoints(call, _vectors(call.result_nesting, tree, call.outputs))
 
 
-def grad(function: UserCode, argnum: Argnum = 0) -> UserCode:
+def grad(function: UserCode, argnum: Argnum = 0, has_aux: bool = False) -> UserCode:
     """The gradient of a scalar function in one argument, or a tuple of them if `argnum` is a tuple.
 
-    An argument may be nested lists, tuples and dicts, and its gradient nests likewise.
+    An argument may be nested lists, tuples and dicts, and its gradient nests likewise. With
+    `has_aux` the function returns a pair, and its second item comes back beside the derivative.
     """
-    return Derivative(_grad, function, argnum)
+    return Derivative(_grad, function, argnum, has_aux)
 
 
-def value_and_grad(function: UserCode, argnum: Argnum = 0) -> UserCode:
+def value_and_grad(function: UserCode, argnum: Argnum = 0, has_aux: bool = False) -> UserCode:
     """Like `grad`, but the function that it gives returns the value too, first."""
-    return Derivative(_value_and_grad, function, argnum)
+    return Derivative(_value_and_grad, function, argnum, has_aux)
 
 
-def jacobian(function: UserCode, argnum: Argnum = 0) -> UserCode:
+def jacobian(function: UserCode, argnum: Argnum = 0, has_aux: bool = False) -> UserCode:
     """Every partial of every output. Its shape is the result's, then the argument's."""
-    return Derivative(_jacobian, function, argnum)
+    return Derivative(_jacobian, function, argnum, has_aux)
 
 
-def hessian(function: UserCode, argnum: Argnum = 0) -> UserCode:
+def hessian(function: UserCode, argnum: Argnum = 0, has_aux: bool = False) -> UserCode:
     """The second partials of a scalar function: the Jacobian of its gradient."""
-    return Derivative(_hessian, function, argnum)
+    return Derivative(_hessian, function, argnum, has_aux)
 
 
-def jvp(function: UserCode, argnum: Argnum = 0) -> UserCode:
+def jvp(function: UserCode, argnum: Argnum = 0, has_aux: bool = False) -> UserCode:
     """`jvp(f)(x, v)` is the value and the Jacobian times `v`, by forward mode."""
-    return Derivative(_jvp, function, argnum)
+    return Derivative(_jvp, function, argnum, has_aux)
 
 
-def vjp(function: UserCode, argnum: Argnum = 0) -> UserCode:
+def vjp(function: UserCode, argnum: Argnum = 0, has_aux: bool = False) -> UserCode:
     """`vjp(f)(x, g)` is the value and `g` times the Jacobian, by one reverse sweep."""
-    return Derivative(_vjp, function, argnum)
+    return Derivative(_vjp, function, argnum, has_aux)
+
+
+def stop_gradient(x: Any) -> Any:
+    """The same values, nested likewise, with no slope in anything."""
+    nesting = flatten(x, leaves := list[Any]())
+    return rebuild(nesting, (_stopped(operand(leaf)) if holds_traced(leaf) else leaf for leaf in leaves))
+
+
+def _stopped(x: Value) -> Value:
+    stopped = TRACED.stop_gradient(x)
+    return with_kind(stopped, x.kind) if isinstance(x, Handle) else stopped

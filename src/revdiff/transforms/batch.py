@@ -104,11 +104,19 @@ class Batcher:
         m, (length, *rest) = self.m, node.args[0].shape
         if not table.is_batched:
             return m.take(table.value, indices.value)
+        if not indices.is_batched:  # The samples lie side by side in each row, and so fill a vector.
+            count = len(node.args[1].shape)
+            taken = m.take(_leading_swapped(m, table.value), indices.value)
+            return transpose(m, taken, count, *range(count), *range(count + 1, len(node.shape) + 1))
         rows = reshaped(m, table.value, (self.size * length, *rest))
         return m.take(rows, self._places(indices, node.args[1].shape, length))
 
     def _put(self, node: Node, rows: Item, indices: Item) -> Value:
         length, *rest = node.shape
+        if not indices.is_batched:
+            count, rank = len(node.args[1].shape), len(rows.value.shape)
+            moved = transpose(self.m, rows.value, *range(1, count + 1), 0, *range(count + 1, rank))
+            return _leading_swapped(self.m, self.m.put(moved, indices.value, (length, self.size, *rest)))
         places = self._places(indices, node.args[1].shape, length)
         table = self.m.put(self.whole(rows, node.args[0].shape), places, (self.size * length, *rest))
         return reshaped(self.m, table, (self.size, *node.shape))

@@ -160,6 +160,17 @@ _from_scipy(
 )
 
 
+_from_scipy(
+    "stdtr(df, t)",
+    "the distribution function of Student's t",
+    "df",
+    lambda m, df, t, out: m.div(
+        m.exp(-0.5 * (df + 1.0) * m.log1p(m.div(t * t, df)) - m.betaln(0.5 * df, 0.5)), m.sqrt(df)
+    ),
+    domain=[POSITIVE, _ANY],
+)
+
+
 def _polygamma(m: Algebra, order: Value, x: Value) -> Value:
     n = order.settings[0] if getattr(order, "op", None) is CONSTANT else order
     if not (type(n) is float and n.is_integer() and 0 <= n <= 100):

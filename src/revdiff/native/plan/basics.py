@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import reduce
 from itertools import pairwise
 from math import prod
@@ -29,6 +30,7 @@ from revdiff.chain.shapes import (
     without_axes,
 )
 from revdiff.chain.steps import reshaped
+from revdiff.errors import LimitError
 from revdiff.native.elementary import FUNCTIONS
 from revdiff.native.ir.target import host
 from revdiff.native.plan.columns import in_columns
@@ -75,7 +77,8 @@ class NativeChain(LoweredChain):
 
     def lowered_scan(self, op: ScanOp, args: Sequence[Value], scan: Scan) -> tuple[Value, ...]:
         if not is_on_scalars(scan.body.chain) and is_small(scan):
-            return by_elements(self, args, scan)
+            with suppress(LimitError):  # It has a call that only a library can make.
+                return by_elements(self, args, scan)
         return super().lowered_scan(op, args, scan)
 
     def finish_scan(self, op: ScanOp, writer: ScanWriter, tidy: Any = None) -> list[Value]:

@@ -64,12 +64,6 @@ def domain(node: Node) -> Shape:
     )
 
 
-def _viewed(node: Node) -> Node:
-    while is_view(node):
-        node = node.args[0]
-    return node
-
-
 def _in_step(node: Node) -> Sequence[Node]:
     """The arguments that it needs only at the index being computed."""
     if node.op in (SCATTER_ADD, ROUTINE):
@@ -114,23 +108,30 @@ class Storage:
                     if is_repeated and (not self._is_in_memory(arg) or _is_column(arg)):
                         self._kept.add(arg)
         for node in chain.nodes:
-            self._kept.update(x for x in map(_viewed, _in_memory(node)) if x.args)
+            is_turned = node.op is GATHER and node.args[0].op is ops.TRANSPOSE
+            if is_turned and prod(node.shape) > prod(node.args[0].shape):  # Its rows are worth making dense.
+                self._kept.add(node.args[0])
+            self._kept.update(x for x in map(self._source, _in_memory(node)) if x.args)
         for node in chain.nodes:
             # One thread takes all of a long running sum, so its terms are better made beforehand by all.
             if (
                 node.op is RUNNING
                 and prod(node.shape) == node.shape[node.setting("axis")] > _LONGEST_FUSED_RUN
             ):
-                self._kept.update(x for x in map(_viewed, node.args) if x.args)
+                self._kept.update(x for x in map(self._source, node.args) if x.args)
         self._schedule()
         if not (chain.is_scalar or keeps_arrays):
             self._keep_repeated()
             self._schedule()
             self._lodge(wanted)
 
-    def _is_in_memory(self, node: Node) -> bool:
+    def _source(self, node: Node) -> Node:
         while node not in self._kept and is_view(node):
             node = node.args[0]
+        return node
+
+    def _is_in_memory(self, node: Node) -> bool:
+        node = self._source(node)
         return node in self._kept or not node.args
 
     def earliest(self, node: Node) -> int:

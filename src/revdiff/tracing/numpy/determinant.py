@@ -51,10 +51,12 @@ def _pivoting(arrays: Any, matrix: Value) -> Value:
 
     a = getattr(arrays, "asnumpy", np.asarray)(matrix)
     columns = qr(a, mode="r", pivoting=True, check_finite=False)[1]
-    places, _, upper = lu(a[:, columns], p_indices=True, check_finite=False)
+    places, lower, upper = lu(a[:, columns], p_indices=True, check_finite=False)
     orders = np.argsort(places), columns
     swaps = sum(np.count_nonzero(np.triu(order[:, None] > order)) for order in orders)
-    sign = (-1) ** swaps * np.prod(np.sign(np.diag(upper)[:-_BLOCK]))
+    # A pivot that is only what rounding left of its terms might be 0 in another order of work.
+    pivots, noise = np.diag(upper), 2e-15 * len(a) * np.sum(abs(lower * upper.T), 1) + 1e-290
+    sign = (-1) ** swaps * np.prod((np.sign(pivots) * (abs(pivots) > noise))[:-_BLOCK])
     return arrays.asarray(np.hstack([*orders, sign]), float)
 
 

@@ -17,6 +17,7 @@ from revdiff.interpret.values import real_array
 from revdiff.tracing.assignment import overwrite, spread
 from revdiff.tracing.dispatch import UFUNCS
 from revdiff.tracing.indexing import items_of
+from revdiff.tracing.numpy.sparse import is_sparse, sparse_product
 from revdiff.tracing.recorder import (
     TRACED,
     holds_traced,
@@ -115,6 +116,14 @@ def _reducing(name: str) -> Rule:
     return lambda x, axis=0, keepdims=False: BUILTINS[name].build(m, operand(x), axis=axis, keepdims=keepdims)
 
 
+def _matmul(a: Any, b: Any) -> Value:
+    if not isinstance(a, Handle) and is_sparse(a):
+        return sparse_product(a, operand(b))
+    if not isinstance(b, Handle) and is_sparse(b):
+        return sparse_product(b.T, operand(a).T).T
+    return matmul(m, operand(a), operand(b))
+
+
 def _lambert_w(x: Any, branch: Any, tolerance: Any) -> Value:
     """SciPy's is complex, and this is its real part."""
     if np.any(branch) or (not is_unknown(x) and np.any(value_of(x) < -1 / math.e)):
@@ -128,7 +137,7 @@ def _lambert_w(x: Any, branch: Any, tolerance: Any) -> Value:
 _LN2 = math.log(2)
 UFUNCS.update(
     {
-        "matmul": lambda a, b: matmul(m, operand(a), operand(b)),
+        "matmul": _matmul,
         "vecdot": lambda a, b: np.sum(m.mul(a, b), axis=-1),
         "maximum": m.maximum,
         "minimum": m.minimum,
