@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
-from math import e, pi
+from math import e, inf, pi
 from typing import Any
+
+import numpy as np
 
 from revdiff.chain.op import BUILTINS, Builtin, Value
 from revdiff.errors import ArgumentError, suggestion
@@ -15,11 +17,24 @@ from revdiff.tracing.recorder import TRACED, operand
 
 __all__ = ["cho_factor", "cho_solve", "e", "expm", "pi", "solve_triangular", "stack", "take"]
 __all__ += [name for name in BUILTINS if name != "if"]
+_LARGEST_EXPONENT = 700.0
 
 
 def take(x: Any, indices: Any, axis: int = 0) -> Value:
     """`x[indices]` along an axis. It serves a plain array with traced indices too, as under `compile`."""
     return shapes.take(operand(x, "x"), indices, axis)
+
+
+def logsumexp(x: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Value:
+    """ln(sum(b*exp(x))), with no overflow. The weights `b` are SciPy's, and may be 0 or negative."""
+    if b is None:
+        return _function(BUILTINS["logsumexp"])(x, axis=axis, keepdims=keepdims)
+    x, b = np.broadcast_arrays(operand(x, "x"), operand(b, "b"))
+    top = np.max(np.where(b != 0, TRACED.stop_gradient(x), -inf), axis, keepdims=True)
+    top = np.where(np.isfinite(top), top, 0.0)
+    exponents = np.where(b != 0, x - top, np.minimum(x - top, _LARGEST_EXPONENT))
+    found = TRACED.ln(np.sum(b * np.exp(exponents), axis, keepdims=True)) + top
+    return found if keepdims else np.squeeze(found, axis)[()]
 
 
 def stack(items: Any, axis: int = 0) -> Value:

@@ -15,6 +15,7 @@ import scipy.stats
 from numpy.testing import assert_allclose
 
 import revdiff
+from examples import bratu, gaussian_process
 
 X = np.array([0.3, 1.1, -0.7])
 both_ways = pytest.mark.parametrize(
@@ -111,6 +112,22 @@ def test_a_refusal_names_the_function_and_its_replacement(value_and_grad, body, 
 def test_a_plain_array_with_a_traced_index(index):
     with pytest.raises(revdiff.TracingError, match=r"^plain\[index\].*revdiff\.math\.take"):
         revdiff.compile(lambda x, i: np.sum(X[i] * x[0]))(X, index)
+
+
+@both_ways
+def test_logsumexp_with_weights(value_and_grad):
+    a = np.array([[1000.0, 1001, 2000], [-3, 0, 1]])
+    assert_allclose(revdiff.math.logsumexp(a, 1, [2, 1, 0]), scipy.special.logsumexp(a, 1, [2, 1, 0]))
+    agrees_with_differences(value_and_grad, lambda x: revdiff.math.logsumexp([x, 2 * x], b=x + 0.7))
+
+
+def test_the_gaussian_process_learns_its_noise():
+    (_, _, noise), slope = gaussian_process.main()
+    assert (noise, slope) == pytest.approx((0.1, -1), 0.1)
+
+
+def test_bratus_equation_reaches_its_known_peak():
+    assert bratu.solve(side=63).max() == pytest.approx(0.7971, abs=2e-4)
 
 
 def with_report(x):
