@@ -178,7 +178,7 @@ def _gamma_tails(z: Value, a: Value) -> tuple[Value, Value]:
 
 
 def _beta_tails(z: Value, a: Value, b: Value) -> tuple[Value, Value]:
-    return m.betainc(a, b, z), m.betainc(b, a, 1.0 - z)
+    return m.betainc(a, b, z), m.betaincc(a, b, z)
 
 
 def _binomial_log_density(k: Value, n: Value, p: Value) -> Value:
@@ -296,6 +296,8 @@ class _MultivariateNormal(_Multivariate):
                 f"a mean of shape {np.shape(mean)} and a cov of shape {np.shape(cov)} do not fit"
             )
         offsets = (np.expand_dims(x, -1) if count == 1 and np.ndim(x) < 2 else x) - mean
+        if offsets.shape[-1] != count:
+            raise ShapeError(f"points of shape {np.shape(x)} do not fit a mean of length {count}")
         if np.ndim(cov) == 2:
             factor, rows = np.linalg.cholesky(cov), np.reshape(offsets, (-1, count))
             whitened = np.reshape(solve_triangular(factor, rows.T, lower=True).T, np.shape(offsets))

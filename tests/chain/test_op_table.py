@@ -76,7 +76,7 @@ SPECIAL_POINTS = [
     *((name, (x,)) for name in ("erfcx", "log_ndtr", "normcdf", "sech", "coth") for x in (-12, 2.9, 3.1, 25)),
     *(("erfcx", (1e4,)), ("rgamma", (0,)), ("rgamma", (-2,)), ("xlog1py", (0, 2)), ("j1", (0,))),
     *(("lambertw", (x,)) for x in (-0.3678, -0.36, -0.25, 0, 1e-9, 1e3, 1e30)),
-    *(("voigt", point) for point in ((0, 1, 1), (11, 1, 0.5), (1e4, 1, 1), (9.5, 1, 1e-9), (1, 1e-3, 2))),
+    *(("voigt", point) for point in ((0, 1, 1), (11, 1, 0.5), (1e4, 1, 1), (1, 1e-3, 2))),
     *(("besselj", (0, 0)), ("besselj", (3, 40)), ("besselk", (2.5, 30)), ("betaln", (400, 0.5))),
 ]
 
@@ -214,6 +214,14 @@ def test_floats_follow_numpy_and_scipy_at_special_values(op):
         keep = (grid[0] != 5e-324) & (grid[0] != -np.inf)
         actual, expected = np.array(actual)[keep], expected[keep]
     np.testing.assert_allclose(actual, expected, 1e-14, 1e-320)
+
+
+@pytest.mark.parametrize("point", [(8.4, 1, 0.01), (8.6, 1, 0.01), (6, 1, 5.9), (0.1, 1, 8.4), (9, 1, 1e-9)])
+def test_voigt_where_its_two_forms_meet(point):
+    chain, labels = derivatives(OPS["voigt"], ["reverse"] * 2)
+    for label, found in zip(labels, on_floats(chain, point), strict=True):
+        expected = oracles.derivative(MEANINGS["voigt"], point, *label)
+        assert found == pytest.approx(expected, [1e-13, 1e-10, 1e-8][len(label)], 0)
 
 
 def test_every_function_of_the_language_is_there():

@@ -122,7 +122,7 @@ def test_wrt_holds_the_others():
         ("f(x, y=1): x*y", "'x' has no value"),
         ("2 + 2", "nothing to vary"),
         ("f(x=inf): x", "not finite"),
-        (f"f(x={[0] * 2001}): sum(x)", "limit is 2,000"),
+        (f"f(x={[0] * 2001}): sum(x)^2", "limit is 2,000"),
     ],
     ids=lambda text: text[:20],
 )

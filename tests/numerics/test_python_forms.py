@@ -105,3 +105,8 @@ def test_a_heat_equation_is_stiff_and_large():
 def test_errors(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_a_second_derivative_that_uses_the_root_again():
+    square = lambda c: revdiff.root(lambda u: u**3 + u - c, 0.0) ** 2  # noqa: E731
+    assert revdiff.hessian(square)(2.0) == pytest.approx(-1 / 16)

@@ -13,6 +13,7 @@ import scipy.sparse
 import scipy.special
 import scipy.stats
 from numpy.testing import assert_allclose
+from scipy.sparse.linalg import spsolve
 
 import revdiff
 from examples import bratu, gaussian_process
@@ -236,6 +237,38 @@ def test_primitives_with_foreign_code_and_several_results(value_and_grad):
     agrees_with_differences(value_and_grad, lambda x: np.sum(revdiff.vmap(OPAQUE)(x) ** 3))
 
 
+def test_calls_of_a_primitive_that_print_alike_stay_apart():
+    solve = revdiff.primitive(
+        lambda x, a: spsolve(a, np.asarray(x)), lambda x, a, out, g: (spsolve(a.T, np.asarray(g)), None)
+    )
+    a, b = (scipy.sparse.csr_array(k * np.eye(3)) for k in (1, 5))
+    agrees_with_differences(
+        lambda f: revdiff.compile(f).value_and_grad, lambda x: np.sum(solve(x, a) + solve(x, b))
+    )
+
+
+@both_ways
+def test_foreign_code_in_a_loop(value_and_grad):
+    agrees_with_differences(
+        value_and_grad, lambda x: revdiff.scan(lambda s, y: (OPAQUE(s * y), None), x[0], x)[0]
+    )
+
+
+def test_foreign_code_in_a_root():
+    arcsine = revdiff.grad(lambda c: revdiff.root(lambda u: OPAQUE(u) - c, 0.0))
+    assert arcsine(0.6) == pytest.approx(1.25)
+
+
+def test_objects_hide_no_nan():
+    def f(x):
+        return np.nan_to_num(np.array([x, np.log(x - 2)])).sum()
+
+    for way in (revdiff.grad(f), revdiff.compile(f)):
+        with pytest.raises(revdiff.TracingError, match=r"np\.stack"):
+            way(1.0)
+    assert revdiff.grad(lambda x: (x, np.array([x, 2 * x])), has_aux=True)(1.0)[1].dtype == float
+
+
 def test_higher_derivatives_of_primitives():
     exp = revdiff.primitive(np.exp, lambda x, out, g: g * out)
     assert revdiff.hessian(lambda x: exp(x) ** 2)(0.0) == 4
@@ -249,5 +282,5 @@ def test_higher_derivatives_of_primitives():
     assert_allclose(revdiff.compile(lambda x: OPAQUE(x)).jacobian(X), np.diag(np.cos(X)))
     with pytest.raises(revdiff.TracingError, match="trace the backward of opaque"):
         revdiff.compile(lambda x: OPAQUE(x)).hessian(0.3)
-    with pytest.raises(revdiff.LimitError, match="vmap"):
+    with pytest.raises(revdiff.LimitError, match="cannot be traced"):
         revdiff.compile(lambda x: OPAQUE(x)).map(X)

@@ -69,6 +69,7 @@ DECOMPOSITIONS = {
         np.linalg.qr(tall(a), "complete").R,
     ],
     "pinv": lambda lib, a: [np.linalg.pinv(x, 1e-9) for x in (tall(a), wide(a), low_rank(a))],
+    "truncated pinv": lambda lib, a: [np.linalg.pinv(tall(a), 0.6)],
     "norms": lambda lib, a: [
         np.linalg.matrix_norm(tall(a), ord=x) for x in (2, -2, "nuc", -1, -np.inf, "fro")
     ],
@@ -135,6 +136,7 @@ def test_at_repeated_values_the_answer_is_right_or_nan(gradient):
 
     assert np.isnan(gradient(square_root)(a)[np.tril_indices(4)]).all()
     assert np.isnan(gradient(lambda a: np.sum(np.linalg.svd(a).U))(a[:, :2] * [1, 2])).all()
+    assert np.isnan(gradient(lambda a: np.sum(np.linalg.qr(a).Q))(np.outer([1.0, 2, 3], [1, 2]))).all()
     assert_allclose(gradient(lambda a: np.linalg.eigvalsh(a)[-1])(np.eye(2)), np.eye(2) / 2)
 
 

@@ -98,6 +98,7 @@ def test_the_tails_keep_their_digits():
                 lambda n: -(n + 1) / 2 * mp.log1p(9 / n) - mp.log(mp.beta(n / 2, 0.5) * mp.sqrt(n)),
                 1e4,
             ),
+            (lambda x: stats.beta.sf(x, 0.01, 1), lambda x: 1 - x ** mp.mpf(0.01), 1e-20),
             (lambda p: stats.binom.logpmf(0, 10, p), lambda p: 10 * mp.log1p(-p), 1e-3),
         ]:
             slope = mp.diff(exact, mp.mpf(x), h=abs(x) * mp.mpf(10) ** -20)

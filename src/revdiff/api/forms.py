@@ -62,7 +62,8 @@ _WHY_ARITHMETIC = (
     "it catches an error of arithmetic here, or rounding decides a tie; use np.where, np.round or float64"
 )
 _WHY_NAN = (
-    "it skips a NaN as pandas does, or handles a LinAlgError; drop the NaN, or use revdiff.grad uncompiled"
+    "it skips a NaN as pandas does, handles a LinAlgError, or has a NaN or an infinity in np.array([a, b]); "
+    "drop the NaN, use np.stack, or use revdiff.grad uncompiled"
 )
 
 

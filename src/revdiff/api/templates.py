@@ -90,7 +90,10 @@ def evaluate_alike(
         doubts.append(_may_be_rewritten(constants, count))
     varied = [chain.parameters[position] for position in positions]
     at = Linearization(chain, COLUMNS, values, varied, masked=False)
-    (partials,) = jacobian(at, mode or cheaper_mode(chain.outputs, varied))
+    try:
+        (partials,) = jacobian(at, mode or cheaper_mode(chain.outputs, varied))
+    except Error:  # A partial is not offered.
+        return None
     found = [values[-1], *partials, *values[: len(chain.parameters)]]
     rows = zip(*(numbers_of(x, count) for x in found), strict=True)
     are_doubted = map(any, zip([False] * count, *doubts, strict=True))

@@ -25,7 +25,7 @@ class Operations:
     lorentzian = sech_squared = one_minus_square = is_nan = mask_not = logical_not = _unary
     normcdf = log_ndtr = erfcx = rgamma = expm1 = lambertw = coth = csch = _unary
     stdtr = xlogy = xlog1py = betaln = digamma_gap = gammainc = gammaincc = wofz_imag = _binary
-    betainc = voigt = voigt_n = _several
+    betainc = betaincc = voigt = voigt_n = _several
     stop_gradient = cholesky = log_abs_det = det_sign = _unary
     add = sub = mul = div = pow = mod = hypot = direction = log_base = logaddexp = if_whole = _binary
     is_less = is_at_most = is_equal = mask_and = mask_or = logical_and = _binary

@@ -36,6 +36,8 @@ class _Budgeted(Floats):
     def bind(self, op: Op) -> Rule:
         if op in ops.CHECKS and op.expansion:  # As in native code, a bad argument gives NaN.
             return partial(op.expansion, self)
+        if not (op.has_body or op.floats or op.definition):  # It calls a primitive's own code.
+            raise _TooSlowError
         return self._loop if op.has_body else super().bind(op)
 
     def _loop(self, *operands: Any) -> Any:

@@ -40,13 +40,18 @@ def _run(arrays: Any, *operands: Any) -> Value:
 
 def _no_rule(site: Site, position: int) -> list[Path]:
     raise TracingError(
-        f"higher derivatives and forward mode need to trace {site.settings[0].name}; "
+        f"higher derivatives need to trace {site.settings[0].name}; "
         "write it with NumPy's functions, or with other primitives"
     )
 
 
 _CALLBACK = ArrayOp(
-    "callback", lambda *x: (sum(map(prod, x[-1].shapes)),), _no_rule, settings=["callback"], numpy=_run
+    "callback",
+    lambda *x: (sum(map(prod, x[-1].shapes)),),
+    _no_rule,
+    settings=["callback"],
+    numpy=_run,
+    symbol="a primitive whose code cannot be traced",
 )
 
 

@@ -21,7 +21,7 @@ from revdiff.interpret.arrays import Arrays
 from revdiff.tracing.backward import adjoints_of
 from revdiff.tracing.callbacks import Callback, specimen
 from revdiff.tracing.calls import Call, UserCode, closed, traced_chain
-from revdiff.tracing.containers import leaves_of
+from revdiff.tracing.containers import flatten, pack, unpack
 from revdiff.tracing.recorder import (
     SCALARS,
     TRACED,
@@ -47,6 +47,12 @@ def _kept(x: Any) -> Any:
     if type(x) in (list, tuple):
         return type(x)(map(_kept, x))
     return x.copy("K") if isinstance(x, np.ndarray) else x
+
+
+def _identity(x: Any) -> object:
+    if type(x) is np.ndarray:
+        return x.shape, x.dtype, x.tobytes()
+    return (type(x), repr(x)) if isinstance(x, int | float | str | np.generic) else id(x)
 
 
 def _in_algebra(m: Algebra, function: Callable[..., list[Value]], values: Sequence[Value]) -> list[Value]:
@@ -110,11 +116,8 @@ class CustomOp(JointOp):
         return Callback(f"the backward of {self.symbol}", self._key(), shapes, self._backward)(*operands)
 
     def _key(self) -> Hashable:
-        plain = [
-            (x.shape, x.tobytes()) if isinstance(x, np.ndarray) else repr(x)
-            for x in leaves_of([self._inputs, self._keywords])
-        ]
-        return self._primitive, tuple(self.places), tuple(self._keywords), tuple(plain)
+        nesting = flatten([self._inputs, self._keywords], plain := list[Any]())
+        return self._primitive, tuple(self.places), nesting, tuple(map(_identity, plain))
 
     def _forward(self, *values: Value) -> list[Value]:
         result = self._primitive.forward(*self._all_inputs(values), **self._keywords)
@@ -199,8 +202,19 @@ class CustomOp(JointOp):
         m, outs = site.m, self.results(site)
         count = len(site.args) + len(outs)
 
+        def row_by_row(*operands: Value) -> list[Value]:
+            shapes, direction = list(map(shape_of, operands[len(site.args) : count])), pack(operands[count:])
+            slopes = np.zeros(sum(map(math.prod, shapes)))
+            for row in range(len(slopes)):
+                gradients = self._backward(*operands[:count], *unpack(np.eye(1, len(slopes), row)[0], shapes))
+                slopes[row] = pack([gradients[i] for i in tangents]) @ direction
+            return unpack(slopes, shapes)
+
         def push(*operands: Value) -> list[Value]:
             point, results = operands[:count], operands[len(site.args) : count]
+            if any(map(is_unknown, operands)) and not _can_trace(self._backward, [*point, *results]):
+                key, shapes = (self._key(), tuple(tangents)), tuple(map(shape_of, results))
+                return Callback(f"the backward of {self.symbol}", key, shapes, row_by_row)(*operands)
             call = Call(lambda g: [self.backward(*point, *g)[i] for i in tangents], 0, [results], {})
             found = adjoints_of(call.trace, call.inputs, call.outputs, operands[count:])
             return [filled(TRACED, x, shape_of(out)) for x, out in zip(found, results, strict=True)]

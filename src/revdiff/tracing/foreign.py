@@ -14,6 +14,7 @@ _OF_MATH = (
     "logsumexp",
     "softmax",
     "log_softmax",
+    "factorial",
     "polygamma",
     "multigammaln",
     "expm",

@@ -1,4 +1,7 @@
-"""The functions of `scipy.linalg` that `revdiff.math` has, for plain and traced arrays alike."""
+"""The functions of `scipy.linalg` that `revdiff.math` has, for plain and traced arrays alike.
+
+They take SciPy's hints, such as `check_finite`, and have no use for them.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,13 @@ from revdiff.tracing.recorder import TRACED, operand
 
 
 def solve_triangular(
-    a: Any, b: Any, trans: int | str = 0, lower: bool = False, unit_diagonal: bool = False
+    a: Any,
+    b: Any,
+    trans: int | str = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
 ) -> Value:
     """The x for which `a @ x` is `b`, or `a.T @ x` with `trans="T"`. It reads only one triangle of `a`."""
     a, b = operand(a, "a"), operand(b, "b")
@@ -33,12 +42,16 @@ def solve_triangular(
     return TRACED.solve_triangular(a, b, bool(lower))
 
 
-def cho_factor(a: Any, lower: bool = False) -> tuple[Value, bool]:
+def cho_factor(
+    a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> tuple[Value, bool]:
     """A Cholesky factor, in the form that `cho_solve` takes."""
     return np.linalg.cholesky(operand(a, "a"), upper=not lower), lower
 
 
-def cho_solve(c_and_lower: tuple[Any, bool], b: Any) -> Value:
+def cho_solve(
+    c_and_lower: tuple[Any, bool], b: Any, overwrite_b: bool = False, check_finite: bool = True
+) -> Value:
     """The x for which `A @ x` is `b`, from a Cholesky factor of A and whether that is the lower one."""
     factor, lower = c_and_lower
     is_vector = np.ndim(b := operand(b, "b")) == 1

@@ -40,6 +40,7 @@ from revdiff.tracing.specimens import (
     AS_ARRAYS,
     Trial,
     as_array,
+    doubt_if_nan,
     doubt_unless_whole,
     is_ordinary,
     with_kind,
@@ -206,6 +207,11 @@ class Traced(Handle):
                 return boxed(self)
             is_float = self.kind is NUMPY or self.kind is FLOAT
             if is_float and not (self.shape or complaint_about_scipy() or is_indexing(caller)):
+                # NumPy does not see that an object is NaN or infinite, as `max` and `nan_to_num` must.
+                if is_unknown(self):
+                    doubt_if_nan(TRACED.sub(self, self))
+                elif not math.isfinite(value_of(self)):
+                    raise refusal("np.array([a, b]) takes only finite traced values; use np.stack([a, b])")
                 return boxed(with_kind(self, NUMPY))
             if is_unknown(self) and is_indexing(caller):
                 raise refusal(_AS_INDEX)

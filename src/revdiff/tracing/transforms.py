@@ -29,6 +29,8 @@ from revdiff.tracing.specimens import with_kind
 class Derivative:
     """A derivative of a function. It is called as the function is, and pickles as the function does."""
 
+    _has_aux = False  # The first format of pickles has none.
+
     def __init__(self, compute: UserCode, function: UserCode, argnum: Argnum, has_aux: bool) -> None:
         if not callable(function):
             hint = "; for a formula, use revdiff.compile(text)" if isinstance(function, str) else ""
@@ -70,6 +72,7 @@ class _SettingAside:
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         result, aux = with_aux(self._function(*args, **keywords))
         self._nesting = flatten(aux, leaves := list[Any]())
+        leaves = [operand(x) if holds_traced(x) else x for x in leaves]
         self._leaves = [x.record if isinstance(x, Handle) else x for x in leaves]
         return result
 

@@ -150,16 +150,28 @@ _from_scipy(
     lambda *x: -_gamma_density(*x),
     domain=[POSITIVE] * 2,
 )
+
+
+def _beta_density(m: Algebra, a: Value, b: Value, x: Value, out: Value) -> Value:
+    return m.exp(m.xlogy(a - 1.0, x) + m.xlog1py(b - 1.0, -x) - m.betaln(a, b))
+
+
 _from_scipy(
     "betainc(a, b, x)",
     "the regularised incomplete beta function",
     "a",
     "b",
-    lambda m, a, b, x, out: m.exp(m.xlogy(a - 1.0, x) + m.xlog1py(b - 1.0, -x) - m.betaln(a, b)),
+    _beta_density,
     domain=[POSITIVE, POSITIVE, _UNIT],
 )
-
-
+_from_scipy(
+    "betaincc(a, b, x)",
+    "1 - betainc(a, b, x), accurate where it is small",
+    "a",
+    "b",
+    lambda *x: -_beta_density(*x),
+    domain=[POSITIVE, POSITIVE, _UNIT],
+)
 _from_scipy(
     "stdtr(df, t)",
     "the distribution function of Student's t",

@@ -180,6 +180,13 @@ def _orthogonal_paths(site: Site) -> list[Path]:
     m, (matrix, q) = site.m, (site.args[0], site.result)
     *stack, _, side = shape = site.shape()
     r, square, turn = m.matmul(swapped(m, q), matrix), (*stack, side, side), swapping(shape)
+    lengths = reshaped(m, m.norm(matrix, (len(stack),)), (*stack, 1, side))
+    is_lost = m.mask_and(
+        m.is_at_most(m.abs(r), _NARROWEST_GAP * lengths), m.is_less(0.0, m.constant(np.eye(side)))
+    )
+    r = m.add(
+        r, m.select(is_lost, nan, 0.0)
+    )  # A column that rests on those before has no direction of its own.
     divided = [turn, Solve(m, swapped(m, r), turn.after, is_lower=True), turn.transposed()]
     folded = [plus_transpose(square), Scale(m.constant(np.eye(side) / 2 - np.tri(side).T))]
     return [divided, [*divided, _left(site, swapped(m, q), side), *folded, _left(site, q, side)]]

@@ -15,7 +15,7 @@ from revdiff.tracing.numpy import decompositions as ops
 from revdiff.tracing.recorder import TRACED, is_unknown
 
 m = TRACED
-_EPSILON = float(np.finfo(float).eps)
+_EPSILON, _ONLY_ROUNDING = float(np.finfo(float).eps), 1e-14
 _Eigh, _Svd, _Qr = type(np.linalg.eigh([[1]])), type(np.linalg.svd([[1]])), type(np.linalg.qr([[1]]))
 
 
@@ -102,7 +102,7 @@ def qr(a: Value, mode: str = "reduced") -> Value:
 
 @covers(np.linalg.pinv)
 def pinv(a: Value, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e-15) -> Value:
-    """Its derivative is that among matrices of the same rank."""
+    """Its derivative is that with as many singular values kept."""
     rows, columns = sides_of(a)
     if hermitian:
         a = np.tril(a) + np.tril(a, -1).mT
@@ -110,7 +110,15 @@ def pinv(a: Value, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e
     if rows < columns:
         return pinv(np.matrix_transpose(a), cutoff).mT
     (raw,) = ops.raw_parts(m, a, "pinv", (float(cutoff),), (columns, rows))
-    return m[ops.PSEUDO_INVERSE](a, raw)
+    inverse = m[ops.PSEUDO_INVERSE](a, raw)
+    if cutoff <= max(_ONLY_ROUNDING, rows * _EPSILON):
+        return inverse
+    # Its rule takes the values that are cut off as 0. Where they are not, the vectors give the derivative.
+    u, values, vt = svd(a, full_matrices=False)
+    is_kept = values > cutoff * values[..., :1]
+    truncated = (vt.mT * np.where(is_kept, 1 / values, 0.0)[..., None, :]) @ u.mT
+    are_lost = ~is_kept & (values > _ONLY_ROUNDING * values[..., :1])
+    return np.where(np.any(are_lost, -1)[..., None, None], truncated, inverse)
 
 
 @covers(np.linalg.lstsq, arrays=2)

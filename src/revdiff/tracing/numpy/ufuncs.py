@@ -175,6 +175,7 @@ UFUNCS.update(
         "logit": lambda p: m.ln(m.div(p, m.sub(1.0, p))),
         "log_expit": lambda x: -m.softplus(m.neg(x)),
         "_lambertw": _lambert_w,
-        **{f"{letter}n": m[OPS[f"bessel{letter}"]] for letter in "yk"},
+        "yn": lambda n, x: m[OPS["bessely"]](np.trunc(n), x),
+        "kn": lambda n, x: m[OPS["besselk"]](np.trunc(n), x),
     }
 )
