@@ -11,7 +11,7 @@ import revdiff
 from benchmarks.harness import agree, best_times, report
 
 SIZES = (10_000, 100_000, 1_000_000)
-LARGEST_FOR_CASADI = 100_000  # At a million it needs minutes, and many gigabytes.
+LARGEST_FOR_CASADI = 100_000  # There its first result already takes up to 19 s.
 
 
 def banded(lib, x):

@@ -110,6 +110,13 @@ def test_a_cholesky_factor_that_a_library_left_unfinished_is_nan():
     assert np.isnan(OPS["cholesky"].numpy(arrays, np.array([[4.0, 3], [3, 2]]))).all()
 
 
+def test_a_function_of_scipys_is_refused_by_name():
+    x = np.ones(1000)
+    with pytest.raises(revdiff.LimitError, match="j0 is SciPy's"):
+        listing(GPU, "f(x): j0(x)", x, mapped=True)
+    assert ".extern" not in listing(GPU, "f(x): betaln(x, 2) + normcdf(x)", x, mapped=True).text
+
+
 def test_aarch64_code_is_generated():
     arm, x = Target("aarch64-unknown-linux-gnu", "generic"), np.ones(1000)
     assert re.search(r"fmla\s+v\d+\.2d", listing(arm, "f(x, y): exp(x)*sin(y)", x, x[::-1], mapped=True).text)

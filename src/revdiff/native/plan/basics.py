@@ -203,6 +203,11 @@ class NativeChain(LoweredChain):
 
     def _add(self, op: Op, x: Value, y: Value) -> Value | None:
         """Rows that are added to tables of zeros can be added to one."""
+        are_turned = all(
+            isinstance(z, Node) and z.op is ops.TRANSPOSE and z.args[0].op is SCATTER_ADD for z in (x, y)
+        )
+        if are_turned and x.settings == y.settings:  # As a batch has them.
+            return self.transpose(self.add(x.args[0], y.args[0]), *x.settings)
         if not all(isinstance(z, Node) and z.op is SCATTER_ADD for z in (x, y)):
             return None
         is_alike = x.shape == y.shape and all(
