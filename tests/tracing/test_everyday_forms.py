@@ -256,7 +256,7 @@ def test_foreign_code_in_a_loop(value_and_grad):
 
 def test_foreign_code_in_a_root_is_refused():
     with pytest.raises(revdiff.LimitError, match="cannot be traced"):
-        revdiff.root(lambda u: OPAQUE(u) - 0.6, 0.0)
+        revdiff.grad(lambda c: revdiff.root(lambda u: OPAQUE(u) - c, 0.0))(0.6)
 
 
 def test_objects_hide_no_nan():

@@ -18,15 +18,7 @@ from revdiff.chain.nodes import Chain
 from revdiff.chain.shapes import Shape, shape_of
 from revdiff.errors import TracingError
 from revdiff.interpret.values import real_array
-from revdiff.tracing.calls import (
-    Packing,
-    Transcript,
-    is_stackable,
-    packed,
-    transcript_of,
-    warn_constant,
-    with_aux,
-)
+from revdiff.tracing.calls import Transcript, transcript_of, warn_constant
 from revdiff.tracing.chains import comparable
 from revdiff.tracing.chance import readings_in
 from revdiff.tracing.containers import (
@@ -36,13 +28,19 @@ from revdiff.tracing.containers import (
     leaf_names,
     leaves_like,
     leaves_of,
-    pack,
     rebuild,
-    unpack,
 )
 from revdiff.tracing.kinds import Kind
 from revdiff.tracing.numpy.linalg import MatrixError
 from revdiff.tracing.numpy.sparse import is_sparse
+from revdiff.tracing.packing import (
+    is_stackable,
+    pack,
+    packed,
+    unpacked,
+    unpacked_answer,
+    with_aux,
+)
 from revdiff.tracing.records import Handle
 from revdiff.tracing.specimens import with_kind
 from revdiff.tracing.traced import disguise
@@ -274,13 +272,15 @@ class Specialization:
             )
         result, shortcut = self._flat_answer(question, inputs, transcript)
         if packing and method not in SPARSE:
-            result, shortcut = self._unpacked(method, result, packing), None
+            nested = partial(self._nested, "hessian" if method == "hessian" else "jacobian")
+            result = unpacked_answer(method, result, packing, (lambda x: x) if self._is_flat else nested)
+            shortcut = None
         elif not self._is_flat:
             result = self._nested(method, result)
         if not transcript.aux:
             return Answer(result, shortcut)
         aux = self._aux.answer(Question("map" if method == "map" else "value"), inputs).result
-        aux = _unpack(aux[0] if method == "map" else aux, transcript.aux[1])
+        aux = unpacked(aux[0] if method == "map" else aux, transcript.aux[1])
         if method in ("value_and_grad", "map"):
             return Answer(((result[0], aux), result[1]))
         return Answer((*result, aux) if method in ("jvp", "vjp") else (result, aux))
@@ -293,28 +293,6 @@ class Specialization:
         stacked, packing = packed(result, "the result")
         result = result if packing else stacked
         return (result, *aux) if aux else result
-
-    def _unpacked(self, method: str, result: Any, packing: Packing) -> Any:
-        """Derivatives nest as the result does, and within that as the varied arguments do."""
-        kind, axis = ("hessian" if method == "hessian" else "jacobian"), -(method == "map")
-
-        def by_argument(partials: Any) -> Any:
-            return partials if self._is_flat else self._nested(kind, partials)
-
-        def by_result(partials: Any) -> Any:
-            nesting = flatten(partials, blocks := list[Any]())
-            parts = [unpack(block, packing.shapes, axis) for block in blocks]
-            each = (by_argument(rebuild(nesting, (x[i] for x in parts))) for i in range(len(packing.shapes)))
-            return rebuild(packing.nesting, each)
-
-        if method == "value":
-            return _unpack(result, packing)
-        if method in ("jacobian", "hessian", "hvp"):
-            return by_result(result)
-        if method == "jvp":
-            return tuple(_unpack(vector, packing) for vector in result)
-        derivative = by_argument if method == "vjp" else by_result
-        return _unpack(result[0], packing), derivative(result[1])
 
     def _nested(self, kind: str, result: Any) -> Any:
         """With None for a leaf that is fixed."""
@@ -407,10 +385,6 @@ def _bodies(transcript: Transcript) -> list[Body]:
         for chain in (transcript.chain, transcript.misfits, transcript.aux and transcript.aux[0])
         if chain
     ]
-
-
-def _unpack(vector: Any, packing: Packing | None) -> Any:
-    return vector if packing is None else rebuild(packing.nesting, iter(unpack(vector, packing.shapes, -1)))
 
 
 def _shape(leaf: Any, name: str) -> Shape:

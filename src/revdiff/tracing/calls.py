@@ -19,8 +19,13 @@ from revdiff.chain.op import PARAMETER, Value
 from revdiff.chain.shapes import Shape, shape_of
 from revdiff.errors import ArgumentError, TracingError
 from revdiff.tracing.chains import PortableChain
-from revdiff.tracing.containers import Nesting, flatten, pack, rebuild
+from revdiff.tracing.containers import flatten, rebuild
 from revdiff.tracing.kinds import FLOAT, NUMPY, Kind, is_frame, kind_of
+from revdiff.tracing.packing import (
+    Packing,
+    packed,
+    with_aux,
+)
 from revdiff.tracing.reads import package_of
 from revdiff.tracing.recorder import IDENTITY, TRACED, operand
 from revdiff.tracing.records import Handle, Record, Trace
@@ -157,39 +162,6 @@ def warn_constant(name: str) -> None:
     warnings.warn(
         f"the result of {name} does not depend on its argument, so its derivative is 0", stacklevel=level
     )
-
-
-class Packing(NamedTuple):
-    """How the leaves of a nested result lie end to end in one vector."""
-
-    nesting: Nesting
-    shapes: Sequence[Shape]
-
-
-def is_stackable(tree: Any) -> bool:
-    """Whether it is an array, or lists and tuples that make one."""
-
-    def shape(x: Any) -> Shape | None:
-        if not issubclass(type(x), list | tuple):
-            return np.shape(x) if flatten(x, []) is None else None
-        shapes = set(map(shape, x)) or {()}
-        return None if len(shapes) > 1 or (each := shapes.pop()) is None else (len(x), *each)
-
-    return shape(tree) is not None
-
-
-def packed(tree: Any, role: str, may_stack: bool = True) -> tuple[Value, Packing | None]:
-    if may_stack and is_stackable(tree):
-        return operand(tree, role), None
-    nesting = flatten(tree, leaves := list[Any]())
-    leaves = [operand(leaf, role) for leaf in leaves]
-    return pack(leaves), Packing(nesting, list(map(shape_of, leaves)))
-
-
-def with_aux(returned: Any) -> tuple[Any, Any]:
-    if not (issubclass(type(returned), tuple | list) and len(returned) == 2):
-        raise ArgumentError("with has_aux=True the function must return a pair: its result, and the rest")
-    return returned[0], returned[1]
 
 
 class Transcript(NamedTuple):

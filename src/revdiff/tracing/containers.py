@@ -5,13 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields
 from functools import cached_property
-from itertools import accumulate, islice
-from math import prod
+from itertools import islice
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from revdiff.chain.shapes import Shape, shape_of
+from revdiff.chain.shapes import shape_of
 from revdiff.errors import ArgumentError
 
 # None for a leaf; else the container's type, its keys if it has any, and the nestings of its items.
@@ -90,22 +87,6 @@ def leaves_like(nesting: Nesting, tree: Any, name: str) -> list[Any]:
     if not (isinstance(tree, Sequence) or shape_of(tree)) or len(tree) != len(parts):
         raise ArgumentError(f"{name} must be a sequence of {len(parts)} items")
     return [leaf for part, item in zip(parts, tree, strict=True) for leaf in leaves_like(part, item, name)]
-
-
-def pack(leaves: Sequence[Any]) -> Any:
-    """Their elements, end to end."""
-    return np.concatenate([np.ravel(x) for x in leaves]) if leaves else np.empty(0)
-
-
-def unpack(packed: Any, shapes: Sequence[Shape], axis: int = 0) -> list[Any]:
-    """The leaves that lie end to end along an axis."""
-    whole, leaves = packed.shape, []
-    axis %= len(whole)
-    for shape, end in zip(shapes, accumulate(map(prod, shapes)), strict=True):
-        part = packed[(*[slice(None)] * axis, slice(end - prod(shape), end))]
-        leaf = part.reshape(whole[:axis] + shape + whole[axis + 1 :])
-        leaves.append(float(leaf) if type(leaf) is np.ndarray and not leaf.ndim else leaf)
-    return leaves
 
 
 def leaf_names(nesting: Nesting, name: str) -> list[str]:

@@ -12,9 +12,9 @@ from revdiff.tracing.foreign import complaint_about_scipy
 _made: ContextVar[list[TracingError] | None] = ContextVar("refusals", default=None)
 
 
-def refusal(message: str) -> TracingError:
+def refusal(message: str, may_blame_scipy: bool = True) -> TracingError:
     """The error for what the plain function can do, and tracing cannot."""
-    error = TracingError(complaint_about_scipy() or message)
+    error = TracingError((may_blame_scipy and complaint_about_scipy()) or message)
     if (made := _made.get()) is not None:
         made.append(error)
     return error

@@ -16,11 +16,14 @@ from revdiff.chain.op import Value
 from revdiff.chain.shapes import Shape, describe, shape_of
 from revdiff.errors import ArgumentError, ShapeError
 from revdiff.tracing.backward import adjoints_of, is_nested
-from revdiff.tracing.calls import Argnum, Call, UserCode, positions_of, unwrapped, warn_if_constant, with_aux
+from revdiff.tracing.calls import Argnum, Call, UserCode, positions_of, unwrapped, warn_if_constant
 from revdiff.tracing.chains import RecordedChain
 from revdiff.tracing.containers import Nesting, flatten, leaves_like, rebuild
 from revdiff.tracing.custom import CustomOp
 from revdiff.tracing.handlers import without_offers
+from revdiff.tracing.packing import (
+    with_aux,
+)
 from revdiff.tracing.recorder import TRACED, holds_traced, operand
 from revdiff.tracing.records import Handle, Record
 from revdiff.tracing.specimens import with_kind

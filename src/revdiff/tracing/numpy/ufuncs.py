@@ -127,7 +127,10 @@ def _matmul(a: Any, b: Any) -> Value:
 def _lambert_w(x: Any, branch: Any, tolerance: Any) -> Value:
     """SciPy's is complex, and this is its real part."""
     if np.any(branch) or (not is_unknown(x) and np.any(value_of(x) < -1 / math.e)):
-        raise refusal("scipy.special.lambertw can be traced only on its principal branch, where it is real")
+        raise refusal(
+            "scipy.special.lambertw can be traced only on its principal branch, where it is real",
+            may_blame_scipy=False,
+        )
     result = m.lambertw(x)
     if is_unknown(x):
         doubt_if_nan(result)
