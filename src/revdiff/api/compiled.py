@@ -39,8 +39,6 @@ class CompiledFunction:
     _value_and_grad: Runner
     _jacobian: Runner
     _hessian: Runner
-    _sparse_jacobian: Runner
-    _sparse_hessian: Runner
     _map: Runner
     _map_into: Runner
 
@@ -57,7 +55,6 @@ class CompiledFunction:
         self._value = self._value_and_grad = self._jacobian = self._hessian = self._map = self._map_into = (
             _declines
         )
-        self._sparse_jacobian = self._sparse_hessian = _declines
 
     def _repr_latex_(self) -> str | None:
         from revdiff.explain.notebook import function_latex
@@ -86,28 +83,17 @@ class CompiledFunction:
         result = None if keywords else self._value_and_grad(*args)
         return self._call("value_and_grad", args, keywords) if result is None else result
 
-    def grad(self, /, *args: Any, **keywords: Any) -> Any:
+    def jacobian(self, /, *args: Any, **keywords: Any) -> Any:
         """The partials. Each has the value's shape, then its parameter's."""
         result = None if keywords else self._jacobian(*args)
         return self._call("jacobian", args, keywords) if result is None else result
 
-    def jacobian(self, /, *args: Any, **keywords: Any) -> Any:
-        """As `grad`; or, if it is `sparse`, one CSR array over the flattened value and parameters."""
-        result = None if keywords else (self._sparse_jacobian if self.sparse else self._jacobian)(*args)
-        return (
-            self._call("sparse_jacobian" if self.sparse else "jacobian", args, keywords)
-            if result is None
-            else result
-        )
+    grad = jacobian
 
     def hessian(self, /, *args: Any, **keywords: Any) -> Any:
-        """The second partials: for several parameters, a tuple of rows of blocks; or one `sparse` array."""
-        result = None if keywords else (self._sparse_hessian if self.sparse else self._hessian)(*args)
-        return (
-            self._call("sparse_hessian" if self.sparse else "hessian", args, keywords)
-            if result is None
-            else result
-        )
+        """The second partials: for several parameters, a tuple of rows of blocks."""
+        result = None if keywords else self._hessian(*args)
+        return self._call("hessian", args, keywords) if result is None else result
 
     def jvp(self, /, *args: Any, **keywords: Any) -> Any:
         """The value, and the Jacobian times a vector, which follows the last differentiated argument."""
@@ -159,6 +145,22 @@ class CompiledFunction:
         return [*args[:place], *args[place + 1 :]], [vector] if is_one else list(vector)
 
 
+class SparseFunction(CompiledFunction):
+    """Its Jacobian and its Hessian are each one CSR array, over the flattened value and parameters."""
+
+    sparse = True
+    _sparse_jacobian: Runner = staticmethod(_declines)
+    _sparse_hessian: Runner = staticmethod(_declines)
+
+    def jacobian(self, /, *args: Any, **keywords: Any) -> Any:
+        result = None if keywords else self._sparse_jacobian(*args)
+        return self._call("sparse_jacobian", args, keywords) if result is None else result
+
+    def hessian(self, /, *args: Any, **keywords: Any) -> Any:
+        result = None if keywords else self._sparse_hessian(*args)
+        return self._call("sparse_hessian", args, keywords) if result is None else result
+
+
 def compile(
     function: str | Callable[..., Any],
     *,
@@ -178,6 +180,7 @@ def compile(
     >>> compile("f(x, y): x^2 * y").value_and_grad(3, 5)
     (45.0, (30.0, 9.0))
     """
+    kind = SparseFunction if sparse else CompiledFunction
     if callable(function):
         from revdiff.api.python_model import PythonModel
 
@@ -185,19 +188,14 @@ def compile(
             raise ArgumentError("for a Python function, give tolerance= to its odeint, quad or root")
 
         model = PythonModel(function, has_aux)
-        compiled = CompiledFunction(model, model.varied(wrt), mode)
+        compiled = kind(model, model.varied(wrt), mode)
     elif has_aux:
         raise ArgumentError("has_aux is for a Python function that returns a pair")
     else:
-        compiled = CompiledFunction(
+        compiled = kind(
             FormulaModel(Workspace(tolerance).read_all(function, last_definition=True)), wrt, mode
         )
-    compiled.source, compiled.tolerance, compiled.sparse, compiled.has_aux = (
-        function,
-        tolerance,
-        sparse,
-        has_aux,
-    )
+    compiled.source, compiled.tolerance, compiled.has_aux = function, tolerance, has_aux
     return compiled
 
 

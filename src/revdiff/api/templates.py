@@ -36,7 +36,8 @@ def _trial(workspace: Workspace, pieces: Sequence[str], blanks: Sequence[int], b
     for number, count in places.items():
         filled[blanks[count]] = repr(number)
     formula = Formula(read_statement(Source("".join(filled)), workspace.functions, workspace.tolerance)[0])
-    chain, inputs = formula.chain(formula.inputs()), iter(formula.inputs())
+    point = formula.inputs()
+    chain, inputs = formula.chain(point), iter(point)
     if formula.sigmas or not chain.is_scalar:
         return None
     numbers = {x: next(inputs) if x.op is PARAMETER else x.settings[0] for x in chain.nodes if not x.args}
@@ -65,9 +66,11 @@ def evaluate_alike(
 
     It gives None unless two trials show that the chain is the same whatever they are.
     """
+    if not blanks:
+        return None
     try:
         first, second = (_trial(workspace, pieces, list(blanks), base) for base in (7654.1234567, 98765.4321))
-        if not (blanks and first and second and first[2] == second[2]):
+        if not (first and second and first[2] == second[2]):
             return None
         formula, chain, outline = first
         positions = wrt_positions(wrt if formula.name else None, formula.parameters, formula.name)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import accumulate
 from math import prod
+from typing import Any
 
 from revdiff.calculus.derivatives import Mode, cheaper_mode, jacobian, size, with_vectors
 from revdiff.calculus.linearization import Linearization
@@ -20,15 +21,26 @@ from revdiff.chain.steps import reshaped
 from revdiff.transforms.merge import merged
 from revdiff.transforms.scan_writer import ScanWriter
 
-MOST_WRITTEN_OUT = (
-    16  # Sweeps. So few are each written by itself, which leaves out what its seed cannot reach.
-)
+# Sweeps. So few are each written by itself, which leaves out what its seed cannot reach.
+MOST_WRITTEN_OUT = 16
 _BATCH_ELEMENTS = 2**21  # Of a batch's largest array.
 
 
 def can_batch(chain: Chain) -> bool:
     """The sweeps of an equation share its solve as they are, and a user's own rule takes one at a time."""
     return not any(isinstance(x.op, JointOp) and x.op is not SCAN for x in all_nodes(chain))
+
+
+def by_node(numbers: Any, nodes: Sequence[Node]) -> list[Value]:
+    """A vector with a number for each element of these nodes, cut into their shapes."""
+    ends = accumulate(prod(node.shape) for node in nodes)
+    parts = [
+        numbers[end - prod(node.shape) : end].astype(float) for node, end in zip(nodes, ends, strict=True)
+    ]
+    return [
+        part.reshape(node.shape) if node.shape else float(part[0])
+        for part, node in zip(parts, nodes, strict=True)
+    ]
 
 
 def _swept(
@@ -79,10 +91,7 @@ def batched_jacobian(at: Linearization, mode: Mode | None = None) -> list[list[V
     sweep, _, parts = with_vectors(chain, [places[node] for node in at.wrt], mode, at.masked, is_unit=True)
     inputs = [at.values[node.number] for node in chain.parameters]
     starts = list(zip(seeded, accumulate((prod(node.shape) for node in seeded), initial=0), strict=False))
-    numbers = [
-        m.constant((np.arange(float(prod(x.shape))) + start).reshape(x.shape) if x.shape else float(start))
-        for x, start in starts
-    ]
+    numbers = list(map(m.constant, by_node(np.arange(size(seeded)), seeded)))
     stacks = swept_by_number(m, merged(sweep.finish(parts)), inputs, numbers, size(seeded))
 
     def block(stack: Value, node: Node, start: int) -> Value:

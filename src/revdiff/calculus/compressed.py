@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import accumulate
 from math import nan, prod
 
 import numpy as np
 
-from revdiff.calculus.batches import swept_by_number
+from revdiff.calculus.batches import by_node, swept_by_number
 from revdiff.calculus.colouring import Colouring
 from revdiff.calculus.derivatives import Mode, with_same_parameters, with_vectors
 from revdiff.calculus.programs import Program
 from revdiff.calculus.sparsity import Pattern
-from revdiff.chain.nodes import Chain, Node, outputs_of
+from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import Value
 from revdiff.chain.ops.layout import concat
 from revdiff.chain.steps import reshaped
@@ -21,14 +20,6 @@ from revdiff.transforms.lower import replayed
 from revdiff.transforms.merge import merged
 
 _FEW_COLOURS = 16  # So many go in one batch, at any size.
-
-
-def _by_node(numbers: np.ndarray, nodes: Sequence[Node]) -> list[Value]:
-    parts = np.split(numbers.astype(float), list(accumulate(prod(node.shape) for node in nodes))[:-1])
-    return [
-        part.reshape(node.shape) if node.shape else float(part[0])
-        for part, node in zip(parts, nodes, strict=True)
-    ]
 
 
 def _end_to_end(m: Chain, arrays: Sequence[Value]) -> Value:
@@ -50,10 +41,10 @@ def compressed(
         if not is_here.any():
             continue
         if mode == "forward":
-            seeds, found = _by_node(colours.columns, varied), chain.outputs
+            seeds, found = by_node(colours.columns, varied), chain.outputs
             sweeps, elements = colours.columns[columns[is_here]], rows[is_here]
         else:
-            seeds, found = _by_node(colours.rows, chain.outputs), varied
+            seeds, found = by_node(colours.rows, chain.outputs), varied
             sweeps, elements = colours.rows[rows[is_here]], columns[is_here]
             if masked:  # A row that is NaN would spoil the others of its colour.
                 seeds = [

@@ -23,7 +23,7 @@ from revdiff.chain.op import PARAMETER, RESULT, Assembly, Elementwise, JointOp, 
 from revdiff.chain.ops.layout import integers
 from revdiff.chain.ops.linear_algebra import as_matrices
 from revdiff.chain.scan import Scan, scan_of
-from revdiff.chain.shapes import Axes, Shape, as_slices, with_unit_axes
+from revdiff.chain.shapes import Axes, Shape, as_slices, numbering, with_unit_axes
 from revdiff.errors import LimitError
 
 MOST_ENTRIES = 100_000_000
@@ -33,10 +33,6 @@ _ON_STACKS = ("solve", "solve_triangular", "cholesky", "log_abs_det")
 Pattern: TypeAlias = Any  # None if the node does not move at all.
 # A node's value, if the pattern may rest on it; else None. Arguments count only for indices.
 Known: TypeAlias = Callable[[Node, bool], Value]
-
-
-def _numbers(shape: Shape) -> np.ndarray:
-    return np.arange(prod(shape)).reshape(shape)
 
 
 def _check(entries: Any) -> None:
@@ -61,13 +57,13 @@ def _pooled(pattern: Pattern, places: Any, size: int) -> Pattern:
 
 def _spread(pattern: Pattern, before: Shape, after: Shape) -> Pattern:
     is_same = prod(before) == prod(after)
-    return pattern if is_same else _picked(pattern, np.broadcast_to(_numbers(before), after))
+    return pattern if is_same else _picked(pattern, np.broadcast_to(numbering(before), after))
 
 
 def _mixed(pattern: Pattern, shape: Shape, axes: Axes) -> tuple[Pattern, Shape]:
     """Pooled along some axes, and the shape in which those have length 1."""
     kept = with_unit_axes(shape, axes)
-    return _pooled(pattern, np.broadcast_to(_numbers(kept), shape), prod(kept)), kept
+    return _pooled(pattern, np.broadcast_to(numbering(kept), shape), prod(kept)), kept
 
 
 def _all_to_all(pattern: Pattern, before: Shape, after: Shape, stacked: int = 0) -> Pattern:
@@ -94,9 +90,9 @@ def _through(node: Node, position: int, pattern: Pattern, known: Known) -> Patte
         return _spread(pattern, before, after)
     if isinstance(op, View):
         assert callable(op.numpy)
-        return _picked(pattern, op.numpy(np, _numbers(before), *node.settings))
+        return _picked(pattern, op.numpy(np, numbering(before), *node.settings))
     if op.name in ("take", "put") and (indices := known(node.args[1], True)) is not None:
-        table = _numbers(before if op is ops.TAKE else after)
+        table = numbering(before if op is ops.TAKE else after)
         places = table[integers(np, indices, len(table))]
         return _picked(pattern, places) if op is ops.TAKE else _pooled(pattern, places, prod(after))
     if op.name in ("matmul", "masked_matmul"):
@@ -123,7 +119,7 @@ def _either(patterns: Sequence[Pattern]) -> Pattern:
 
 
 def _assembled(node: Node, patterns: Sequence[Pattern]) -> Pattern:
-    numbers = _numbers(node.shape)
+    numbers = numbering(node.shape)
     blocks = [(x, key) for x, key in zip(patterns, node.setting("keys"), strict=True) if x is not None]
     places = np.concatenate([np.ravel(numbers[as_slices(key)]) for _, key in blocks])
     return _pooled(sparse.vstack([x for x, _ in blocks], "csr"), places, numbers.size)

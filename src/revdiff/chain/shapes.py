@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import Any, TypeAlias
+from math import prod
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from revdiff.errors import ShapeError
+
+if TYPE_CHECKING:
+    import numpy as np
 
 Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = tuple[int, ...]
@@ -67,6 +71,13 @@ def with_unit_axes(shape: Shape, axes: Axes) -> Shape:
 
 def element_keys(shape: Shape) -> Iterator[tuple[int, ...]]:
     return product(*map(range, shape))
+
+
+def numbering(shape: Shape) -> np.ndarray:
+    """Each element's place in the flattened array. A rearrangement of this says where elements go."""
+    import numpy as np
+
+    return np.arange(prod(shape)).reshape(shape)
 
 
 def as_range(entry: int | range) -> range:

@@ -230,6 +230,12 @@ class Product(Step):
         return Product(self.m, swapped(self.m, self.factor), used, self.on_left, self.other)
 
 
+def mixed(m: Algebra, live: Mask, shape: Shape, axes: Axes) -> Mask:
+    """What is live after a step that mixes all the elements along these axes."""
+    total = summing(shape, axes)
+    return total.transposed().reach(m, total.reach(m, live))
+
+
 class Solve(Step):
     """Multiplies by the inverse of a matrix, which mixes all the rows of each column.
 
@@ -248,8 +254,7 @@ class Solve(Step):
         return m.solve_triangular(self.matrix, settled(m, flow), self.is_lower)
 
     def reach(self, m: Algebra, live: Mask) -> Mask:
-        rows = summing(self.shape, (len(self.matrix.shape) - 2,))
-        return rows.transposed().reach(m, rows.reach(m, live))
+        return mixed(m, live, self.shape, (len(self.matrix.shape) - 2,))
 
     def transposed(self) -> Step:
         is_lower = None if self.is_lower is None else not self.is_lower

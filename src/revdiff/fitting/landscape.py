@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from revdiff.api.compiled import CompiledFunction
+from revdiff.api.compiled import CompiledFunction, SparseFunction
 from revdiff.api.models import FormulaModel
 from revdiff.calculus.programs import hessian_matrix
 from revdiff.data.rows import Array
@@ -17,6 +17,7 @@ from revdiff.fitting.unknowns import MOST_UNKNOWNS, Unknowns
 from revdiff.formula import Formula
 
 RUNAWAY = 1e30  # Times the starting value.
+RUNS_AWAY = "the value keeps falling as the point runs away; --bounds may help"
 FEW_UNKNOWNS = 30
 _NATIVE_ELEMENTS = 1_000_000
 _LONGEST_SPARSE_ROW = 200  # On average.
@@ -40,10 +41,8 @@ class Landscape:
                 "minimize needs one number, and this is an array; try sum(…)", formula.definition.span
             )
         is_large = sum(math.prod(node.shape) for node in chain.nodes) > _NATIVE_ELEMENTS
-        self._function = CompiledFunction(
-            FormulaModel(formula), unknowns.names, native=is_large or unknowns.are_many
-        )
-        self._function.sparse = unknowns.are_many
+        kind = SparseFunction if unknowns.are_many else CompiledFunction
+        self._function = kind(FormulaModel(formula), unknowns.names, native=is_large or unknowns.are_many)
         self.unknowns = unknowns
         self.has_kinks = has_kinks(chain)
         self._sizes = np.where(unknowns.start == 0, 1.0, abs(unknowns.start))

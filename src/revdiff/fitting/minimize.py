@@ -14,7 +14,7 @@ from revdiff.chain.op import Value
 from revdiff.data.rows import Array
 from revdiff.data.rowwise import at_point
 from revdiff.fitting.descent import descend, newton_step
-from revdiff.fitting.landscape import FEW_UNKNOWNS, Landscape, finite
+from revdiff.fitting.landscape import FEW_UNKNOWNS, RUNS_AWAY, Landscape, finite
 from revdiff.fitting.sparse_newton import sparse_search
 from revdiff.fitting.unknowns import Bounds, Unknowns
 from revdiff.formula import Formula, Workspace, Wrt
@@ -91,7 +91,7 @@ def _search(land: Landscape) -> tuple[Array, bool, list[str]]:
         if land.value(x) == -math.inf:
             return x, False, ["the value falls without limit towards this point; --bounds may help"]
         if land.has_run_away(x):
-            return x, False, ["the value keeps falling as the point runs away; --bounds may help"]
+            return x, False, [RUNS_AWAY]
         if not land.has_kinks and _is_strict_minimum(land, x):
             return x, True, []
         if land.is_out_of_work:

@@ -11,7 +11,7 @@ from scipy.sparse.linalg import splu
 
 from revdiff.data.rows import Array
 from revdiff.fitting.descent import quasi_newton_descent
-from revdiff.fitting.landscape import Landscape, finite
+from revdiff.fitting.landscape import RUNS_AWAY, Landscape, finite
 
 _MOST_STEPS, _MOST_KICKS = 1000, 3
 _LEAST_DAMPING, _MOST_DAMPING = 1e-10, 1e12  # Of the largest curvature.
@@ -90,7 +90,7 @@ def sparse_search(land: Landscape) -> tuple[Array, bool, list[str]]:
     best = x = _descend(land, quasi_newton_descent(land, x, 200))
     for kicks in range(_MOST_KICKS + 1):
         if land.has_run_away(best):
-            return best, False, ["the value keeps falling as the point runs away; --bounds may help"]
+            return best, False, [RUNS_AWAY]
         if _Quadratic(land, best).is_strict_minimum():
             return best, True, []
         if kicks == _MOST_KICKS or land.is_out_of_work:

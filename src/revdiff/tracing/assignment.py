@@ -12,11 +12,11 @@ import numpy as np
 from revdiff.chain import ops
 from revdiff.chain.masks import filled, is_nonzero
 from revdiff.chain.op import PARAMETER, Value
-from revdiff.chain.shapes import Shape, broadcast_shapes, describe, shape_of
+from revdiff.chain.shapes import Shape, broadcast_shapes, describe, numbering, shape_of
 from revdiff.chain.steps import reshaped
 from revdiff.errors import ShapeError
 from revdiff.tracing.drafts import Draft
-from revdiff.tracing.indexing import elements, get_item, items_of, numbering, picked
+from revdiff.tracing.indexing import elements, get_item, items_of, picked
 from revdiff.tracing.recorder import (
     TRACED,
     as_boolean,

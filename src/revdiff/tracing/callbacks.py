@@ -13,10 +13,7 @@ from revdiff.chain.op import ArrayOp, Value
 from revdiff.chain.shapes import Shape, shape_of
 from revdiff.chain.steps import Path, Site
 from revdiff.errors import ShapeError, TracingError
-from revdiff.tracing.packing import (
-    pack,
-    unpack,
-)
+from revdiff.tracing.packing import pack, unpack
 from revdiff.tracing.recorder import TRACED
 
 

@@ -21,11 +21,7 @@ from revdiff.errors import ArgumentError, TracingError
 from revdiff.tracing.chains import PortableChain
 from revdiff.tracing.containers import flatten, rebuild
 from revdiff.tracing.kinds import FLOAT, NUMPY, Kind, is_frame, kind_of
-from revdiff.tracing.packing import (
-    Packing,
-    packed,
-    with_aux,
-)
+from revdiff.tracing.packing import Packing, packed, with_aux
 from revdiff.tracing.reads import package_of
 from revdiff.tracing.recorder import IDENTITY, TRACED, operand
 from revdiff.tracing.records import Handle, Record, Trace

@@ -22,10 +22,7 @@ from revdiff.tracing.backward import adjoints_of
 from revdiff.tracing.callbacks import Callback, specimen
 from revdiff.tracing.calls import Call, UserCode, closed, traced_chain
 from revdiff.tracing.containers import flatten
-from revdiff.tracing.packing import (
-    pack,
-    unpack,
-)
+from revdiff.tracing.packing import pack, unpack
 from revdiff.tracing.recorder import (
     SCALARS,
     TRACED,

@@ -13,9 +13,9 @@ import numpy as np
 
 from revdiff.chain.op import Value
 from revdiff.chain.ops.layout import concat
-from revdiff.chain.shapes import shape_of
+from revdiff.chain.shapes import numbering, shape_of
 from revdiff.chain.steps import reshaped
-from revdiff.tracing.indexing import elements, numbering
+from revdiff.tracing.indexing import elements
 from revdiff.tracing.recorder import TRACED, traced_constant
 from revdiff.tracing.records import Handle, Record
 

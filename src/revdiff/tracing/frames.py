@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from revdiff.chain.op import Value
+from revdiff.chain.shapes import numbering
 from revdiff.errors import ShapeError
 from revdiff.tracing.dispatch import call_function
-from revdiff.tracing.indexing import elements, numbering
+from revdiff.tracing.indexing import elements
 from revdiff.tracing.kinds import is_frame, kind_of
 from revdiff.tracing.recorder import is_unknown, value_of
 from revdiff.tracing.records import Handle

@@ -10,7 +10,7 @@ import numpy as np
 from revdiff.chain import ops
 from revdiff.chain.masks import filled
 from revdiff.chain.op import Value
-from revdiff.chain.shapes import Shape, describe, shape_of
+from revdiff.chain.shapes import describe, numbering, shape_of
 from revdiff.chain.steps import reshaped
 from revdiff.chain.subscript import subscript
 from revdiff.errors import ShapeError, TracingError
@@ -52,11 +52,6 @@ def items_of(key: Any) -> tuple[Any, ...]:
 def is_basic(items: tuple[Any, ...]) -> bool:
     """Whether NumPy gives a view."""
     return not any(isinstance(item, np.ndarray | Handle) for item in items)
-
-
-def numbering(shape: Shape) -> np.ndarray:
-    """Each element's place in the flattened array. A rearrangement of this says where elements go."""
-    return np.arange(prod(shape)).reshape(shape)
 
 
 def picked(numbers: np.ndarray, items: tuple[Any, ...]) -> Any:

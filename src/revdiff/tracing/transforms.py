@@ -21,9 +21,7 @@ from revdiff.tracing.chains import RecordedChain
 from revdiff.tracing.containers import Nesting, flatten, leaves_like, rebuild
 from revdiff.tracing.custom import CustomOp
 from revdiff.tracing.handlers import without_offers
-from revdiff.tracing.packing import (
-    with_aux,
-)
+from revdiff.tracing.packing import with_aux
 from revdiff.tracing.recorder import TRACED, holds_traced, operand
 from revdiff.tracing.records import Handle, Record
 from revdiff.tracing.specimens import with_kind

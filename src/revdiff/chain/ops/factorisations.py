@@ -13,8 +13,9 @@ from typing import Any
 from revdiff.chain.algebra import Algebra
 from revdiff.chain.masks import filled, is_nonzero
 from revdiff.chain.op import ArrayOp, Value, register
+from revdiff.chain.ops.layout import from_elements
 from revdiff.chain.ops.linear_algebra import as_matrices
-from revdiff.chain.shapes import Shape, describe, element_keys, shape_of
+from revdiff.chain.shapes import Shape, describe, shape_of
 from revdiff.chain.steps import (
     Path,
     Product,
@@ -39,8 +40,8 @@ def _entries(m: Algebra, x: Value) -> Entries:
 
 
 def _from_entries(m: Algebra, entries: Entries, shape: Shape) -> Value:
-    keys = tuple((*map(range, shape[:-2]), *key) for key in element_keys(shape[-2:]))
-    return m.join(*(filled(m, x, shape[:-2]) for row in entries for x in row), keys, shape)
+    elements = [filled(m, x, shape[:-2]) for row in entries for x in row]
+    return from_elements(m, elements, [shape[-2:]], shape[:-2])[0]
 
 
 def _eliminate(m: Algebra, rows: Entries, for_zero: float) -> tuple[list[Value], Value]:

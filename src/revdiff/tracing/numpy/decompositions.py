@@ -26,6 +26,7 @@ from revdiff.chain.steps import (
     Site,
     Solve,
     Step,
+    mixed,
     plus_transpose,
     reshaped,
     reshaping,
@@ -232,8 +233,7 @@ class _Frechet(Step):
 
     def reach(self, m: Algebra, live: Mask) -> Mask:
         shape = self._matrix.shape
-        each = summing(shape, (len(shape) - 2, len(shape) - 1))
-        return each.transposed().reach(m, each.reach(m, live))
+        return mixed(m, live, shape, (len(shape) - 2, len(shape) - 1))
 
     def transposed(self) -> Step:
         return _Frechet(self._m, swapped(self._m, self._matrix))

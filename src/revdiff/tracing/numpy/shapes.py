@@ -12,11 +12,11 @@ import numpy as np
 from revdiff.chain.masks import filled
 from revdiff.chain.op import Value
 from revdiff.chain.ops import layout
-from revdiff.chain.shapes import Shape, broadcast_shapes, checked_axes, describe, shape_of
+from revdiff.chain.shapes import Shape, broadcast_shapes, checked_axes, describe, numbering, shape_of
 from revdiff.errors import ArgumentError, Error, ShapeError
 from revdiff.tracing.assignment import set_item
 from revdiff.tracing.dispatch import DISCRETE, covers, name_of
-from revdiff.tracing.indexing import elements, get_item, items_of, numbering
+from revdiff.tracing.indexing import elements, get_item, items_of
 from revdiff.tracing.recorder import TRACED, is_boolean, operand, traced_constant, value_of
 from revdiff.tracing.records import Handle
 from revdiff.tracing.refusals import refusal
