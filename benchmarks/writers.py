@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.harness import REVDIFF, best_times, duration, process
 from revdiff.explain.derivation import written_chain
-from revdiff.formula import Workspace
+from revdiff.workspace import Workspace
 
 TARGET_SECONDS = 1.0
 COMMANDS = {

@@ -10,8 +10,8 @@ import pytest
 import revdiff
 from revdiff.api.compiled import CompiledFunction
 from revdiff.api.requests import Request
-from revdiff.formula import Workspace
 from revdiff.native.runtime.processor import Cpu
+from revdiff.workspace import Workspace
 from tests import accuracy
 
 TARGETS = accuracy.runnable_targets()

@@ -25,7 +25,7 @@ LAYERS = [
     {"native"},
     {"interpret"},
     {"formula", "tracing"},
-    {"explain", "math", "stats"},
+    {"explain", "math", "stats", "workspace"},
     {"api"},
     {"data"},
     {"fitting"},

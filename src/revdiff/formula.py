@@ -1,9 +1,9 @@
-"""Formulas with their points, and the workspace that remembers them."""
+"""A formula with its point and its errors."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -11,17 +11,15 @@ from revdiff.calculus.derivatives import Mode
 from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import Value
 from revdiff.chain.shapes import describe, shape_of
-from revdiff.chain.tolerance import checked_tolerance
-from revdiff.errors import ArgumentError, Error, FormulaError, Source, suggestion
+from revdiff.errors import ArgumentError, FormulaError, suggestion
 from revdiff.interpret.run import all_finite, anywhere, interpreter
 from revdiff.syntax.builder import build, build_uncertain
 from revdiff.syntax.conditions import conditions_in
 from revdiff.syntax.definition import Definition, Parameter
-from revdiff.syntax.lines import defined_name, split_text
-from revdiff.syntax.statement import read_statement
 
 # Names of the parameters to differentiate in: a list, or one string with commas. None means all.
 Wrt: TypeAlias = str | Sequence[str] | None
+Correlation: TypeAlias = Mapping[tuple[str, str], float]
 
 
 def _is_condition(expression: Definition) -> bool:
@@ -29,12 +27,12 @@ def _is_condition(expression: Definition) -> bool:
     return chain.outputs[0] in conditions_in(chain)
 
 
-def _constant_value(expression: Definition) -> Value:
+def _constant_value(expression: Definition, arguments: Sequence[Value] = ()) -> Value:
     if len(expression.code) == 1 and expression.code[0][0] == "number":
         return expression.code[0][1]
-    chain = build(expression, [])
+    chain = build(expression, list(map(shape_of, arguments)))
     with interpreter(chain) as m:
-        (value,) = outputs_of(chain, m, [])
+        (value,) = outputs_of(chain, m, arguments)
         if anywhere(m.is_nan(value)):
             raise FormulaError("this value is undefined", expression.span)
     return value if shape_of(value) else float(value)
@@ -43,41 +41,65 @@ def _constant_value(expression: Definition) -> Value:
 class Formula:
     """A definition with the values written in its header: `point`, and `sigmas` for those with a ±.
 
-    `sigmas` also has those that it inherits through calls, with names like `area.r`.
+    `uncertain` has every parameter with a ±, those that it inherits too, with names like `area.r`. One whose
+    error comes from a column is not in `sigmas`. `correlation` is that of pairs of them.
     """
 
-    def __init__(self, definition: Definition) -> None:
+    def __init__(self, definition: Definition, correlation: Correlation | None = None) -> None:
         self.definition = definition
         self.name = definition.name
         self.parameters = definition.names
         self.point: dict[str, Value] = {}
+        self.uncertain: dict[str, Parameter] = {}
         self.sigmas: dict[str, Value] = {}
-        self._labels: dict[Parameter, str] = {}
         self.conditions: list[str] = []  # The parameters whose values are arrays of conditions.
         for parameter in definition.parameters:
             if parameter.value:
                 value = self.point[parameter.name] = _constant_value(parameter.value)
                 if shape_of(value) and _is_condition(parameter.value):
                     self.conditions.append(parameter.name)
+        for parameter in definition.parameters:
             if parameter.sigma:
-                sigma = self._add_sigma(parameter, parameter.name)
-                if anywhere(sigma < 0) or not all_finite([sigma]):
-                    raise FormulaError("an uncertainty must be finite and not negative", parameter.sigma.span)
-                if shape_of(sigma) not in ((), shape_of(value)):
-                    shapes = f"{describe(shape_of(sigma))}, and its value {describe(shape_of(value))}"
-                    raise FormulaError(f"this uncertainty has {shapes}", parameter.sigma.span)
-
+                self._add_sigma(parameter, parameter.name, self.point)
         for part in (*(parameter.value for parameter in definition.parameters), definition):
             for parameter, label in part.inherited.items() if part else ():
-                self._add_sigma(parameter, label)
+                if parameter.value and parameter.sigma and parameter not in self.uncertain.values():
+                    label = self._add_sigma(
+                        parameter, label, {parameter.name: _constant_value(parameter.value)}
+                    )
+                    self.sigma_of(label)  # No column can give this one.
+        self.correlation = {
+            pair: r for pair, r in (correlation or {}).items() if self.uncertain.keys() >= set(pair)
+        }
 
-    def _add_sigma(self, parameter: Parameter, label: str) -> Value:
+    def _add_sigma(self, parameter: Parameter, label: str, values: Mapping[str, Value]) -> str:
         assert parameter.sigma is not None
-        if parameter not in self._labels:
-            while label in self.sigmas:  # Of an earlier function with the same name.
-                label += "'"
-            self._labels[parameter], self.sigmas[label] = label, _constant_value(parameter.sigma)
-        return self.sigmas[self._labels[parameter]]
+        while label in self.uncertain:  # Of an earlier function with the same name.
+            label += "'"
+        self.uncertain[label], span = parameter, parameter.sigma.span
+        if values.keys() >= set(names := parameter.sigma.names):
+            sigma = self.sigmas[label] = _constant_value(parameter.sigma, [values[name] for name in names])
+            if anywhere(sigma < 0) or not all_finite([sigma]):
+                raise FormulaError("an uncertainty must be finite and not negative", span)
+            if shape_of(sigma) not in ((), shape := shape_of(values.get(parameter.name))):
+                shapes = f"{describe(shape_of(sigma))}, and its value {describe(shape)}"
+                raise FormulaError(f"this uncertainty has {shapes}", span)
+        return label
+
+    def sigma_of(self, label: str) -> Value:
+        if label not in self.sigmas:
+            sigma = self.uncertain[label].sigma
+            assert sigma is not None
+            unknown = next((x for x in sigma.parameters if x.name not in self.point), sigma.parameters[0])
+            message = f"'{unknown.name}' has no value; an error is a constant, or in table it may be a column"
+            raise FormulaError(message, unknown.span)
+        return self.sigmas[label]
+
+    @property
+    def error_columns(self) -> list[str]:
+        """The names that only its errors use, as `dV` in `R(V ± dV)`."""
+        names = [name for x in self.definition.parameters if x.sigma for name in x.sigma.names]
+        return [name for name in dict.fromkeys(names) if name not in self.parameters]
 
     @property
     def line(self) -> int:
@@ -88,14 +110,29 @@ class Formula:
         """Whether a parameter has no value, so that there is no point to evaluate at."""
         return len(self.point) < len(self.parameters)
 
+    @property
+    def is_given(self) -> bool:
+        """Whether it only names a value, as `r = 2` does."""
+        return self.definition.is_bare and not self.parameters
+
+    def started(self, names: Collection[str]) -> Formula:
+        """A bare formula with the value 1 for these of its free names, for a solver to start from."""
+        if not self.definition.is_bare:
+            return self
+        one = Definition("", (), [("number", 1.0, 0, self.definition.span)], 1, self.definition.span, {})
+        parameters = [
+            Parameter(x.name, x.span, one) if x.name in names and not x.value else x
+            for x in self.definition.parameters
+        ]
+        return Formula(self.definition.replace(parameters=parameters))
+
     def inputs(self) -> list[Value]:
         """The point, in the parameters' order."""
         for parameter in self.definition.parameters:
             if parameter.name not in self.point:
                 name = parameter.name
-                raise FormulaError(
-                    f"'{name}' has no value; add one, as in {self.name}({name}=1): …", parameter.span
-                )
+                example = f"--at {name}=1" if self.definition.is_bare else f"{self.name}({name}=1): …"
+                raise FormulaError(f"'{name}' has no value; add one, as in {example}", parameter.span)
         return [self.point[name] for name in self.parameters]
 
     def chain(self, inputs: Sequence[Value], is_general: bool = False) -> Chain:
@@ -115,8 +152,8 @@ class Formula:
         }
 
     def uncertain_chain(self, columns: Collection[str] = ()) -> Chain:
-        """A function of these scalars, and then of the errors, which have the names in `sigmas`."""
-        return build_uncertain(self.definition, columns, self._labels)
+        """A function of these scalars, and then of the errors, which have the names in `uncertain`."""
+        return build_uncertain(self.definition, columns, {x: label for label, x in self.uncertain.items()})
 
 
 def numbers_among(values: Sequence[Any]) -> dict[int, float]:
@@ -144,32 +181,3 @@ def wrt_positions(wrt: Wrt, parameters: Sequence[str], function: str) -> list[in
     if len(set(names)) < len(names):
         raise ArgumentError(f"wrt names a parameter twice: {', '.join(names)}")
     return [positions[name] for name in names]
-
-
-class Workspace:
-    """The definitions so far, of a batch or a REPL."""
-
-    def __init__(self, tolerance: float | None = None) -> None:
-        self.tolerance = checked_tolerance(tolerance)
-        self.functions: dict[str, Definition] = {}
-
-    def read(self, source: Source) -> Formula:
-        """Reads one statement. A definition that fails leaves its name undefined."""
-        try:
-            definition, defines = read_statement(source, self.functions, self.tolerance)
-            formula = Formula(definition)
-        except Error:
-            self.functions.pop(defined_name(source.text) or "", None)
-            raise
-        if defines:
-            self.functions[definition.name] = definition
-        return formula
-
-    def read_all(self, text: str, file: str | None = None, last_definition: bool = False) -> Formula:
-        """Reads every statement of a text. Gives the last, or the last that has a name. Any bad one is an
-        error, for the last may have been meant to use it.
-        """
-        if not isinstance(text, str):
-            raise ArgumentError(f"a formula is text, such as 'f(x=3): x^2', not {type(text).__name__}")
-        formulas = [self.read(source) for source in list(split_text(text, file)) or [Source(text, file)]]
-        return ([formula for formula in formulas if formula.name and last_definition] or formulas)[-1]

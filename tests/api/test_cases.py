@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import revdiff
-from revdiff.formula import Workspace
+from revdiff.workspace import Workspace
 from tests import reference
 from tests.engines import ALL, CALLED, COMPILED, MODES, Interpreter, Mapped, assert_matches
 

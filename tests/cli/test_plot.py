@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 
 from revdiff.fitting.fit import fit_problem
 from revdiff.fitting.fit_problem import Problem
-from revdiff.formula import Workspace
 from revdiff.plots import draw_fit, draw_function
+from revdiff.workspace import Workspace
 from tests.commands import AS_PROCESS, run
 
 

@@ -10,7 +10,7 @@ from scipy.optimize import curve_fit
 import revdiff
 from revdiff.fitting import best_fit
 from revdiff.fitting.fit_problem import Problem
-from revdiff.formula import Workspace
+from revdiff.workspace import Workspace
 from tests.commands import run
 from tests.fitting.curves import FAMILIES, Curve
 

@@ -8,8 +8,8 @@ from lark import Lark
 
 import revdiff
 from revdiff import grammar
-from revdiff.formula import Workspace
 from revdiff.syntax.lines import split_text
+from revdiff.workspace import Workspace
 
 AT = "f(x=3, y=2, v=[1, 2, 3, 4], A=[[1, 2], [3, 4]]): "
 

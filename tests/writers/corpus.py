@@ -15,8 +15,8 @@ from revdiff.chain.nodes import outputs_of
 from revdiff.chain.op import BUILTINS, Elementwise
 from revdiff.chain.ops.rare import FromScipy, NotOffered
 from revdiff.cli.main import main
-from revdiff.formula import Workspace
 from revdiff.interpret.run import interpreter
+from revdiff.workspace import Workspace
 from tests.reference import cases
 
 _V, _M = "x=[0.5, 1.5, -2, 3]", "A=[[2, 1, 0.5], [-1, 3, 0.25]]"

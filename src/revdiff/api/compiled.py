@@ -15,7 +15,8 @@ from revdiff.calculus.programs import Method
 from revdiff.chain.shapes import shape_of
 from revdiff.chain.structure import Runner
 from revdiff.errors import ArgumentError
-from revdiff.formula import Workspace, Wrt, check_mode, wrt_positions
+from revdiff.formula import Wrt, check_mode, wrt_positions
+from revdiff.workspace import Workspace
 
 
 def _declines(*arguments: Any) -> None:

@@ -20,9 +20,10 @@ from revdiff.calculus.programs import check_size, hessian_matrix, last_different
 from revdiff.chain.nodes import Chain, forward_pass
 from revdiff.chain.op import Value
 from revdiff.chain.shapes import shape_of
-from revdiff.formula import Formula, Workspace, Wrt, check_mode, wrt_positions
+from revdiff.formula import Correlation, Formula, Wrt, check_mode, wrt_positions
 from revdiff.interpret.run import all_finite, interpreter
 from revdiff.transforms.hoist import hoisted
+from revdiff.workspace import Point, Workspace
 
 
 class Result:
@@ -62,17 +63,20 @@ class Result:
 def evaluate(
     text: str,
     *,
+    at: Point | None = None,
     wrt: Wrt = None,
     mode: Mode | None = None,
     hessian: bool = False,
+    correlation: Correlation | None = None,
     tolerance: float | None = None,
 ) -> Result:
-    """The value and partials of the text's last statement, at the point in its header.
+    """The value and partials of the text's last statement, at the point in its header, or `at`.
 
     >>> evaluate("f(x=3, y=5): x^2 * y").grad
     {'x': 30.0, 'y': 9.0}
     """
-    return evaluate_formula(Workspace(tolerance).read_all(text), wrt=wrt, mode=mode, hessian=hessian)
+    formula = Workspace(tolerance, at, correlation).read_only(text)
+    return evaluate_formula(formula, wrt=wrt, mode=mode, hessian=hessian)
 
 
 def evaluate_formula(
@@ -89,7 +93,7 @@ def evaluate_formula(
         values = forward_pass(chain, m, inputs)
         if not all_finite(values[-1:]):
             raise undefined_value(m, chain, values)
-        notes = kink_notes(m, chain, values, varied)
+        notes = [Note(*note) for note in formula.definition.notes] + kink_notes(m, chain, values, varied)
         at = swept = partial(Linearization, chain, m, values, varied)
         if (quicker := hoisted(chain)) is not chain:
             swept = partial(linearize, quicker, m, inputs, positions)
@@ -103,7 +107,7 @@ def evaluate_formula(
         if not all_finite([result.hessian]) and all_finite(partials):
             with interpreter(chain):
                 notes.append(hessian_note(at(True)))
-    if formula.sigmas:
+    if formula.uncertain:
         from revdiff.api.uncertainty import uncertainty
 
         sigma, shares, remarks = uncertainty(formula)

@@ -10,10 +10,11 @@ from revdiff.calculus.derivatives import Mode, cheaper_mode, jacobian
 from revdiff.calculus.linearization import Linearization
 from revdiff.chain.op import CONSTANT, PARAMETER, Value
 from revdiff.errors import Error, Source
-from revdiff.formula import Formula, Workspace, Wrt, wrt_positions
+from revdiff.formula import Formula, Wrt, wrt_positions
 from revdiff.interpret.columns import COLUMNS, Column, numbers_of
 from revdiff.syntax.statement import read_statement
 from revdiff.transforms.stable import TELLING_NUMBERS
+from revdiff.workspace import Workspace
 
 _EXPONENTIALS = ("exp", "sigmoid")  # Every stable form has one, or a power of e.
 
@@ -35,10 +36,10 @@ def _trial(workspace: Workspace, pieces: Sequence[str], blanks: Sequence[int], b
     filled, places = list(pieces), {base + count / 1024: count for count in range(len(blanks))}
     for number, count in places.items():
         filled[blanks[count]] = repr(number)
-    formula = Formula(read_statement(Source("".join(filled)), workspace.functions, workspace.tolerance)[0])
+    formula = Formula(read_statement(Source("".join(filled)), workspace.scope).definition)
     point = formula.inputs()
     chain, inputs = formula.chain(point), iter(point)
-    if formula.sigmas or not chain.is_scalar:
+    if formula.uncertain or formula.definition.notes or not chain.is_scalar:
         return None
     numbers = {x: next(inputs) if x.op is PARAMETER else x.settings[0] for x in chain.nodes if not x.args}
     outline = [
@@ -66,7 +67,7 @@ def evaluate_alike(
 
     It gives None unless two trials show that the chain is the same whatever they are.
     """
-    if not blanks:
+    if not blanks or workspace.scope.point:
         return None
     try:
         first, second = (_trial(workspace, pieces, list(blanks), base) for base in (7654.1234567, 98765.4321))

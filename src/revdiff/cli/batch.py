@@ -66,10 +66,12 @@ def run_batch(reporter: Reporter, sources: Sequence[Source], is_last: bool) -> N
         chunks = [run[start : start + size] for start in range(0, len(run), size)]
         if is_needed:
             reporter.emit_all(map(reporter.outcome, run))
-        elif processes > 1 and len(run) >= _WORTH_A_FORK:
+            continue
+        if processes > 1 and len(run) >= _WORTH_A_FORK:
             from revdiff.cli.parallel import share
 
             share(partial(_outcomes, reporter), chunks, processes, reporter.emit_all)
         else:
             for chunk in chunks:
                 reporter.emit_all(_outcomes(reporter, chunk))
+        reporter.workspace.scope.last = None  # Which of them gave the last result is not known here.

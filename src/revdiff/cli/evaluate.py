@@ -11,18 +11,22 @@ from typing import TYPE_CHECKING
 from revdiff.cli import console
 from revdiff.cli.reporter import Reporter, Settings
 from revdiff.errors import DataError, Error, FormulaError, Source, suggestion
-from revdiff.syntax.lines import split_text
+from revdiff.syntax.lines import defined_name, split_text
 from revdiff.syntax.resolver import CONSTANTS
+from revdiff.syntax.scope import ANSWER
 
 if TYPE_CHECKING:
     import argparse
 
 _LONG_BATCH = 100
+_LONGEST_SYMBOL = 4  # So x-y and Vmax-K are formulas, and my-formulas is a missing file.
 # A name with an extension; or a start such as C:\, \\server or .\ with none of LaTeX's braces after it.
 _FILE_NAME = r"[\w\-./\\~ ]*[\w-]\.[A-Za-z]{2,}\w*|(?:[A-Za-z]:[\\/]|[.\\]\\|\.\.\\)[^{}]*"
 _DESCRIPTION = """The value and every partial derivative of a formula:
 
-  revdiff "f(x=3, y=5): x^2 + 2*sin(y)"
+  revdiff "x^2*sin(x)"                      the partials as formulas
+  revdiff "x^2*sin(y)" --at x=3,y=30°       the value and partials at a point
+  revdiff "f(x=3, y=5): x^2 + 2*sin(y)"     the same, with a header
 
 A file or piped input is a batch, with one definition a line. With no input, a REPL starts."""
 
@@ -34,12 +38,14 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-f", "--file", action="append", default=[], help="a batch file, read before any formula"
     )
+    options.add_at(parser)
     options.add_wrt(parser)
     options.add_mode(parser)
     parser.add_argument("--hessian", action="store_true", help="add the second partials")
     parser.add_argument(
         "--check", action="store_true", help="compare with the other mode and finite differences"
     )
+    options.add_correlation(parser)
     options.add_tolerance(parser)
     options.add_digits(parser)
     options.add_format(parser, "text", "json", "csv", "classic")
@@ -49,9 +55,12 @@ def _refuse_stray_words(inputs: Sequence[str], commands: Mapping[str, str]) -> b
     """A bare word that is no file and no constant was meant as a command, so the value of a formula beside
     it would look like that command's answer.
     """
-    for item in inputs:
+    for position, item in enumerate(inputs):
         words = item.split("-")
         if not all(map(str.isidentifier, words)) or words[0] in (*CONSTANTS, "not") or os.path.exists(item):
+            continue
+        is_defined = item not in commands and position > 0 and item in (ANSWER, *map(defined_name, inputs))
+        if is_defined or (words[1:] and max(map(len, words)) <= _LONGEST_SYMBOL):
             continue
         if item in commands:
             console.error(f"the command comes first, as in revdiff {item} FORMULA, and options follow it")
@@ -83,9 +92,12 @@ def main(arguments: Sequence[str], commands: Mapping[str, str]) -> int:
     for position, item in enumerate(items):
         try:
             for sources, is_end in _statements(item, position < len(files)):
+                reporter.is_alone = is_end and len(items) == len(sources) == 1 and not reporter.last
                 _run(reporter, sources, is_end and position == len(items) - 1)
         except Error as error:
             reporter.emit(reporter.failure(error))
+    if reporter.last and not reporter.failures:
+        reporter.workspace.check_used()
     if not reporter.printed and not reporter.failures:
         if reporter.last:
             reporter.last.inputs()  # Raises, and says which value to add.
@@ -94,7 +106,7 @@ def main(arguments: Sequence[str], commands: Mapping[str, str]) -> int:
 
 
 def _run(reporter: Reporter, sources: Sequence[Source], is_last: bool) -> None:
-    if len(sources) < _LONG_BATCH:
+    if len(sources) < _LONG_BATCH or reporter.settings.at or reporter.settings.correlation:
         reporter.emit_all(map(reporter.outcome, sources))
     else:
         from revdiff.cli.batch import run_batch

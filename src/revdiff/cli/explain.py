@@ -31,6 +31,7 @@ def add_sweep_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_sweep_arguments(parser)
+    shared.add_correlation(parser)
     shared.add_format(parser, "text", "json")
 
 

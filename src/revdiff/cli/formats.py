@@ -29,6 +29,27 @@ def numbers(value: Value, digits: int | None = None) -> str:
     )
 
 
+def _rounded(x: float, place: int) -> str:
+    """With its last digit in the place of this power of ten."""
+    x = round(x, -place) + 0.0
+    digits = math.floor(math.log10(abs(x))) - place if x else 0
+    is_plain = abs(x) >= 1e-4 and (abs(x) < 1e6 or place <= 0)
+    if not x or digits >= 15:
+        return number(x)
+    return f"{x:.{max(-place, 0)}f}" if is_plain else f"{x:.{digits}e}"
+
+
+def _with_error(value: Value, sigma: Value) -> tuple[str, str]:
+    """The error to two significant digits, and the value to the same place."""
+    if shape_of(value):
+        pairs = [_with_error(*pair) for pair in zip(value, sigma, strict=True)]
+        return f"[{', '.join(x for x, _ in pairs)}]", f"[{', '.join(error for _, error in pairs)}]"
+    if not 0 < sigma < 1e308:
+        return number(value), number(sigma)
+    place = int(f"{sigma:.1e}".partition("e")[2]) - 1
+    return _rounded(float(value), place), _rounded(float(sigma), place)
+
+
 def _strict(value: Any, digits: int | None) -> Any:
     if isinstance(value, float):
         rounded = value if digits is None else float(number(value, digits))
@@ -83,7 +104,9 @@ def _second_partials(result: Result) -> Iterator[tuple[str, str, Value]]:
 def as_text(result: Result, digits: int | None) -> str:
     name = result.name
     value = numbers(result.value, digits)
-    if result.sigma is not None:
+    if result.sigma is not None and digits is None:
+        value = " ± ".join(_with_error(result.value, result.sigma))
+    elif result.sigma is not None:
         value += f" ± {numbers(result.sigma, digits)}"
     lines = [f"{name} = {value}" if name else value]
     lines += [
@@ -93,7 +116,7 @@ def as_text(result: Result, digits: int | None) -> str:
         lines += [
             f"d2{name}/d{a} d{b} = {numbers(entry, digits)}" for a, b, entry in _second_partials(result)
         ]
-    for parameter, share in result.shares.items():
+    for parameter, share in result.shares.items() if list(result.shares) != [name] else ():
         lines.append(f"share of {parameter} = {numbers(100 * share, 3)}%")
     return "\n".join(lines)
 

@@ -14,15 +14,16 @@ from revdiff.cli import console
 from revdiff.errors import Error
 
 # Each is a module of this package, with `add_arguments(parser)`, and `run(options)` for the exit status;
-# or, if the REPL has it too, `show(formula, options)`.
+# or, if it needs only the formula, `show(formula, options)`.
 COMMANDS = {
     "explain": "show the numbered chain, the forward pass and the reverse sweep",
     "graph": "draw the chain, with values and adjoints",
     "derive": "write each partial as a formula",
     "export": "write a stand-alone value-and-gradient function in C or Python",
     "table": "add the value and partials to each row of a data file",
-    "fit": "fit a model to data by least squares, with standard errors",
+    "fit": "fit a model to data, with errors, intervals and bands",
     "minimize": "find the local minimum from the given point",
+    "maximize": "find the local maximum from the given point",
     "plot": "draw the function, its derivative and the tangent at the point",
 }
 _POOL_SETTINGS = {"numpy": "OMP_NUM_THREADS", "polars": "POLARS_MAX_THREADS"}
@@ -32,13 +33,11 @@ _INTERRUPTED, _PIPE_CLOSED = _SIGNALLED + 2, _SIGNALLED + 13
 
 def _dispatch(arguments: Sequence[str]) -> int:
     if arguments and arguments[0] in COMMANDS:
-        from revdiff.cli.options import parse_arguments, subject
+        from revdiff.cli.options import parse_arguments, run_command
 
         name, command = arguments[0], import_module(f"revdiff.cli.{arguments[0]}")
         options = parse_arguments(f"revdiff {name}", COMMANDS[name], command.add_arguments, arguments[1:])
-        return (
-            command.run(options) if hasattr(command, "run") else command.show(subject(options), options)
-        ) or 0
+        return run_command(command, options)
     from revdiff.cli import evaluate
 
     return evaluate.main(arguments, COMMANDS)

@@ -10,9 +10,11 @@ from typing import Any
 
 from revdiff import __version__
 from revdiff.chain.tolerance import checked_tolerance
+from revdiff.cli import console
 from revdiff.errors import ArgumentError
 from revdiff.files import read_text
-from revdiff.formula import Formula, Workspace
+from revdiff.formula import Formula
+from revdiff.workspace import Workspace
 
 _OPTION = re.compile(r"--?$|-[A-Za-z]$|--[a-z][a-z-]*(=|$)")
 
@@ -81,17 +83,55 @@ def add_tolerance(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tolerance", type=_tolerance, metavar="X", help=meaning)
 
 
+def add_at(parser: argparse.ArgumentParser) -> None:
+    meaning = "give or override values, as in x=3,y=30°"
+    parser.add_argument("--at", action=Joined, const="{},{}", metavar="X=VALUE", help=meaning)
+
+
+def _correlated(text: str) -> tuple[tuple[str, str], float]:
+    match = re.fullmatch(r"([^,=]+),([^,=]+)=\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*", text)
+    if not match:
+        raise argparse.ArgumentTypeError(f"expected two names and a number, as in x,y=0.5, not {text!r}")
+    return (match[1].strip(), match[2].strip()), float(match[3])
+
+
+def add_correlation(parser: argparse.ArgumentParser) -> None:
+    meaning = "the correlation of two errors; repeatable"
+    parser.add_argument("--correlation", type=_correlated, action="append", metavar="X,Y=R", help=meaning)
+
+
 def add_formula(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("formula", nargs="?", metavar="FORMULA")
     parser.add_argument("-f", "--file", help="take the formula from this file: its last definition")
+    add_at(parser)
     add_tolerance(parser)
 
 
-def subject(options: argparse.Namespace) -> Formula:
-    """The formula that `add_formula` asked for."""
-    if (options.formula is None) == (options.file is None):
+def run_command(command: Any, options: argparse.Namespace) -> int:
+    return (command.run(options) if hasattr(command, "run") else command.show(subject(options), options)) or 0
+
+
+def workspace_for(options: Any) -> Workspace:
+    """The REPL passes its own on, for a formula to use what is defined there."""
+    correlation = dict(getattr(options, "correlation", None) or ())
+    return Workspace(options.tolerance, options.at, correlation, getattr(options, "scope", None))
+
+
+def subject(options: argparse.Namespace, workspace: Workspace | None = None) -> Formula:
+    """The formula that `add_formula` asked for. With a `workspace`, the caller checks that it is all used."""
+    if (options.formula is None) == (options.file is None) and not hasattr(options, "definition"):
         options.usage_error("give one formula, or -f FILE")
     if options.formula and os.path.isfile(options.formula):
         options.usage_error(f"the formula comes first; if {options.formula} holds it, write -f before it")
-    text = options.formula if options.file is None else read_text(options.file)
-    return Workspace(options.tolerance).read_all(text, options.file, last_definition=True)
+    reader = workspace or workspace_for(options)
+    if options.formula is None and options.file is None:
+        formula = reader.formula(options.definition)
+    else:
+        text = options.formula if options.file is None else read_text(options.file)
+        formula = reader.read_all(text, options.file, last_definition=True)
+    if not workspace:
+        reader.check_used(formula)
+    for note in formula.definition.notes:
+        console.note(*note)
+    formula.definition = formula.definition.replace(notes=())
+    return formula

@@ -11,7 +11,7 @@ from importlib import import_module
 
 from revdiff.chain.op import BUILTINS
 from revdiff.cli import console
-from revdiff.cli.options import parse_arguments, subject
+from revdiff.cli.options import parse_arguments, run_command
 from revdiff.cli.output import write_file
 from revdiff.cli.reporter import Reporter
 from revdiff.errors import ArgumentError, Error, Source, suggestion
@@ -20,6 +20,7 @@ from revdiff.files import read_text
 from revdiff.formula import Formula
 from revdiff.syntax.lines import split_text
 from revdiff.syntax.resolver import FORMS
+from revdiff.syntax.scope import value_of
 from revdiff.writers import reference
 
 # What each takes, and what it does.
@@ -30,6 +31,10 @@ COMMANDS = {
     "check": ("[F]", "compare with the other mode and finite differences"),
     "graph": ("[F] [-o FILE]", "draw the chain"),
     "export": ("[F] --lang c", "stand-alone code, in c or python"),
+    "plot": ("[F] --over x=0:5 -o FILE", "draw the function and its derivative"),
+    "fit": ("[F] DATA", "fit a model to a data file"),
+    "minimize": ("[F]", "the local minimum from the point"),
+    "maximize": ("[F]", "the local maximum"),
     "list": ("", "the definitions so far"),
     "load": ("FILE", "run a batch file, and keep its definitions"),
     "save": ("FILE", "write the definitions to a batch file"),
@@ -41,19 +46,24 @@ _INTRODUCTION = """\
   f(x=3, y=5): x^2 + 2*sin(y)   define f, and show its value and partials
   f(x=4)                        f at another point
   sq(u): u*u                    only define sq, for later lines
+  x^2*sin(x)                    no point, so the partials as formulas
+  r = 1.2 ± 0.1                 name a value; pi*r^2 may follow, and ans/2
 """
 _CLOSING = """
 F is a formula or a defined name; without it, the last formula. Options follow,
 as on the command line: :explain f --mode forward. Tab completes. An unfinished
 line continues on the next, and Alt-Enter continues any line.
 """
+_AS_ON_THE_COMMAND_LINE = ("explain", "derive", "graph", "export", "plot", "fit", "minimize", "maximize")
+_LAST_FILE = re.compile(r"""(?:^|\s)("[^"]*"|'[^']*'|\S+)\s*$""")
 _OPTIONS = re.compile(r"(?:^|\s)(?=--[a-z]{2,}|-[fo]\s+\S+\.\w|-h$)")
 
 
 class Session:
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
-        self.functions = reporter.workspace.functions
+        self.scope = reporter.workspace.scope
+        self.functions = self.scope.functions
         self.is_running = True
         self._statements: list[Source] = []
         self._loaded: set[str] = set()
@@ -78,8 +88,8 @@ class Session:
         name = _SHORTHANDS.get(word, word)
         if name not in COMMANDS:
             raise ArgumentError(f"there is no command ':{word}'{suggestion(word, COMMANDS) or '; try :help'}")
-        if name in ("explain", "derive", "graph", "export"):
-            self._show_work(name, argument)
+        if name in _AS_ON_THE_COMMAND_LINE:
+            self._command(name, argument)
         elif name in ("hessian", "check"):
             self._reporter.show(self._subject(argument), hessian=name == "hessian", check=name == "check")
         else:
@@ -89,50 +99,60 @@ class Session:
     def _run(self, text: str, file: str | None = None) -> None:
         reporter = self._reporter
         for source in split_text(text, file):
-            if source.text.strip() in self.functions:  # A bare name shows its definition.
+            if (known := self.functions.get(source.text.strip())) and not known.is_bare:  # A bare name shows its definition.
                 self._help(source.text.strip())
                 continue
             self._statements.append(source)
             before = reporter.last
             reporter.run(source)
-            if (formula := reporter.last) and formula is not before and formula.only_defines:
+            if (formula := reporter.last) and formula is not before and formula.only_defines and not formula.definition.is_bare:
                 console.note(f"defined {formula.name}({', '.join(formula.parameters)})")
 
     def _subject(self, text: str) -> Formula:
         reporter = self._reporter
         if text in self.functions:
-            reporter.last = Formula(self.functions[text])
-        elif text.isidentifier():
+            definition = self.functions[text]
+            reporter.last = reporter.workspace.read(Source(text)) if definition.is_bare else reporter.workspace.formula(definition)
+        elif text.isidentifier() and not self.scope.knows(text):
             raise ArgumentError(f"'{text}' is not defined{suggestion(text, self.functions) or '; see :list'}")
         elif text:
             self._statements.append(source := Source(text))
             reporter.last = reporter.workspace.read(source)
         if reporter.last is None:
             raise ArgumentError("there is no formula yet; enter one first, such as f(x=3): x^2")
-        if not text and (name := reporter.last.name) and name not in self.functions:
+        if not text and (name := reporter.last.name) in self.scope.failures:
             raise ArgumentError(f"the last definition of '{name}' failed, so it is not defined")
         return reporter.last
 
-    def _show_work(self, name: str, argument: str) -> None:
+    def _command(self, name: str, argument: str) -> None:
         text, *options = _OPTIONS.split(argument, maxsplit=1)
+        files: list[str] = []
+        while name == "fit" and (last := _LAST_FILE.search(text)):
+            if files and not os.path.isfile(os.path.expanduser(last[1].strip("'\""))):
+                break
+            text, files = text[: last.start()], [last[1], *files]
         try:
-            words = [os.path.expanduser(word) for word in shlex.split("".join(options))]
+            words = [os.path.expanduser(word) for word in shlex.split(" ".join([*files, *options]))]
         except ValueError:
             raise ArgumentError("a quotation mark is never closed") from None
+        text = re.sub(r'^"(.*)"$', r"\1", text.strip())  # Quoted, as a shell would need.
         command = import_module(f"revdiff.cli.{name}")
         with suppress(SystemExit):  # argparse has said what is wrong.
             parsed = parse_arguments(f":{name}", COMMANDS[name][1], command.add_arguments, words)
-            for setting in ("digits", "mode", "wrt"):  # As the REPL was started.
+            for setting in ("digits", "mode", "wrt", "tolerance", "correlation"):  # As the REPL was started.
                 if getattr(parsed, setting, "") is None:
                     setattr(parsed, setting, getattr(self._reporter.settings, setting))
-            command.show(
-                subject(parsed) if parsed.file else self._subject(text.strip() or parsed.formula or ""),
-                parsed,
-            )
+            parsed.scope = self.scope
+            if not parsed.file:
+                if files:
+                    parsed.formula, parsed.data = None, [parsed.formula, *parsed.data]
+                parsed.definition, parsed.formula = self._subject(text or parsed.formula or "").definition, None
+            run_command(command, parsed)
 
     def _definitions(self) -> list[str]:
         """In the order entered, with any older definition that a current one still calls."""
-        needed = sources_of(self.functions.values())
+        values = [value_of(x) for x in self.scope.values.values()]
+        needed = sources_of([*self.functions.values(), *values])
         return [source.text.strip() for source in self._statements if source in needed]
 
     def _list(self, argument: str) -> None:
@@ -162,6 +182,8 @@ class Session:
         name = argument.strip(":()")
         if name in self.functions:
             print(self.functions[name].span[0].text.strip())
+        elif name in self.scope.values:
+            print(self.scope.values[name].span[0].text.strip())
         elif (word := name.lower()) in BUILTINS or word in FORMS:
             if word in BUILTINS:
                 print(reference.description(BUILTINS[word]))
@@ -172,7 +194,7 @@ class Session:
             raise ArgumentError(f"there is no function or command '{name}'{suggestion(name, known)}")
         else:
             usages = [
-                f"  {f':{key} {takes}':24}{does}"
+                f"  {f':{key} {takes}':32}{does}"
                 for key, (takes, does) in COMMANDS.items()
                 if name in ("", key)
             ]

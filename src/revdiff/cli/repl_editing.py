@@ -96,5 +96,6 @@ class FormulaCompleter(Completer):
                 yield parameter, f"a parameter of {name}"
         for name, definition in functions.items():
             yield name + bracket, f"{name}({', '.join(definition.names)})"
+        yield from ((name, "a named value") for name in self._session.scope.values)
         yield from ((name, f"{value:.6g}") for name, value in CONSTANTS.items())
         yield from ((name + bracket, summary) for name, summary in sorted(_SUMMARIES.items()))

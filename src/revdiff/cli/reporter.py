@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from revdiff.api.evaluation import Result, evaluate_formula
 from revdiff.cli import console, formats
 from revdiff.errors import Error, LimitError, Source, located
-from revdiff.formula import Formula, Workspace
+from revdiff.formula import Formula
+from revdiff.workspace import Workspace
 
 _WRITERS = {"text": formats.as_text, "csv": formats.as_csv, "classic": formats.as_classic}
 
@@ -18,6 +19,8 @@ class Settings:
     """The options of the plain command, with their defaults."""
 
     format = "text"
+    at: str | None = None
+    correlation: Any = None
     wrt: str | None = None
     mode: Any = None
     digits: int | None = None
@@ -37,7 +40,8 @@ class Outcome(NamedTuple):
 class Reporter:
     def __init__(self, settings: Any) -> None:
         self.settings: Settings = settings
-        self.workspace = Workspace(settings.tolerance)
+        self.workspace = Workspace(settings.tolerance, settings.at, dict(settings.correlation or ()))
+        self.is_alone = False  # Whether the next statement is all the input.
         self.last: Formula | None = None
         self.printed = 0
         self.failures = 0
@@ -75,11 +79,16 @@ class Reporter:
     def outcome(self, source: Source) -> Outcome:
         try:
             formula = self.last = self.workspace.read(source)
-            return (
-                Outcome()
-                if formula.only_defines
-                else self._result(formula, self.settings.hessian, self.settings.check)
-            )
+            if self.is_alone:
+                self.workspace.check_used(formula)
+            if formula.only_defines:
+                return (
+                    self._formulas(formula)
+                    if formula.definition.is_bare
+                    else Outcome("", self._notes(formula))
+                )
+            with self.workspace.evaluating():
+                return self._result(formula, self.settings.hessian, self.settings.check)
         except Error as error:
             return self.failure(error, source)
         except MemoryError:
@@ -91,9 +100,26 @@ class Reporter:
         record = {"line": source.line if source else None, "error": error.message}
         return Outcome(formats.json_line(record) if self.settings.format == "json" else "", (), str(error))
 
+    @staticmethod
+    def _notes(formula: Formula) -> list[str]:
+        return [located(*note) for note in formula.definition.notes]
+
+    def _formulas(self, formula: Formula) -> Outcome:
+        """With no point, the partials as formulas."""
+        from revdiff.cli.derive import written_partials
+
+        settings, notes = self.settings, self._notes(formula)
+        if settings.at or settings.check or settings.format in ("csv", "classic"):
+            formula.inputs()  # These need numbers. It raises, and says which to give.
+        if formula.point:
+            unset = next(name for name in formula.parameters if name not in formula.point)
+            notes.append(f"'{unset}' has no value, so the partials are formulas")
+        text, more = written_partials(formula, settings.format, settings.wrt, hessian=settings.hessian)
+        return Outcome(text, notes + more)
+
     def _result(self, formula: Formula, hessian: bool, check: bool) -> Outcome:
         settings = self.settings
-        wrt = settings.wrt if formula.name else None
+        wrt = settings.wrt if formula.name and not formula.is_given else None
         result = evaluate_formula(formula, wrt=wrt, mode=settings.mode, hessian=hessian)
         notes = [located(*note) for note in result.located_notes]
         verdict = _checked(result) if check else None

@@ -14,6 +14,7 @@ from revdiff.cli import console, formats, lab_options
 from revdiff.cli import options as shared
 from revdiff.errors import ArgumentError, FormulaError
 from revdiff.files import whole_file
+from revdiff.syntax.paper import check_no_lone_e
 
 if TYPE_CHECKING:
     from collections.abc import Generator
@@ -33,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     shared.add_wrt(parser)
     shared.add_mode(parser)
+    shared.add_correlation(parser)
     shared.add_digits(parser)
 
 
@@ -54,7 +56,7 @@ def run(options: argparse.Namespace) -> int:
     formula, path = lab_options.formula_and_data(options)
     if not formula.parameters:
         raise FormulaError(
-            "table needs parameters for the columns, as in f(x, y): x*y", formula.definition.span
+            "table needs parameters for the columns, as in area = x*y", formula.definition.span
         )
     output = None if options.output == "-" else options.output
     kind = os.path.splitext(output or "")[1].lower()
@@ -66,8 +68,8 @@ def run(options: argparse.Namespace) -> int:
     from revdiff.data.reader import open_data
     from revdiff.data.table import Table
 
-    required = [name for name in formula.parameters if name not in formula.point]
-    wanted = Wanted(required, list(formula.point), dict(options.column), required)
+    unset = [name for name in formula.parameters if name not in formula.point]
+    wanted = Wanted(unset + formula.error_columns, list(formula.point), dict(options.column), unset)
     with ExitStack() as stack:
         draft = output is not None and stack.enter_context(
             whole_file(output, lab_options.input_files(options))
@@ -75,6 +77,8 @@ def run(options: argparse.Namespace) -> int:
         data = stack.enter_context(open_data(path, wanted, lab_options.spelling(options)))
         if not data.positions:
             raise wanted.missing(formula.parameters[0], data.titles, data.name)
+        if "e" in data.titles:
+            check_no_lone_e(formula.definition, "to use the column, add --at e=0 or write a header")
         for name, value in formula.point.items():
             if name not in data.positions:
                 console.note(

@@ -40,17 +40,19 @@ def wrt_names(formula: Formula, wrt: Wrt) -> list[str]:
 
 def at_point(formula: Formula, point: Mapping[str, Value]) -> Formula:
     moved = copy(formula)
-    moved.point, moved.sigmas = {**formula.point, **point}, {}
+    moved.point, moved.uncertain = {**formula.point, **point}, {}
     return moved
 
 
-def blame(formula: Formula, point: Mapping[str, Value], wrt: Sequence[str]) -> Note:
+def blame(formula: Formula, point: Mapping[str, Value], wrt: Sequence[str], otherwise: str = "") -> Note:
     """Why the value or a partial is not finite at this point."""
     try:
         notes = evaluate_formula(at_point(formula, point), wrt=wrt).located_notes
     except (DomainError, ShapeError) as error:
         return Note(error.message, error.span)
-    return next((note for note in notes if " because " in note.message), Note("the result overflows"))
+    return next(
+        (note for note in notes if " because " in note.message), Note(otherwise or "the result overflows")
+    )
 
 
 def has_kinks(chain: Chain) -> bool:

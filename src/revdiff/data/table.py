@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +12,20 @@ import polars as pl
 from revdiff.api.compiled import CompiledFunction
 from revdiff.api.models import Model
 from revdiff.api.notes import Note
+from revdiff.calculus.correlation import in_independent_errors
 from revdiff.calculus.derivatives import Mode
 from revdiff.calculus.spread import spread
 from revdiff.chain.masks import filled
+from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import Value
+from revdiff.chain.shapes import shape_of
 from revdiff.data.output import kept_as_text, would_run
 from revdiff.data.reader import Block, DataFile
 from revdiff.data.rows import Array, Rows, counted
 from revdiff.data.rowwise import Rowwise, blame, wrt_names
 from revdiff.errors import DataError
 from revdiff.formula import Formula, Wrt
+from revdiff.syntax.builder import build
 from revdiff.transforms.simplify import SimplifiedChain
 
 
@@ -30,14 +34,28 @@ class _Trouble(NamedTuple):
     first: Note
 
 
+def _sigma(formula: Formula, label: str, m: Chain, values: Mapping[str, Value]) -> Value:
+    """One input's error on a row. It is NaN where a column makes it negative."""
+    parameter = formula.uncertain[label]
+    if not (parameter in formula.definition.parameters and parameter.sigma and parameter.sigma.parameters):
+        return m.constant(formula.sigmas[label])
+    inputs = [values[name] for name in parameter.sigma.names]
+    (sigma,) = outputs_of(build(parameter.sigma, list(map(shape_of, inputs))), m, inputs)
+    return m.select(m.is_less(sigma, 0.0), math.nan, sigma)
+
+
 def _errors(formula: Formula, columns: list[str], is_native: bool) -> CompiledFunction:
     """A function of one row. It is NaN where slopes and curvatures miss how the value changes."""
     uncertain, m = formula.uncertain_chain(columns), SimplifiedChain(guards_digits=True)
     cells, nodes = [m.add_parameter((), name) for name in columns], uncertain.parameters[len(columns) :]
-    sigmas = [filled(m, m.constant(formula.sigmas[node.name]), node.shape) for node in nodes]
+    values = {name: m.constant(x) for name, x in formula.point.items()} | dict(
+        zip(columns, cells, strict=True)
+    )
+    sigmas = [filled(m, _sigma(formula, node.name, m, values), node.shape) for node in nodes]
     sigma: Value = 0.0
     if nodes:
-        found = spread(uncertain, m, [*cells, *(m.mul(0.0, error) for error in sigmas)], sigmas)
+        mixed, fixed, units = in_independent_errors(uncertain, m, cells, sigmas, formula.correlation)
+        found = spread(mixed, m, [*fixed, *(m.mul(0.0, error) for error in units)], units)
         sigma = m.select(found.is_missed, math.nan, found.sigma(m))
     m.finish([filled(m, sigma, uncertain.outputs[0].shape)])
     return CompiledFunction(Model("sigma", columns, {}, lambda shapes: m), [], native=is_native)
@@ -50,6 +68,7 @@ class Table:
         self._formula, self._data, self._mode, self._as_text = formula, data, mode, as_text
         self._wrt = wrt_names(formula, wrt)
         self._troubles: dict[str, _Trouble] = {}
+        self._otherwise = "an error is negative, or it is not found to second order" * bool(formula.uncertain)
         self.rows_written = 0
         self.titles: list[str] = []  # Known once the first block is.
 
@@ -61,7 +80,7 @@ class Table:
             title
             for output in function.outputs
             for title in [output, *(f"d{output}/d{name}" for name in function.varied)]
-            + [f"sigma({output})"] * bool(self._formula.sigmas)
+            + [f"sigma({output})"] * bool(self._formula.uncertain)
         ]
         if clash := next((title for title in results if title in titles), None):
             raise DataError(f"{data.name} already has a column '{clash}'; give the function another name")
@@ -77,7 +96,7 @@ class Table:
                     formula, data.positions, self._wrt, block.rows.size * blocks_expected, self._mode
                 )
                 errors = (
-                    _errors(formula, list(data.positions), function.is_native) if formula.sigmas else None
+                    _errors(formula, list(data.positions), function.is_native) if formula.uncertain else None
                 )
                 self._name_columns(function)
             results = list(function(block.rows.columns))
@@ -117,7 +136,7 @@ class Table:
             index = int(is_hit.argmax())
             first = Note(f"the first is row {rows.numbers[index]}")
             if explain:
-                cause = blame(self._formula, rows.cells(index), self._wrt)
+                cause = blame(self._formula, rows.cells(index), self._wrt, self._otherwise)
                 first = Note(f"{first.message}, where {cause.message}", cause.span)
             self._troubles[kind] = _Trouble(0, first)
         count, first = self._troubles[kind]

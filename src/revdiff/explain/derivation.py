@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 from revdiff.calculus.derivatives import jacobian, linearize, results, size
+from revdiff.calculus.sides import two_sided
 from revdiff.chain import ops
 from revdiff.chain.nodes import Chain, Node, outputs_of
 from revdiff.chain.op import Elementwise, Leaf, Value, View
@@ -19,17 +21,18 @@ from revdiff.syntax.definition import MAX_NODES
 from revdiff.transforms.lower import replayed
 from revdiff.transforms.merge import merged
 from revdiff.transforms.simplify import SimplifiedChain
-from revdiff.writers.tidy import TidyChain
+from revdiff.writers.tidy import TidyChain, as_arithmetic
 from revdiff.writers.vocabulary import SayableChain
 
 # Array operations that are still plain algebra when written out element by element.
 _PLAIN = {"join", "sum", "cumsum", "matmul"}
 _MOST_ELEMENTS_SPELT = 400
+_MOST_HIGHER_NODES = 20_000
 
 
 class Derivation(NamedTuple):
-    parameters: list[str]
-    chain: Chain  # With an output for each of the parameters.
+    partials: list[tuple[str, ...]]  # For each output of the chain, the parameters that it is taken in.
+    chain: Chain
     notes: list[str]
 
 
@@ -48,22 +51,57 @@ def check_sweeps(chain: Chain, sweeps: int) -> None:
         raise LimitError(f"{sweeps:,} sweeps of this formula are over the limit of {MAX_NODES:,} nodes")
 
 
-def derive(formula: Formula, wrt: Wrt = None, guarded: bool = False) -> Derivation:
+def derive(
+    formula: Formula, wrt: Wrt = None, guarded: bool = False, order: int = 1, hessian: bool = False
+) -> Derivation:
     """Tidy formulas, unless tidying changes a number at the formula's own point. Guarded ones are the
     sweep as an engine runs it, with its masks as `where`.
     """
     positions = wrt_positions(wrt, formula.parameters, formula.name)
-    names, written = [formula.parameters[position] for position in positions], written_chain(formula)
+    paths = [(position,) * order for position in positions]
+    paths += list(combinations_with_replacement(positions, 2)) if hessian else []
+    names, written = [tuple(formula.parameters[i] for i in path) for path in paths], written_chain(formula)
+    is_higher = order > 1 or hessian
     expected = None if formula.only_defines else _numbers(written, formula.inputs(), positions)
+    if is_higher and expected is not None:
+        exact = _higher(two_sided(written, positions), paths, SimplifiedChain)
+        with interpreter(exact) as m:
+            expected = outputs_of(exact, m, formula.inputs())
     notes: list[str] = []
     for form in [SayableChain] if guarded else [TidyChain, SayableChain]:
-        chain = partials(written, positions, form())
+        chain = _higher(written, paths, form) if is_higher else partials(written, positions, form())
         if expected is None or _reproduces(chain, formula.inputs(), expected):
             return Derivation(names, chain, notes)
         notes = ["the tidy formulas fail at this point, so these are the guarded ones"]
     return Derivation(
         names, chain, ["these formulas are not exact at this point; export writes code that is"]
     )
+
+
+def _higher(written: Chain, paths: Sequence[tuple[int, ...]], form: Callable[[], Chain]) -> Chain:
+    """Each derivative is taken of the one before, as that is written, so that tidy ones stay short."""
+    has_bodies = any(node.op.has_body for node in written.nodes)
+    found: dict[tuple[int, ...], Chain] = {(): written}
+    nodes = 0
+    for path in (whole[:length] for whole in paths for length in range(1, len(whole) + 1)):
+        if path not in found:
+            earlier, m = found[path[:-1]], form()
+            if has_bodies or not isinstance(m, TidyChain):
+                found[path] = _through_loops(earlier, path[-1:], not isinstance(m, TidyChain))
+            else:
+                found[path] = partials(as_arithmetic(earlier), path[-1:], m)
+                found[path] = _gathered([found[path]], TidyChain(), [len(path) > 1])
+            if (nodes := nodes + len(found[path].nodes)) > _MOST_HIGHER_NODES:
+                raise LimitError(f"these derivatives expand to more than {_MOST_HIGHER_NODES:,} nodes")
+    return _gathered([found[path] for path in paths], form(), [len(path) > 1 for path in paths])
+
+
+def _gathered(chains: Sequence[Chain], m: Chain, are_higher: Sequence[bool]) -> Chain:
+    inputs, outputs = m.parameters_like(chains[0]), []
+    for chain, is_higher in zip(chains, are_higher, strict=True):
+        (x,) = outputs_of(as_arithmetic(chain), m, inputs)
+        outputs.append(m.multiplied_out(x) if is_higher and isinstance(m, TidyChain) and not shape_of(x) else x)
+    return m.finish(outputs)
 
 
 def _numbers(written: Chain, inputs: Sequence[Value], wrt: Sequence[int]) -> list[Value] | None:

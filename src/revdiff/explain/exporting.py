@@ -21,7 +21,10 @@ def _used(definition: Definition) -> list[Definition]:
     for action, payload, _, _ in code:  # It grows by the bodies of loops and equations.
         code += payload.code if action in ("repeat", "solve") else ()
     called = [payload[0] for action, payload, _, _ in code if action == "call"]
-    return called + [part for one in definition.parameters for part in (one.value, one.sigma) if part]
+    named = [payload for action, payload, _, _ in code if action == "named"]
+    return called + [
+        part for one in (*definition.parameters, *named) for part in (one.value, one.sigma) if part
+    ]
 
 
 def sources_of(definitions: Iterable[Definition]) -> set[Source]:

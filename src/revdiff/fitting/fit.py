@@ -20,7 +20,8 @@ from revdiff.fitting.best_fit import Candidate, best_fit
 from revdiff.fitting.fit_problem import Problem
 from revdiff.fitting.least_squares import Linearized, lengths
 from revdiff.fitting.unknowns import Bounds
-from revdiff.formula import Formula, Workspace, Wrt
+from revdiff.formula import Formula, Wrt
+from revdiff.workspace import Workspace
 
 
 class Estimate(NamedTuple):

@@ -17,7 +17,8 @@ from revdiff.fitting.descent import descend, newton_step
 from revdiff.fitting.landscape import FEW_UNKNOWNS, RUNS_AWAY, Landscape, finite
 from revdiff.fitting.sparse_newton import sparse_search
 from revdiff.fitting.unknowns import Bounds, Unknowns
-from revdiff.formula import Formula, Workspace, Wrt
+from revdiff.formula import Formula, Wrt
+from revdiff.workspace import Workspace
 
 _MOST_ROUNDS = 8
 _PROBE_LENGTHS = 10.0 ** np.arange(-6, 1)

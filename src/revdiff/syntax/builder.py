@@ -11,7 +11,7 @@ from typing import Any
 from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import CONSTANT, OPS
 from revdiff.chain.shapes import MAX_AXES, MAX_ELEMENTS, Shape, shape_of
-from revdiff.errors import Error, FormulaError, LimitError
+from revdiff.errors import Error, FormulaError, LimitError, Span
 from revdiff.syntax.conditions import check_indices
 from revdiff.syntax.definition import MAX_NODES, Definition, Instruction, Parameter
 from revdiff.syntax.written import WrittenChain
@@ -139,6 +139,22 @@ def _expand(
                 continue
             elif action == "mark":
                 stack.append(node := chain.distinct(operands[0]))
+            elif action == "named":
+                if payload not in chain.named:
+                    frames.append((_working_out(payload, span), []))
+                    break
+                node = chain.node_for(chain.named[payload])
+            elif action == "keep":
+                node = operands[0]
+                # Two names for one node could not be told apart by `diff`.
+                is_shared = node.name and not payload.is_given
+                chain.named[payload] = node = chain.distinct(node) if is_shared else node
+                node.name = node.name or payload.name
+                _check_size(node, most_elements)
+                continue
+            elif action == "forget":
+                chain.named.clear()
+                continue
             elif action == "noise":
                 node = with_error(payload, operands[0]) if with_error else operands[0]
             else:
@@ -152,6 +168,15 @@ def _expand(
         else:
             frames.pop()
     return stack
+
+
+def _working_out(named: Parameter, span: Span) -> Iterator[Instruction]:
+    assert named.value is not None
+    yield from named.value.code
+    if named.sigma:
+        yield "noise", named, 1, span
+    yield "keep", named, 1, span
+    yield "named", named, 0, span
 
 
 def _step(

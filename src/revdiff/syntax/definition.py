@@ -18,6 +18,9 @@ Action: TypeAlias = Literal[
     "build",  # calls the function on the chain and the entries
     "call",  # expands the definition; the payload also gives the parameter that each entry goes to
     "noise",  # marks the top entry as the written value of this parameter, which has a ±
+    "named",  # pushes this named value, which is worked out where it is first needed
+    "keep",  # pops what this named value is from here on
+    "forget",  # drops all that were kept
     "repeat",  # builds the loop, from its ends and the starts of its states
     "solve",  # builds the equation, from its starts or limits
     "distinguish",  # gives this slot a node of its own, for a derivative to be taken in
@@ -55,7 +58,9 @@ class Posed(NamedTuple):
 
 
 class Parameter:
-    """`value` and `sigma`, the uncertainty, are constant expressions: definitions without parameters."""
+    """`value` is a definition without parameters. So is `sigma`, the uncertainty, unless it is made from the
+    value or from columns.
+    """
 
     __slots__ = ("name", "sigma", "span", "value")
 
@@ -68,14 +73,27 @@ class Parameter:
         self.sigma = sigma
 
 
+class NamedValue(Parameter):
+    """As in `r = 1.2 ± 0.1`. It is a given value if it rests on no other."""
+
+    __slots__ = ("is_given",)
+
+    def __init__(
+        self, name: str, span: Span, value: Definition, sigma: Definition | None, is_given: bool
+    ) -> None:
+        super().__init__(name, span, value, sigma)
+        self.is_given = is_given
+
+
 class Definition:
     """It has no shapes: those come from the arguments that a chain is built for.
 
-    An expression without a header has the name "". `size` counts nodes with every call expanded.
-    `inherited` has the parameters with a ± that its calls leave as written, with names like `area.r`.
+    A bare expression without parameters has the name "". `size` counts nodes with every call expanded.
+    `inherited` has the given values that it rests on, and the parameters with a ± that its calls leave as
+    written, with names like `area.r`. A call of one that `is_bare` takes what it leaves out by name.
     """
 
-    __slots__ = ("code", "has_loops", "inherited", "name", "parameters", "size", "span")
+    __slots__ = ("code", "has_loops", "inherited", "is_bare", "name", "notes", "parameters", "size", "span")
 
     def __init__(
         self,
@@ -86,15 +104,29 @@ class Definition:
         span: Span,
         inherited: Mapping[Parameter, str],
         has_loops: bool = False,
+        is_bare: bool = False,
+        notes: Sequence[tuple[str, Span]] = (),
     ) -> None:
-        self.has_loops = has_loops
         self.name = name
         self.parameters = parameters
         self.code = code
         self.size = size
         self.span = span
         self.inherited = inherited
+        self.has_loops = has_loops
+        self.is_bare = is_bare
+        self.notes = notes
+
+    def replace(self, **changes: Any) -> Definition:
+        return Definition(**{name: getattr(self, name) for name in self.__slots__} | changes)
 
     @property
     def names(self) -> list[str]:
         return [parameter.name for parameter in self.parameters]
+
+    def with_parameters(self, parameters: Sequence[Parameter]) -> Definition:
+        """Its own parameters, by name, may come in another order and among others."""
+        slots = {parameter.name: slot for slot, parameter in enumerate(parameters)}
+        loads: list[Instruction] = [("load", slots[name], 0, self.span) for name in self.names]
+        call: Instruction = ("call", (self, range(len(loads))), len(loads), self.span)
+        return self.replace(parameters=parameters, code=[*loads, call])

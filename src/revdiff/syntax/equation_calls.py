@@ -44,7 +44,7 @@ def parts_of_root(source: Source, call: Tree) -> tuple[list[Tree], Sequence[Tree
         raise _misused(source, call, "; write == to compare")
     is_bracket = [x.kind for x in unknowns] == ["counter"]
     if not (_is_value(equations) and unknowns) or not (
-        is_bracket or all(x.kind == "keyword" and len(x.children) == 2 for x in unknowns)
+        is_bracket or all(x.kind == "keyword" for x in unknowns)
     ):
         hint = "; for an n-th root write x^(1/n)" * (len(unknowns) == 1 and unknowns[0].kind == "number")
         raise _misused(source, call, hint or ", with a start for each unknown, or x=a..b for a lone one")
@@ -52,8 +52,8 @@ def parts_of_root(source: Source, call: Tree) -> tuple[list[Tree], Sequence[Tree
         if item.text in [earlier.text for earlier in unknowns[:place]]:
             raise FormulaError(f"'{item.text}' is given twice", (source, item.start, item.end))
     items = equations.children if equations.kind == "literal" and equations.children else [equations]
-    for item in items if equations.kind == "literal" else ():
-        Ambiguities(source).check_item(item)
+    if equations.kind == "literal":
+        Ambiguities(source).check_list(equations)
     starts = list(unknowns[0].children) if is_bracket else [x.children[1] for x in unknowns]
     return [_residual(source, item) for item in items], unknowns, starts
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from revdiff.errors import Source
 from revdiff.syntax.characters import plain
+from revdiff.syntax.scope import ANSWER
 
 # Left uncompiled: a one-line formula needs few of them, and starts sooner without the rest.
 _NAME = r"[^\W\d²³¹⁰-⁹](?:[^\W²³¹⁰-⁹]|[\u0300-\u036f\u0900-\u0eff])*"
@@ -26,7 +27,7 @@ def _code(line: str) -> str:
     return plain(line).partition("#")[0].strip()
 
 
-def _header_end(code: str) -> int | None:
+def header_end(code: str) -> int | None:
     """Where the body starts, if the code opens with a whole header."""
     call, depth = re.match(_CALL, code), 0
     for bracket in re.finditer(_BRACKET, code) if call else ():
@@ -41,9 +42,10 @@ def defined_name(text: str) -> str | None:
     """The name that a statement sets out to define, even if it does not parse."""
     code = " ".join(map(_code, text.split("\n")))
     call = re.match(_CALL, code)
-    if call and (_header_end(code) or ":" in re.sub(r"\[[^][]*\]", "", code)):
+    if call and (header_end(code) or ":" in re.sub(r"\[[^][]*\]", "", code)):
         return call[1]
-    return None
+    last = re.match(rf"\s*({_NAME})\s*=(?!=)", code.rstrip("; ").rpartition(";")[2])
+    return last[1] if last else None
 
 
 def are_needed(sources: Sequence[Source], is_last: bool) -> list[bool]:
@@ -52,6 +54,8 @@ def are_needed(sources: Sequence[Source], is_last: bool) -> list[bool]:
     names = {form: defined_name(form) for form in dict.fromkeys(forms)}
     rest = "\n".join(plain(form).replace(name or "", "", 1) for form, name in names.items())
     mentioned = set(re.findall(_NAME, rest))
+    if ANSWER in mentioned:
+        return [True] * len(sources)
     lasting = (
         set() if is_last else {*{names[form]: i for i, form in enumerate(forms) if names[form]}.values()}
     )
@@ -113,7 +117,7 @@ class Splitter:
         clause = " ".join(self._clause)[:-1].rpartition(";")[2]
         self._clause = []
         is_start = re.match(_START, f"{clause};") and self._is_start(clause)
-        return bool(is_start or re.match(_LOCAL, clause[_header_end(clause) or 0 :]))
+        return bool(is_start or re.match(_LOCAL, clause[header_end(clause) or 0 :]))
 
     def _is_start(self, clause: str) -> bool:
         """As opposed to the header of `f(x) = x;`."""
@@ -122,7 +126,7 @@ class Splitter:
     def _continues(self, line: str, code: str) -> bool:
         if not (self._lines and line[0].isspace()):
             return False
-        if _header_end(code):  # It may be the start of a differential equation, which looks like one.
+        if header_end(code):  # It may be the start of a differential equation, which looks like one.
             return self.is_open and bool(re.match(_START, code))
         return self.is_open or bool(re.match(_STARTS_WITH_OPERATOR, code))
 

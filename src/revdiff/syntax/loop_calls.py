@@ -31,7 +31,7 @@ def parts_of_loop(source: Source, call: Tree) -> tuple[Sequence[Tree], Tree, lis
             "a loop has one counter; for another, put a loop inside it",
             (source, counters[1].start, counters[1].end),
         )
-    is_misused = step.kind in ("counter", "keyword") or any(len(state.children) > 2 for state in states)
+    is_misused = step.kind in ("counter", "keyword")
     if (
         is_misused
         or not counters
@@ -44,8 +44,7 @@ def parts_of_loop(source: Source, call: Tree) -> tuple[Sequence[Tree], Tree, lis
             raise FormulaError(f"'{item.text}' is given twice", (source, item.start, item.end))
     if step.kind != "literal" or not 1 < len(states) == len(step.children):
         return [step], counters[0], states
-    for item in step.children:
-        Ambiguities(source).check_item(item)
+    Ambiguities(source).check_list(step)
     return step.children, counters[0], states
 
 

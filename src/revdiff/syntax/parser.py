@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import cache
+from itertools import accumulate
 from typing import Any
 
 from revdiff.errors import FormulaError, Source
@@ -13,16 +14,17 @@ from revdiff.syntax.tree import Callbacks
 
 _CLOSERS = {"(": ")", "[": "]"}
 _HINTS = {
-    "%": "write mod(a, b) for a remainder",
-    "!": "write factorial(n), and 'not' to negate",
+    "%": "write mod(a, b) for a remainder, and /100 for per cent",
     "&": "write 'and'",
     "|": "write abs(x) for a magnitude, and 'or' for logic",
-    "√": "write sqrt(x)",
     "∞": "write inf",
-    "°": "angles are in radians: write *pi/180",
     "?": "write where(condition, a, b)",
     ".": "functions need no prefix, as in sin(x), and operators no dot",
     "'": "a prime follows a name, as in y' or g'(x); write diff(expr, x), or transpose(A)",
+    ";": "arguments and items are separated by commas",
+    ":": "a range belongs to a counter, as in sum(x^k, k=1..5), or to an index, as in x[1:5]",
+    "∫": "write integral(integrand, x=a..b)",
+    "∑": "write sum(term, k=a..b)",
     "{": "use round brackets",
     "\\": "write plain text, not LaTeX",
     "±": "an uncertainty follows a parameter's value, as in f(x=1 ± 0.1)",
@@ -56,6 +58,12 @@ def _unexpected(source: Source, start: int, found: str) -> FormulaError:
     return FormulaError(f"unexpected {found[:20]!r}{hint}", (source, start, start + len(found)))
 
 
+def _is_unclosed(text: str) -> bool:
+    """Whether the bracket that the text starts with has no partner."""
+    depths = accumulate(1 if bracket in _CLOSERS else -1 for bracket in re.findall(r"[][()]", text))
+    return 0 not in depths
+
+
 def _misplaced(source: Source, text: str, token: Any) -> FormulaError:
     at_end = token.type == "$END"
     position = len(text) if at_end else token.start_pos
@@ -72,7 +80,8 @@ def _misplaced(source: Source, text: str, token: Any) -> FormulaError:
     if at_end and dangling:
         span = (source, len(before) - len(dangling[0]), len(before))
         return FormulaError(f"the formula ends too soon: a value must follow {dangling[0]!r}", span)
-    if opened and (at_end or token.value in ";:") and not dangling:
+    is_unclosed = at_end or (token.value in ";:" and _is_unclosed(text[opened[-1] :] if opened else ""))
+    if opened and is_unclosed and not dangling:
         bracket_text = text[opened[-1]]
         message = f"this {bracket_text!r} is never closed; add {_CLOSERS[bracket_text]!r}"
         return FormulaError(message, (source, opened[-1], opened[-1] + 1))
@@ -85,6 +94,8 @@ def _misplaced(source: Source, text: str, token: Any) -> FormulaError:
         return FormulaError(f"expected {closer!r} here, to match the {text[opened[-1]]!r} before it", span)
     if token.type in ("AND", "OR", "NOT") and before[-1:] in "(,":
         return FormulaError(f"{token.value!r} is reserved, and cannot be a name", span)
+    if token.value == "!":
+        return FormulaError("a value is missing before '!'; write 'not' to negate", span)
     if dangling or not before:
         return FormulaError(f"a value is missing before {token.value!r}", span)
     return _unexpected(source, position, token.value)

@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 from revdiff.chain.op import BUILTINS, OPS, Builtin
 from revdiff.chain.ops.layout import stack
 from revdiff.chain.ops.linear_algebra import matmul
-from revdiff.chain.tolerance import DEFAULT_TOLERANCE
 from revdiff.errors import FormulaError, LimitError, Source, Span, suggestion
-from revdiff.syntax import constructs
+from revdiff.syntax import constructs, paper
 from revdiff.syntax.ambiguity import Ambiguities
 from revdiff.syntax.definition import (
     MAX_LOOP_DEPTH,
@@ -21,11 +20,13 @@ from revdiff.syntax.definition import (
     Action,
     Definition,
     Instruction,
+    NamedValue,
     Parameter,
     Repetition,
 )
 from revdiff.syntax.equation_calls import EQUATIONS
 from revdiff.syntax.loop_calls import LOOPS, is_loop, parts_of_loop, picked_state
+from revdiff.syntax.scope import ANSWER, Scope
 from revdiff.syntax.tree import Tree, unprimed
 
 if TYPE_CHECKING:
@@ -43,20 +44,28 @@ _TAKE_LISTS = ("concat", "reshape", "transpose")
 
 
 class Resolver:
-    """Compiles one body. `functions` are the user's earlier definitions; later ones do not affect it."""
+    """Compiles one body. What `scope` gains later does not affect it.
+
+    If it `may_be_free`, a name with no meaning is no error. It is put in `free`, with its first place, and
+    the code is then of no use: the statement is compiled again with those names for parameters.
+    """
 
     def __init__(
         self,
         source: Source,
-        functions: Mapping[str, Definition],
+        scope: Scope,
         name: str = "",
         parameters: Sequence[Parameter] = (),
-        tolerance: float = DEFAULT_TOLERANCE,
+        may_be_free: bool = False,
     ) -> None:
-        self.tolerance = tolerance
+        self.tolerance = scope.tolerance
+        self.free: dict[str, Span] = {}
+        self.reached: dict[Parameter, int] = {}  # Where the text first leads to each that is inherited.
+        self._scope, self._may_be_free = scope, may_be_free
+        self._notes: list[tuple[str, Span]] = []
         self.solution: Solution | None = None  # The statement's differential equations.
         self.source = source
-        self._functions = functions
+        self._functions = scope.functions
         self._name = name
         self._parameters = parameters
         self._slots = {parameter.name: slot for slot, parameter in enumerate(parameters)}
@@ -91,9 +100,12 @@ class Resolver:
 
     def distinguish(self, name: Tree) -> None:
         """Two names may stand for one node, as in g(x, x), and a derivative must move only one."""
+        if name.text in CONSTANTS and not self._is_value(name.text):
+            raise FormulaError(f"'{name.text}' is a constant; make it a parameter", self.span(name))
         if name.text not in self._slots:
-            raise FormulaError(self._why_unknown(name.text), self.span(name))
-        if origin := self._origins.pop(slot := self._slots[name.text], None):
+            if name.text in self._functions:
+                raise FormulaError(f"'{name.text}' is a formula, and not a variable", self.span(name))
+        elif origin := self._origins.pop(slot := self._slots[name.text], None):
             code, store = origin
             place = next((i + 1 for i, instruction in enumerate(code) if instruction is store), 0)
             code.insert(place, ("distinguish", slot, 0, self.span(name)))
@@ -117,7 +129,14 @@ class Resolver:
         if self._size > MAX_NODES:
             raise LimitError(f"this expands to {self._size:,} nodes, and the limit is {MAX_NODES:,}", span)
         return Definition(
-            self._name, self._parameters, self._code, self._size, span, self._inherited, self._has_loops
+            self._name,
+            self._parameters,
+            self._code,
+            self._size,
+            span,
+            self._inherited,
+            self._has_loops,
+            notes=self._notes,
         )
 
     def compile(self, tree: Tree | None) -> None:
@@ -154,24 +173,89 @@ class Resolver:
             self.used += [self._slots[name], *self._rests_on.get(self._slots[name], ())]
         elif self.solution and self.solution.has(name):
             raise FormulaError(self.solution.why_not_a_value(name), span)
-        elif name in CONSTANTS and name not in self._functions:
+        elif named := self._scope.value(name):
+            self._named(named, span)
+        elif name in self._functions and self._functions[name].is_bare:
+            self._call_definition(Tree("call", name, (), tree.start, tree.end), self._functions[name])
+        elif name in CONSTANTS and name not in self._functions and name not in self._scope.failures:
             self.after((), "number", CONSTANTS[name], span)
+        elif self._may_be_free and paper.may_be_variable(name) and not self._scope.knows(name):
+            self.free[name] = min(self.free.get(name, span), span, key=lambda place: place[1])
         else:
             raise FormulaError(self._why_unknown(name), span)
 
+    def _named(self, named: NamedValue, span: Span) -> None:
+        assert named.value is not None
+        for given in named.value.inherited:
+            if isinstance(given, NamedValue) and given.name in self._slots:
+                raise FormulaError(
+                    f"'{named.name}' was worked out from an earlier '{given.name}', and will not follow "
+                    f"this one; write its formula here, or give this '{given.name}' another name",
+                    span,
+                )
+        self._inherit({named: named.name} if named.is_given else {}, span)
+        self._inherit(named.value.inherited, span)
+        self._has_loops |= named.value.has_loops
+        self.after((), "named", named, span)
+
+    def _inherit(self, labels: Mapping[Parameter, str], span: Span) -> None:
+        self._inherited |= labels
+        for parameter in labels:
+            self.reached[parameter] = min(self.reached.get(parameter, span[1]), span[1])
+
+    def _is_value(self, name: str) -> bool:
+        return name in self._slots or name in self._scope.values
+
+    def _is_function(self, name: str) -> bool:
+        """Whether it can mean nothing else."""
+        if self._is_value(name):
+            return False
+        if name in self._functions:
+            return not self._functions[name].is_bare
+        return name.lower() in BUILTINS and not paper.may_be_variable(name)
+
     def _why_unknown(self, name: str) -> str:
+        if failure := self._scope.failure(name):
+            return failure
         if (stem := unprimed(name)[0]) != name and stem not in self._functions and stem not in BUILTINS:
             return f"'{name}' has no equation; write diff({stem}, x) or transpose({stem})"
-        if stem in self._functions or stem in BUILTINS:
-            return f"'{name}' is a function; write {name}(…), or make it a parameter"
-        known = self._slots.keys() | CONSTANTS.keys()
-        for cut in range(1, min(len(name), 20)):
-            if name[:cut] in known and name[cut:] in known:
-                return f"unknown name '{name}'; did you mean {name[:cut]}*{name[cut:]}?"
+        if stem in self._functions or (stem.lower() in BUILTINS and not paper.may_be_variable(stem)):
+            return f"'{name}' is a function, and needs its argument in round brackets"
+        if name == ANSWER:
+            return f"'{ANSWER}' is the last result, and there is none yet"
+        known = self._slots.keys() | self._scope.values.keys()
+        if product := paper.as_product(name, known | CONSTANTS.keys()):
+            return f"unknown name '{name}'; did you mean {product}?"
         header = f"{self._name or 'f'}({'…, ' * bool(self._parameters)}{name[:40]}=1)"
         return f"unknown name '{name[:40]}'" + (
             suggestion(name, known) or f"; make it a parameter, as in {header}: …"
         )
+
+    def _text(self, tree: Tree) -> None:
+        raise FormulaError("a formula has numbers, and no text in quotes", self.span(tree))
+
+    def _measured(self, tree: Tree) -> None:
+        raise FormulaError(
+            "an uncertainty follows a parameter's value in a header, as in f(x=1 ± 0.1), or a named value "
+            "on a line of its own, as in x = 1 ± 0.1",
+            (self.source, tree.mark, tree.end),
+        )
+
+    def _radical(self, tree: Tree) -> None:
+        self._ambiguities.check_radical(tree)
+        self.after(tree.children, "apply", OPS["sqrt"], self.span(tree))
+
+    def _postfix(self, tree: Tree) -> None:
+        (operand,) = tree.children
+        if tree.text == "°":
+            degree = Tree("number", repr(math.pi / 180), (), tree.end - 1, tree.end)
+            self.after([operand, degree], "apply", _BINARY["*"], self.span(tree))
+        elif operand.kind == "postfix" and operand.text == "!":
+            raise FormulaError("there is no double factorial; prod over a counter gives one", self.span(tree))
+        else:
+            self.after(
+                [operand], "build", partial(constructs.call, BUILTINS["factorial"], []), self.span(tree)
+            )
 
     def _unary(self, tree: Tree) -> None:
         if tree.text == "+":
@@ -187,6 +271,7 @@ class Resolver:
     def _binary(self, tree: Tree) -> None:
         span = (self.source, tree.mark, tree.mark + len(tree.text))
         if tree.text == "/":
+            paper.read_function_powers(tree.children[1], self._is_function)
             self._ambiguities.check_quotient(tree)
         if tree.text == "@":
             self.after(tree.children, "build", matmul, span)
@@ -194,7 +279,11 @@ class Resolver:
             self.after(tree.children, "apply", _BINARY[tree.text], span)
 
     def _juxtaposed(self, tree: Tree) -> None:
-        self._ambiguities.check_product(tree)
+        paper.read_function_powers(tree, self._is_function)
+        if tree.kind != "juxtaposed":
+            self._pending.append(tree)
+            return
+        self._ambiguities.check_product(tree, self._is_function)
         self.after(tree.children, "apply", _BINARY["*"], self.span(tree))
 
     def _raised(self, tree: Tree) -> None:
@@ -214,8 +303,7 @@ class Resolver:
         )
 
     def _literal(self, tree: Tree) -> None:
-        for item in tree.children:
-            self._ambiguities.check_item(item)
+        self._ambiguities.check_list(tree)
         self.after(tree.children, "build", lambda m, *items: stack(m, items), self.span(tree))
 
     def _index(self, tree: Tree) -> None:
@@ -223,6 +311,8 @@ class Resolver:
         span = (self.source, tree.mark, tree.end)
         if target.kind == "number":
             raise FormulaError(f"a number cannot be indexed; for a product write {target.text}*[…]", span)
+        if target.kind == "name" and self._may_be_free and not self._is_value(target.text):
+            paper.check_indexed(target.text, self.span(target))
         if self._is_loop(target) and (pick := picked_state(target, items)) is not None:
             self._loop(target, pick)
             return
@@ -240,10 +330,9 @@ class Resolver:
 
             resolve_primes(self, tree, unprimed(name)[0])
             return
-        if name in self._slots or (name in CONSTANTS and name not in self._functions and name != self._name):
-            raise FormulaError(
-                f"'{name}' is a value here, not a function; for a product write {name}*(…)", span
-            )
+        is_constant = name in CONSTANTS and name not in self._functions and name != self._name
+        if is_constant or name in self._slots or (name in self._scope.values and name != self._name):
+            raise FormulaError(f"'{name}' is a value here, not a function", span)
         if name == self._name:
             raise FormulaError(f"'{name}' calls itself, and functions do not recurse", span)
         if name in self._functions:
@@ -256,14 +345,13 @@ class Resolver:
             resolve_call(self, tree)
         elif name.lower() in BUILTINS:
             self._call_builtin(tree, BUILTINS[name.lower()])
+            self._notes += [(note, span) for note in paper.spreadsheet_notes(tree)]
         else:
-            raise FormulaError(
-                f"unknown function '{name[:40]}'{suggestion(name, [*BUILTINS, *FORMS, *self._functions])}",
-                span,
-            )
+            hint = suggestion(name, self._functions) or paper.slip(name, [*BUILTINS, *FORMS])
+            raise FormulaError(self._scope.failure(name) or f"unknown function '{name[:40]}'{hint}", span)
 
     def _is_loop(self, tree: Tree) -> bool:
-        is_hidden = tree.text in self._functions or tree.text in self._slots or tree.text == self._name
+        is_hidden = tree.text in self._functions or self._is_value(tree.text) or tree.text == self._name
         return tree.kind == "call" and not is_hidden and is_loop(tree)
 
     def _loop(self, call: Tree, pick: int | None) -> None:
@@ -298,7 +386,7 @@ class Resolver:
                 positional.append(argument)
                 continue
             name = argument_name(self.source, call, argument, allowed, keywords)
-            if len(argument.children) > 2:
+            if argument.children[1].kind == "measured":
                 raise FormulaError("an uncertainty belongs in a header, not in a call", self.span(argument))
             keywords[name] = argument.children[1]
         return positional, keywords
@@ -308,6 +396,8 @@ class Resolver:
         positional, keywords = self._arguments(
             tree, set(callee.names[sum(a.kind != "keyword" for a in tree.children) :])
         )
+        for name in callee.names[len(positional) :] if callee.is_bare else ():
+            keywords.setdefault(name, Tree("name", name, (), tree.start, tree.end))
         given = [*range(len(positional)), *(slots[name] for name in keywords)]
         omitted = sorted(set(slots.values()) - set(given))
         defaults = [callee.parameters[slot].value for slot in omitted]
@@ -316,11 +406,11 @@ class Resolver:
         span = self.span(tree)
         self._size += callee.size - len(slots) + sum(default.size for default in defaults if default)
         self._pending.append(("call", (callee, given + omitted), len(slots), span))
-        self._inherited |= callee.inherited
+        self._inherit(callee.inherited, span)
         self._has_loops |= callee.has_loops
         for parameter in (callee.parameters[slot] for slot in reversed(omitted)):
             assert parameter.value is not None
-            self._inherited |= parameter.value.inherited
+            self._inherit(parameter.value.inherited, span)
             if parameter.sigma:
                 self._inherited[parameter] = f"{callee.name}.{parameter.name}"
                 self._pending.append(("noise", parameter, 1, span))
@@ -382,4 +472,8 @@ _VISITORS: dict[str, Callable[[Resolver, Tree], None]] = {
     "index": Resolver._index,
     "call": Resolver._call,
     "marked": Resolver._marked,
+    "text": Resolver._text,
+    "measured": Resolver._measured,
+    "radical": Resolver._radical,
+    "postfix": Resolver._postfix,
 }

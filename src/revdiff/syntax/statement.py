@@ -1,43 +1,51 @@
-"""Reads one statement: a definition, an earlier one at a new point, or a bare expression."""
+"""Reads one statement: a definition, an earlier one at a new point, a bare formula or a named value."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from revdiff.errors import FormulaError, Source, Span
-from revdiff.syntax.ambiguity import Ambiguities
-from revdiff.syntax.definition import Definition, Parameter
+from revdiff.syntax import paper
+from revdiff.syntax.definition import Definition, NamedValue, Parameter
+from revdiff.syntax.header import at_new_point, header, measurement
 from revdiff.syntax.parser import parse
-from revdiff.syntax.resolver import Resolver, argument_name
+from revdiff.syntax.resolver import Resolver
+from revdiff.syntax.scope import Scope, in_given_values, value_of
 from revdiff.syntax.tree import Tree, unprimed
+
+Clauses = Sequence[list[Any]]
 
 
 class Statement(NamedTuple):
+    """`definition` is what to evaluate. `meaning` is what later statements know by its name, if anything.
+    `result` is the same as `definition`, but has no given value among its parameters.
+    """
+
     definition: Definition
-    defines: bool  # Whether later statements know it by its name.
+    result: Definition
+    meaning: Definition | NamedValue | None = None
 
 
-def read_statement(source: Source, functions: Mapping[str, Definition], tolerance: float) -> Statement:
-    def span(first: Tree, last: Tree | None = None) -> Span:
-        return source, first.start, (last or first).end
-
+def read_statement(source: Source, scope: Scope) -> Statement:
     clauses = parse(source)
-    first, new_resolver = clauses[0][0], partial(Resolver, source, functions, tolerance=tolerance)
-    is_primed = any("'" in x.text for clause in clauses for x in clause[::2])
+    first = clauses[0][0]
     # In `y(0) = 1; y' = …` the first clause is a start, and in `y'(x) = …` an equation.
-    is_own = is_primed and len(clauses[0]) == 3 and clauses[0][1] == "=" and _has_equation(first, clauses)
-    parameters: list[Parameter] = []
+    is_own = len(clauses[0]) == 3 and clauses[0][1] == "=" and _has_equation(first, clauses)
     if first.kind == "call" and len(clauses[0]) > 1 and not is_own:
-        parameters = _header(source, first, new_resolver)
-        resolver, place = new_resolver(first.text, parameters), span(first)
-        clauses[0] = clauses[0][2:]
-    elif len(clauses) == 1 and _is_new_point(first, functions):
-        return Statement(_at_new_point(source, first, functions[first.text], new_resolver), defines=False)
-    else:
-        resolver, place = new_resolver(), span(first, clauses[-1][-1])
-    *assignments, result = clauses
+        parameters = header(source, first, scope)
+        resolver, span = Resolver(source, scope, first.text, parameters), (source, first.start, first.end)
+        definition = _body(resolver, [clauses[0][2:], *clauses[1:]], parameters, span)
+        return Statement(definition, definition, definition)
+    if len(clauses) == len(clauses[0]) == 1 and _is_new_point(first, scope):
+        definition = at_new_point(source, first, scope.functions[first.text], scope)
+        return Statement(definition, definition)
+    return _bare(source, clauses, scope)
+
+
+def _body(resolver: Resolver, clauses: Clauses, parameters: Sequence[Parameter], span: Span) -> Definition:
+    source, (*assignments, result) = resolver.source, clauses
+    is_primed = any("'" in x.text for clause in clauses for x in clause[::2])
     if is_primed and any(_has_equation(clause[0], clauses) for clause in clauses if clause[1:]):
         _add_equations(resolver, clauses, [parameter.name for parameter in parameters])
         assignments = []
@@ -46,23 +54,66 @@ def read_statement(source: Source, functions: Mapping[str, Definition], toleranc
         resolver.add_local(clause[0], clause[2])
     if len(result) > 1:
         _check_assignment(source, result)
-        name = result[0].text
-        raise FormulaError(
-            f"the result is missing after this local; end with '; {name}', "
-            f"or give a point as in f({name}=3): {name}^2",
-            span(result[0], result[-1]),
+        message = f"the result is missing after this local; end with '; {result[0].text}'"
+        raise FormulaError(message, (source, result[0].start, result[-1].end))
+    return resolver.finish(result[0], span)
+
+
+def _bare(source: Source, clauses: Clauses, scope: Scope) -> Statement:
+    """A formula with no header, or `name = formula`."""
+    (*earlier, last), name = clauses, ""
+    span = (source, clauses[0][0].start, last[-1].end)
+    if len(last) == 3 and last[0].kind == "name" and last[1] == "=" and last[0].text[-1] != "'":
+        name, clauses = last[0].text, [*earlier, last[2:]]
+        if not earlier and last[2].kind == "measured":
+            return _given(NamedValue(name, span, *measurement(source, name, last[2], scope), True), scope)
+    is_lone_word = not earlier and len(last) == 1 and last[0].kind == "name" and not scope.knows(last[0].text)
+    trial = Resolver(source, scope, may_be_free=not is_lone_word)
+    inner = _body(trial, clauses, (), span)
+    free = sorted((Parameter(*item) for item in trial.free.items()), key=lambda x: x.span[1])
+    if name in trial.free:
+        message = (
+            f"'{name}' is on both sides, and has no value yet; to solve for it, write root(… == …, {name}=1)"
         )
-    definition = resolver.finish(result[0], place)
-    return Statement(definition, defines=bool(definition.name))
+        raise FormulaError(message, trial.free[name])
+    if free:
+        inner = _body(Resolver(source, scope, parameters=free), clauses, free, span)
+    given = {x: place for x, place in trial.reached.items() if isinstance(x, NamedValue)}
+    if not (free or given):
+        if not name:
+            return Statement(inner, inner)
+        if not earlier:
+            measurement(source, name, last[2], scope)  # It refuses what looks like an error, such as 9.81(2).
+        return _given(NamedValue(name, span, inner, None, True), scope)
+    places = given | {x: x.span[1] for x in free}
+    parameters: list[Parameter] = sorted(places, key=places.__getitem__)
+    notes = paper.review([tree for clause in clauses for tree in clause[::2]], parameters, scope, source)
+    title = name or _title(clauses, parameters, scope)
+    inner = inner.replace(name=title, is_bare=True, notes=[*inner.notes, *notes])
+    meaning = None if not name else inner if free else NamedValue(name, span, inner, None, False)
+    return Statement(in_given_values(inner, parameters, scope), inner, meaning)
 
 
-def _has_equation(left: Tree, clauses: Sequence[list[Any]]) -> bool:
+def _given(named: NamedValue, scope: Scope) -> Statement:
+    named = scope.point.get(named.name, named)
+    return Statement(definition := value_of(named), definition, named)
+
+
+def _title(clauses: Clauses, parameters: Sequence[Parameter], scope: Scope) -> str:
+    """What the output calls a formula that has no name: the state that it reads, or a letter not in use."""
+    result, taken = clauses[-1][-1], {*(x.name for x in parameters), *scope.functions, *scope.values}
+    if result.kind == "call" and result.text[-1] != "'" and _has_equation(result, clauses):
+        return str(result.text)
+    return next((name for name in ("f", "g", "h", "F") if name not in taken), "result")
+
+
+def _has_equation(left: Tree, clauses: Clauses) -> bool:
     """Whether some clause gives a derivative of this name."""
     name = unprimed(left.text)[0]
     return any(x[1:2] == ["="] and x[0].text.startswith(f"{name}'") for x in clauses)
 
 
-def _add_equations(resolver: Resolver, clauses: Sequence[list[Any]], parameters: Sequence[str]) -> None:
+def _add_equations(resolver: Resolver, clauses: Clauses, parameters: Sequence[str]) -> None:
     from revdiff.syntax.differential import equations_in
     from revdiff.syntax.equation_resolver import Solution
 
@@ -87,7 +138,9 @@ def _check_assignment(source: Source, clause: list[Any], may_be_call: bool = Fal
         raise FormulaError("a definition goes on a line of its own" + hint * is_start, span)
     if clause[0].kind not in ("name", "call") or clause[1] != "=":
         raise FormulaError(
-            "expected a header such as f(x=3): or a local such as a = …; write == to compare", span
+            "expected a name or a header before this sign, as in y = … or f(x=3): …; write == to compare, "
+            "and root(left == right, x=1) to solve an equation",
+            span,
         )
     if len(clause) > 3:
         extra = clause[3]
@@ -96,56 +149,6 @@ def _check_assignment(source: Source, clause: list[Any], may_be_call: bool = Fal
         )
 
 
-def _constant(source: Source, tree: Tree, new_resolver: Callable[[], Resolver]) -> Definition:
-    span = (source, tree.start, tree.end)
-    if tree.kind == "number":
-        return Definition("", (), [("number", float(tree.text), 0, span)], 1, span, {})
-    Ambiguities(source).check_value(tree)
-    try:
-        return new_resolver().finish(tree, span)
-    except FormulaError as error:
-        if "make it a parameter" in error.message:
-            error.message = error.message.partition(";")[0] + "; a parameter's value must be a constant"
-        raise
-
-
-def _parameter(source: Source, item: Tree, new_resolver: Callable[[], Resolver]) -> Parameter:
-    name, *values = item.children if item.kind == "keyword" else [item]
-    span = (source, name.start, name.end)
-    if name.kind != "name" or name.text[-1] == "'":
-        hint = "; a decimal point is '.'" * (name.kind == "number")
-        raise FormulaError(f"a parameter is a name, or name=value{hint}", span)
-    return Parameter(name.text, span, *[_constant(source, value, new_resolver) for value in values])
-
-
-def _header(source: Source, header: Tree, new_resolver: Callable[[], Resolver]) -> list[Parameter]:
-    if header.text[-1] == "'":
-        message = f"a header has no prime; define {unprimed(header.text)[0]}, and then call {header.text}(…)"
-        raise FormulaError(message, (source, header.start, header.end))
-    parameters: dict[str, Parameter] = {}
-    for item in header.children:
-        parameter = _parameter(source, item, new_resolver)
-        if parameters.setdefault(parameter.name, parameter) is not parameter:
-            raise FormulaError(f"the parameter '{parameter.name}' appears twice", parameter.span)
-    return list(parameters.values())
-
-
-def _is_new_point(tree: Tree, functions: Mapping[str, Definition]) -> bool:
-    return tree.kind == "call" and tree.text in functions and all(a.kind == "keyword" for a in tree.children)
-
-
-def _at_new_point(
-    source: Source, call: Tree, old: Definition, new_resolver: Callable[[], Resolver]
-) -> Definition:
-    parameters = {parameter.name: parameter for parameter in old.parameters}
-    changed: set[str] = set()
-    for item in call.children:
-        changed.add(argument_name(source, call, item, parameters, changed))
-        parameters[item.text] = _parameter(source, item, new_resolver)
-    span = (source, call.start, call.end)
-    for name, parameter in parameters.items():
-        if parameter.value is None:
-            raise FormulaError(f"'{name}' has no value; add one, as in {old.name}({name}=1)", span)
-    return Definition(
-        old.name, list(parameters.values()), old.code, old.size, span, old.inherited, old.has_loops
-    )
+def _is_new_point(tree: Tree, scope: Scope) -> bool:
+    is_known = tree.kind == "call" and tree.text in scope.functions
+    return is_known and all(argument.kind == "keyword" for argument in tree.children)

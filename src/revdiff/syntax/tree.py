@@ -62,6 +62,21 @@ class Callbacks:
             tree.text = tree.text.translate(PRIMES)
         return tree
 
+    def text(self, parts: list[Any]) -> Tree:
+        return _leaf("text", parts[0])
+
+    def measured(self, parts: list[Any]) -> Tree:
+        """Its children are the value and the error. Its text is `%` if the error is relative."""
+        value, sign, error, *percent = parts
+        end = percent[0].end_pos if percent else error.end
+        return Tree("measured", "%" * len(percent), (value, error), value.start, end, sign.start_pos)
+
+    def radical(self, parts: list[Any]) -> Tree:
+        return Tree("radical", "√", parts[1:], parts[0].start_pos, parts[1].end)
+
+    def postfix(self, parts: list[Any]) -> Tree:
+        return Tree("postfix", parts[1].value, parts[:1], parts[0].start, parts[1].end_pos)
+
     def unary(self, parts: list[Any]) -> Tree:
         operator, operand = parts
         return Tree("unary", operator.value, (operand,), operator.start_pos, operand.end, operator.start_pos)
@@ -98,9 +113,9 @@ class Callbacks:
         return _bracketed("literal", parts)
 
     def keyword(self, parts: list[Any]) -> Tree:
-        """Its children are the name, the value and perhaps the uncertainty."""
+        """Its children are the name and the value."""
         name = _leaf("name", parts[0])
-        return Tree("keyword", name.text, [name, *parts[2::2]], name.start, parts[-1].end)
+        return Tree("keyword", name.text, [name, parts[2]], name.start, parts[-1].end)
 
     def counter(self, parts: list[Any]) -> Tree:
         """Its children are the two ends."""

@@ -14,6 +14,7 @@ class WrittenChain(Chain):
     """As written, but for the textbook forms that need a stable operation in their place.
 
     A loop's body has an `outer` chain. `captures` has its parameter for each node that it uses from there.
+    `named` has the node of each named value so far.
     `known` has the values of parameters that a loop's ends may use, and `counts` those that some did.
     """
 
@@ -24,6 +25,7 @@ class WrittenChain(Chain):
         self.captures: dict[Node, Node] = {}
         self.sources: dict[Node, Node] = {}  # The same, from the parameter.
         self.known: dict[Node, float] = {} if outer is None else outer.known
+        self.named: dict[object, Node] = {} if outer is None else dict(outer.named)
         self.counts: set[int] = set()
         self.ends: set[Node] = set()  # The parameters that cannot move without an end's ceasing to be whole.
         self.counter: Node | None = None  # Of a loop's body.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 
 from revdiff.chain.nodes import Chain
@@ -92,8 +93,15 @@ class Latex(Text):
         name = self.name(function)
         return self._unlike_names(r"\sigma", name) or rf"\sigma_{{{name}}}"
 
-    def partial(self, function: str, parameter: str) -> str:
-        return rf"\frac{{\partial {self.name(function)}}}{{\partial {self.name(parameter)}}}"
+    def partial(self, function: str, *parameters: str) -> str:
+        def raised(count: int) -> str:
+            return f"^{{{count}}}" * (count > 1)
+
+        def braced(name: str, count: int) -> str:
+            return f"{{{self.name(name)}}}{raised(count)}" if count > 1 else self.name(name)
+
+        below = r" \, ".join(rf"\partial {braced(*item)}" for item in Counter(parameters).items())
+        return rf"\frac{{\partial{raised(len(parameters))} {self.name(function)}}}{{{below}}}"
 
     def name(self, name: str) -> str:
         symbol = _symbol(name)

@@ -107,6 +107,8 @@ class Text:
             return _FORMS[op.name](self, node, *args)
         if op.name in _BINDINGS:
             return self.operator(op.symbol, args[0], args[1], _BINDINGS[op.name])
+        if op.name == "polygamma_n":
+            return self.call("polygamma", [Phrase(str(node.settings[0])), *args])
         if op.settings and not isinstance(op, Elementwise):
             axes = node.settings[0] if isinstance(node.settings[0], tuple) else node.settings
             if len(axes) < len(node.args[0].shape):

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 from revdiff.chain import ops
 from revdiff.chain.algebra import FLOATS, Algebra
-from revdiff.chain.nodes import Node
-from revdiff.chain.op import CONSTANT, Elementwise, Op, Value
+from revdiff.chain.nodes import Chain, Node
+from revdiff.chain.op import CONSTANT, PARAMETER, Elementwise, Op, Value
 from revdiff.chain.ops.ieee import power
 from revdiff.chain.shapes import broadcast_shapes, shape_of
 from revdiff.transforms.simplify import plain
@@ -24,6 +24,7 @@ from revdiff.writers.vocabulary import SayableChain, is_zero, parts
 # Larger sums and products are not opened up again, which keeps the work linear.
 _MOST_TERMS = 24
 _MOST_FACTORS = 12
+_MOST_OPENED = 5000
 
 
 def _product_value(m: Algebra, *operands: Any) -> Value:
@@ -75,18 +76,10 @@ class TidyChain(SayableChain):
     def __init__(self) -> None:
         super().__init__()
         self._made: dict[Hashable, Node] = {}
-        self._is_verbatim = False
         # The reverse sweep meets terms and conditions last first; knowing so, they go back in order.
         self.is_sweeping_back = False
 
     def rewritten(self, op: Op, arguments: Sequence[Value], settings: tuple[Any, ...]) -> Value | None:
-        if self._is_verbatim:
-            return super().rewritten(op, arguments, settings)
-        if op.name == "polygamma_n":  # It has no name in the language, and its series must keep its order.
-            self._is_verbatim = True
-            series = super().rewritten(op, arguments, settings)
-            self._is_verbatim = False
-            return series
         if op.name in _REWRITES and (result := _REWRITES[op.name](self, *arguments, *settings)) is not None:
             return result
         if op.floats and not settings and not op.gives_mask and all(isinstance(x, float) for x in arguments):
@@ -150,18 +143,38 @@ class TidyChain(SayableChain):
             return x
         if sign == 1 and (merged := self._merged_branches(x, y)) is not None:
             return merged
-        gathered: dict[Hashable, _Term] = {}
+        signed = []
         for value, scale in ((x, 1.0), (y, sign)):
             terms = parts(value, "terms")
             for term in map(_term, terms if 0 < len(terms) <= _MOST_TERMS else [value]):
-                key = frozenset(term.powers.items())
-                earlier = gathered[key].coefficient if key in gathered else 0.0
-                gathered[key] = _Term(earlier + scale * term.coefficient, term.powers)
+                signed.append(_Term(scale * term.coefficient, term.powers))
+        return self._sum(signed)
+
+    def _sum(self, terms: Sequence[_Term]) -> Value:
+        gathered: dict[Hashable, _Term] = {}
+        for term in terms:
+            key = frozenset(term.powers.items())
+            earlier = gathered[key].coefficient if key in gathered else 0.0
+            gathered[key] = _Term(earlier + term.coefficient, term.powers)
         kept = [term for term in gathered.values() if term.coefficient]
         if leader := next((place for place, term in enumerate(kept) if term.coefficient > 0), 0):
             kept.insert(0, kept.pop(leader))  # b - a, not -a + b
         values = [self._product(*term) if term.powers else term.coefficient for term in kept]
         return self._made_once(TERMS, values) if len(values) > 1 else values[0] if values else 0.0
+
+    def multiplied_out(self, x: Value) -> Value:
+        """With its brackets opened, unless that is a long job. Like terms of a higher derivative then meet."""
+        pending, terms = [x], []
+        while pending:
+            if len(terms) + len(pending) > _MOST_OPENED:
+                return x
+            term = _term(value := pending.pop())
+            if bracket := next((base for base, k in term.powers.items() if base.op is TERMS and k == 1), None):
+                rest = self.times(value, bracket, -1.0)
+                pending += [self.times(rest, inner) for inner in parts(bracket, "terms")][::-1]
+            else:
+                terms.append(term)
+        return self._sum(terms)
 
     def _merged_branches(self, x: Value, y: Value) -> Value | None:
         """`where(c, a, 0) + where(not c, b, 0)` is `where(c, a, b)`, also inside an outer condition."""
@@ -175,6 +188,28 @@ class TidyChain(SayableChain):
         if d.number < c.number:  # The formula's own condition is older than its negation.
             c, a, d, b = d, b, c, a
         return self.where(outer, self.where(c, a, b), 0.0) if self.logical_not(c) is d else None
+
+
+def as_arithmetic(chain: Chain) -> Chain:
+    """With ordinary operations for its sums and products, so that it can be differentiated again."""
+    m, copies = Chain(), list[Value]()
+    inputs = iter(m.parameters_like(chain))
+    for node in chain.nodes:
+        args = [copies[arg.number] for arg in node.args]
+        if node.op is FACTORS:
+            factors = (
+                x if k == 1 else m.pow(x, k) for x, k in zip(args, node.setting("exponents"), strict=True)
+            )
+            copies.append(reduce(m.mul, factors, node.setting("coefficient")))
+        elif node.op in (TERMS, NAMED):
+            copies.append(reduce(m.add, args) if args else m.constant(node.setting("value")))
+        else:
+            copies.append(
+                next(inputs)
+                if node.op is PARAMETER
+                else m.append(node.op, list(map(m.node_for, args)), node.settings, node.shape)
+            )
+    return m.finish([copies[node.number] for node in chain.outputs])
 
 
 def _where(m: TidyChain, condition: Value, a: Value, b: Value) -> Value | None:

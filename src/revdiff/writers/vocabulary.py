@@ -31,7 +31,6 @@ _HELPERS = {
     "lorentzian",
     "sech_squared",
     "sigmoid_slope",
-    "polygamma_n",
     "sinc_n",
     "recurrence",
     "stop_gradient",
