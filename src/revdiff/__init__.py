@@ -20,8 +20,9 @@ from revdiff.errors import (
 if TYPE_CHECKING:
     from revdiff.api.compiled import CompiledFunction, compile
     from revdiff.api.evaluation import Result, evaluate
-    from revdiff.fitting.fit import Fit, fit
-    from revdiff.fitting.minimize import Minimum, minimize
+    from revdiff.fitting.fit import fit
+    from revdiff.fitting.minimize import Minimum, maximize, minimize
+    from revdiff.fitting.outcome import Fit
     from revdiff.tracing.checking import check_grad
     from revdiff.tracing.custom import primitive
     from revdiff.tracing.equations import odeint, quad, root
@@ -53,6 +54,7 @@ __all__ = [
     "hessian",
     "jacobian",
     "jvp",
+    "maximize",
     "minimize",
     "odeint",
     "primitive",
@@ -67,8 +69,9 @@ __all__ = [
 
 # Each is imported when first used, so that a one-off formula waits for neither NumPy nor LLVM.
 _HOMES = {
-    **dict.fromkeys(("Fit", "fit"), "fitting.fit"),
-    **dict.fromkeys(("Minimum", "minimize"), "fitting.minimize"),
+    "Fit": "fitting.outcome",
+    "fit": "fitting.fit",
+    **dict.fromkeys(("Minimum", "maximize", "minimize"), "fitting.minimize"),
     "CompiledFunction": "api.compiled",
     "Result": "api.evaluation",
     "compile": "api.compiled",

@@ -11,7 +11,7 @@ from revdiff.calculus.derivatives import Mode
 from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import Value
 from revdiff.chain.shapes import describe, shape_of
-from revdiff.errors import ArgumentError, FormulaError, suggestion
+from revdiff.errors import ArgumentError, FormulaError, Source, suggestion
 from revdiff.interpret.run import all_finite, anywhere, interpreter
 from revdiff.syntax.builder import build, build_uncertain
 from revdiff.syntax.conditions import conditions_in
@@ -20,6 +20,9 @@ from revdiff.syntax.definition import Definition, Parameter
 # Names of the parameters to differentiate in: a list, or one string with commas. None means all.
 Wrt: TypeAlias = str | Sequence[str] | None
 Correlation: TypeAlias = Mapping[tuple[str, str], float]
+
+_NOWHERE = (Source(""), 0, 0)
+_GUESS = Definition("", (), [("number", 1.0, 0, _NOWHERE)], 1, _NOWHERE, {})
 
 
 def _is_condition(expression: Definition) -> bool:
@@ -115,13 +118,16 @@ class Formula:
         """Whether it only names a value, as `r = 2` does."""
         return self.definition.is_bare and not self.parameters
 
+    @property
+    def guessed(self) -> set[str]:
+        return {x.name for x in self.definition.parameters if x.value is _GUESS}
+
     def started(self, names: Collection[str]) -> Formula:
         """A bare formula with the value 1 for these of its free names, for a solver to start from."""
         if not self.definition.is_bare:
             return self
-        one = Definition("", (), [("number", 1.0, 0, self.definition.span)], 1, self.definition.span, {})
         parameters = [
-            Parameter(x.name, x.span, one) if x.name in names and not x.value else x
+            Parameter(x.name, x.span, _GUESS) if x.name in names and not x.value else x
             for x in self.definition.parameters
         ]
         return Formula(self.definition.replace(parameters=parameters))

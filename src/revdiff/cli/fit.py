@@ -1,29 +1,40 @@
-"""`revdiff fit`: least squares, with standard errors."""
+"""`revdiff fit`: a model's parameters from data, with errors, intervals and bands."""
 
 from __future__ import annotations
 
 import argparse
-import math
-from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any
 
-from revdiff.cli import formats, lab_options
+from revdiff.cli import console, lab_options
 from revdiff.cli import options as shared
+from revdiff.cli.progress import progress_bar
 
-if TYPE_CHECKING:
-    from revdiff.fitting.fit import Fit
+_MOST_NAMED = 12
 
-_VALUE_DIGITS, _ERROR_DIGITS = 8, 4
-_WIDEST_CORRELATIONS = 12
+
+def _level(text: str) -> float:
+    try:
+        return float(text.strip().removesuffix("%"))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a level such as 95, not {text.strip()!r}") from None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    def repeatable(flag: str, metavar: str, meaning: str) -> None:
+        parser.add_argument(flag, action="append", default=[], metavar=metavar, help=meaning)
+
     lab_options.add_data(parser, "DATA")
     parser.add_argument(
         "--response", metavar="EXPR", help="what to fit; default: the column named as the model"
     )
-    parser.add_argument("--sigma", metavar="EXPR", help="each row's absolute error, such as dy or sqrt(y)")
+    parser.add_argument("--sigma", metavar="EXPR", help="each row's absolute error, such as dy or 0.05*y")
+    parser.add_argument("--sigma-x", metavar="EXPR", help="each row's error in the predictor")
+    parser.add_argument(
+        "--loss",
+        choices=["squares", "poisson", "huber"],
+        default="squares",
+        help="poisson is for counts, and huber for data with outliers",
+    )
     parser.add_argument(
         "--where",
         action=shared.Joined,
@@ -31,116 +42,76 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="EXPR",
         help="use only the rows where this holds",
     )
+    repeatable("--by", "COLUMN", "fit the rows of each label by themselves")
+    repeatable("--shared", "A,B", "fit the groups together, with these parameters in common")
     parser.add_argument(
-        "--report", action="append", default=[], metavar="NAME=EXPR", help="add a derived value and its error"
+        "--ci", type=_level, metavar="LEVEL", help="add profile intervals, at a level such as 95"
     )
+    repeatable("--predict", "X=LOW:HIGH:COUNT", "add the curve, with confidence and prediction limits")
+    repeatable("--report", "NAME=EXPR", "add a derived value and its error; it may call the model")
     shared.add_wrt(parser, "fit only these parameters, and hold the others at their values")
     lab_options.add_bounds(parser)
     parser.add_argument("--local", action="store_true", help="keep to the minimum that the starts lead to")
-    parser.add_argument("--plot", metavar="PICTURE", help="draw the data, the curve and the residuals")
+    parser.add_argument("--plot", metavar="PICTURE", help="draw the data, the curve and its band")
     shared.add_digits(parser)
     shared.add_format(parser, "text", "json", "csv")
 
 
-def _estimates(fit: Fit) -> list[tuple[str, float, float]]:
-    import numpy as np
-
-    from revdiff.data.rowwise import element_names
-
-    named = [(name, (value, fit.stderr[name])) for name, value in fit.params.items()]
-    return [
-        estimate
-        for name, (value, error) in [*named, *fit.derived.items()]
-        for estimate in zip(
-            element_names(name, np.shape(value)),
-            np.ravel(value).tolist(),
-            np.ravel(error).tolist(),
-            strict=True,
-        )
-    ]
-
-
-def _aligned(rows: Sequence[Sequence[str]], gap: str = " ") -> list[str]:
-    widths = [max(len(row[i]) for row in rows if i < len(row)) for i in range(max(map(len, rows)))]
-    return [
-        gap.join(cell.ljust(width) for cell, width in zip(row, widths, strict=False)).rstrip() for row in rows
-    ]
-
-
-def _as_text(fit: Fit, digits: int | None) -> str:
-    from revdiff.fitting.fit import digits_for
-
-    value_digits, error_digits = (_VALUE_DIGITS, _ERROR_DIGITS) if digits is None else (digits, digits)
-    estimates = []
-    for name, value, error in _estimates(fit):
-        shown = digits_for(value, error, value_digits) if digits is None else digits
-        estimates.append((name, "=", formats.number(value, shown), "±", formats.number(error, error_digits)))
-    lines = _aligned(estimates)
-    is_complete = all(map(math.isfinite, fit.correlation.flat))
-    if is_complete and 1 < len(fit.labels) <= _WIDEST_CORRELATIONS:
-        rows = [
-            [label, *(f"{round(r, 3) + 0.0: .3f}" for r in fit.correlation[row, :row])]
-            for row, label in enumerate(fit.labels)
-        ]
-        lines += [
-            "",
-            *_aligned([["correlation", *(f" {label}" for label in fit.labels[:-1])], *rows[1:]], "  "),
-        ]
-    ratio = f", rss/dof = {formats.number(fit.rss / fit.dof, error_digits)}" if fit.dof else ""
-    return "\n".join(
-        [
-            *lines,
-            "",
-            f"rss = {formats.number(fit.rss, value_digits)}, dof = {fit.dof}{ratio}",
-            f"rows used = {fit.rows}" + f", skipped = {fit.skipped}" * bool(fit.skipped),
-            "standard errors are "
-            + ("scaled by rss/dof" if fit.errors_are_scaled else "absolute, from --sigma"),
-        ]
+def _named(labels: list[str]) -> str:
+    return ", ".join(labels[:_MOST_NAMED]) + f" and {len(labels) - _MOST_NAMED} more" * (
+        len(labels) > _MOST_NAMED
     )
-
-
-def _as_csv(fit: Fit, digits: int | None) -> str:
-    def cell(name: str) -> str:
-        # A report without a name is labelled by its text, which a spreadsheet must not run.
-        name = f"'{name}" if name[0] in "+-" else name
-        return f'"{name}"' if "," in name else name
-
-    def shown(x: float) -> str:
-        return repr(x) if digits is None else formats.number(x, digits)
-
-    return "\n".join(
-        ["name,value,stderr", *(f"{cell(n)},{shown(v)},{shown(e)}" for n, v, e in _estimates(fit))]
-    )
-
-
-def _as_json(fit: Fit, digits: int | None) -> str:
-    keys = ("params", "stderr", "covariance", "correlation", "rss", "dof", "converged", "rows", "skipped")
-    record: dict[str, Any] = {key: getattr(fit, key) for key in (*keys, "errors_are_scaled", "notes")}
-    record["derived"] = {name: estimate._asdict() for name, estimate in fit.derived.items()}
-    return formats.json_line(record, digits)
 
 
 def run(options: argparse.Namespace) -> int:
-    formula, path = lab_options.formula_and_data(options)
+    workspace = shared.workspace_for(options)
+    formula, paths = lab_options.formula_and_data(options, workspace)
 
-    from revdiff.fitting.fit import fit_problem
-    from revdiff.fitting.fit_problem import Problem
-    from revdiff.plots import draw_fit, picture
+    from revdiff.cli.fit_formats import WRITERS
+    from revdiff.fitting.fit import fit_formula
+    from revdiff.fitting.request import Request
+    from revdiff.plots.picture import picture
 
-    with picture(options.plot, lab_options.input_files(options)) if options.plot else nullcontext() as figure:
-        problem = Problem(
-            formula,
-            path,
-            response=options.response,
-            sigma=options.sigma,
-            where=options.where,
-            wrt=options.wrt,
-            bounds=dict(options.bounds),
-            columns=dict(options.column),
-            spelling=lab_options.spelling(options),
-        )
-        fit = fit_problem(problem, options.report, options.local)
+    same = (
+        "response",
+        "sigma",
+        "sigma_x",
+        "loss",
+        "where",
+        "by",
+        "shared",
+        "wrt",
+        "report",
+        "ci",
+        "predict",
+        "local",
+    )
+    request = Request(
+        **{name: getattr(options, name) for name in same},
+        bounds=dict(options.bounds),
+        columns=dict(options.column),
+        spelling=lab_options.spelling(options),
+    )
+    canvas = picture(options.plot, lab_options.input_files(options)) if options.plot else nullcontext()
+    with progress_bar() as progress, canvas as figure:
+        fitted = fit_formula(formula, paths, request, workspace.scope, progress)
         if figure:
-            draw_fit(figure, problem, fit)
-    print({"text": _as_text, "json": _as_json, "csv": _as_csv}[options.format](fit, options.digits))
-    return lab_options.finish(fit.notes, fit.converged)
+            from revdiff.plots.fits import draw_fits
+
+            progress("drawing", 0, 0)
+            draw_fits(figure, fitted, request)
+    print(WRITERS[options.format](fitted, request, options.digits))
+    if not fitted.dataset.is_grouped:
+        return lab_options.finish(fitted.fits[0].notes, fitted.fits[0].converged)
+    groups_of: dict[str, list[str]] = {}
+    for fit in fitted.fits:
+        for note in fit.notes:
+            groups_of.setdefault(note, []).append(str(fit.group))
+    for note, labels in groups_of.items():
+        console.note(note if note in fitted.dataset.notes else f"{_named(labels)}: {note}")
+    for fit in fitted.fits:
+        if fit.error:
+            console.error(f"{fit.group}: {fit.error}")
+    if stopped := [str(fit.group) for fit in fitted.fits if not (fit.converged or fit.error)]:
+        console.error(f"{_named(stopped)}: {lab_options.NOT_CONVERGED}")
+    return int(not all(fit.converged for fit in fitted.fits))

@@ -14,10 +14,12 @@ from revdiff.cli import console
 from revdiff.cli.options import add_formula, subject
 from revdiff.errors import Error
 from revdiff.formula import Formula
+from revdiff.workspace import Workspace
 
 if TYPE_CHECKING:
     from revdiff.data.reader import Spelling
 
+NOT_CONVERGED = "not converged: these values are only where the search stopped"
 Range = tuple[float | None, float | None]
 
 
@@ -49,7 +51,7 @@ def add_data(parser: argparse.ArgumentParser, metavar: str) -> None:
     """The formula, the data file, and how to read that."""
     add_formula(parser)
     parser.add_argument(
-        "data", nargs="?", metavar=metavar, help="a text, spreadsheet or Parquet file; - is standard input"
+        "data", nargs="*", metavar=metavar, help="a text, spreadsheet or Parquet file; - is standard input"
     )
     group = parser.add_argument_group("reading the file")
     group.add_argument(
@@ -77,22 +79,22 @@ def add_data(parser: argparse.ArgumentParser, metavar: str) -> None:
     group.add_argument("--encoding", help="such as cp1251; Unicode and Windows-1252 need none")
 
 
-def formula_and_data(options: argparse.Namespace) -> tuple[Formula, str]:
-    if options.file is not None and options.data is None:
-        options.formula, options.data = None, options.formula
-    if options.data is None and sys.stdin.isatty():
+def formula_and_data(options: argparse.Namespace, workspace: Workspace) -> tuple[Formula, list[str]]:
+    if options.file is not None and options.formula is not None:
+        options.formula, options.data = None, [options.formula, *options.data]
+    if not options.data and sys.stdin.isatty():
         options.usage_error("give a formula and a data file, or pipe the data in")
-    formula = subject(options)
+    workspace.check_used(formula := subject(options, workspace))
     # Polars takes over Ctrl-C as it loads, and may answer it with a panic message.
     import_module("polars")
     signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
-    return formula, options.data or "-"
+    return formula, options.data or ["-"]
 
 
 def input_files(options: argparse.Namespace) -> list[str]:
     """What an output must not replace. Standard input may be a file too."""
-    data = getattr(options, "data", "")
-    return [path for path in (options.file, "/dev/stdin" if data in (None, "-") else data) if path]
+    data = (options.data or ["-"]) if hasattr(options, "data") else []
+    return [path for path in (options.file, *("/dev/stdin" if x == "-" else x for x in data)) if path]
 
 
 def spelling(options: argparse.Namespace) -> Spelling:
@@ -137,5 +139,5 @@ def finish(notes: list[str], converged: bool) -> int:
     for note in notes:
         console.note(note)
     if not converged:
-        console.error("not converged: these values are only where the search stopped")
+        console.error(NOT_CONVERGED)
     return int(not converged)

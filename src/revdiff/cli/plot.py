@@ -36,7 +36,8 @@ def run(options: argparse.Namespace) -> int:
     formula, (name, low, high) = shared.subject(options), options.over
 
     from revdiff.data.rowwise import at_point
-    from revdiff.plots import draw_function, picture
+    from revdiff.plots.function import draw_function
+    from revdiff.plots.picture import picture
 
     wrt_positions([name], formula.parameters, formula.name)
     if not isinstance(formula.point.get(name, 0.0), float):

@@ -99,20 +99,31 @@ class Session:
     def _run(self, text: str, file: str | None = None) -> None:
         reporter = self._reporter
         for source in split_text(text, file):
-            if (known := self.functions.get(source.text.strip())) and not known.is_bare:  # A bare name shows its definition.
+            if (
+                known := self.functions.get(source.text.strip())
+            ) and not known.is_bare:  # A bare name shows its definition.
                 self._help(source.text.strip())
                 continue
             self._statements.append(source)
             before = reporter.last
             reporter.run(source)
-            if (formula := reporter.last) and formula is not before and formula.only_defines and not formula.definition.is_bare:
+            if (
+                (formula := reporter.last)
+                and formula is not before
+                and formula.only_defines
+                and not formula.definition.is_bare
+            ):
                 console.note(f"defined {formula.name}({', '.join(formula.parameters)})")
 
     def _subject(self, text: str) -> Formula:
         reporter = self._reporter
         if text in self.functions:
             definition = self.functions[text]
-            reporter.last = reporter.workspace.read(Source(text)) if definition.is_bare else reporter.workspace.formula(definition)
+            reporter.last = (
+                reporter.workspace.read(Source(text))
+                if definition.is_bare
+                else reporter.workspace.formula(definition)
+            )
         elif text.isidentifier() and not self.scope.knows(text):
             raise ArgumentError(f"'{text}' is not defined{suggestion(text, self.functions) or '; see :list'}")
         elif text:
@@ -146,7 +157,10 @@ class Session:
             if not parsed.file:
                 if files:
                     parsed.formula, parsed.data = None, [parsed.formula, *parsed.data]
-                parsed.definition, parsed.formula = self._subject(text or parsed.formula or "").definition, None
+                parsed.definition, parsed.formula = (
+                    self._subject(text or parsed.formula or "").definition,
+                    None,
+                )
             run_command(command, parsed)
 
     def _definitions(self) -> list[str]:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from revdiff.cli import console, formats, lab_options
 from revdiff.cli import options as shared
+from revdiff.cli.progress import progress_bar
 from revdiff.errors import ArgumentError, FormulaError
 from revdiff.files import whole_file
 from revdiff.syntax.paper import check_no_lone_e
@@ -39,21 +40,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _with_progress(table: Table, data: DataFile, shown: bool) -> Generator[pl.DataFrame]:
-    if not shown:
-        yield from table
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
-        task = progress.add_task("", total=data.size or None)
+    with progress_bar(shown, delay=0) as progress:
         for block in table:
-            progress.update(task, completed=data.done, description=f"{table.rows_written:,} rows")
+            progress(f"{table.rows_written:,} rows", data.done, data.size)
             yield block
 
 
 def run(options: argparse.Namespace) -> int:
-    formula, path = lab_options.formula_and_data(options)
+    formula, (path, *others) = lab_options.formula_and_data(options, shared.workspace_for(options))
+    if others:
+        options.usage_error("table reads one data file")
     if not formula.parameters:
         raise FormulaError(
             "table needs parameters for the columns, as in area = x*y", formula.definition.span
@@ -85,7 +81,7 @@ def run(options: argparse.Namespace) -> int:
                     f"there is no column '{name}', so {name} = {formats.numbers(value)} on every row"
                 )
         table = Table(formula, data, options.wrt, options.mode, as_text=kind != ".parquet")
-        has_bar = sys.stderr.isatty() and bool(draft or not sys.stdout.isatty())
+        has_bar = bool(draft or not sys.stdout.isatty())
         blocks: Iterator[pl.DataFrame] = stack.enter_context(closing(_with_progress(table, data, has_bar)))
         if options.digits is not None:
             blocks = (rounded(block, len(data.titles), options.digits) for block in blocks)

@@ -34,6 +34,7 @@ class Wanted:
     optional: Sequence[str] = ()
     chosen: Mapping[str, str | int] = field(default_factory=dict)
     may_have_value: Collection[str] = ()  # Parameters, which a value in the header would spare a column.
+    labels: Sequence[str] = ()  # They need a column too, which is read as text.
 
     def __post_init__(self) -> None:
         for name in self.chosen:
@@ -43,7 +44,10 @@ class Wanted:
 
     @property
     def names(self) -> list[str]:
-        return [*self.required, *self.optional]
+        return list(dict.fromkeys([*self.required, *self.optional, *self.labels]))
+
+    def numeric(self, positions: Mapping[str, int]) -> dict[str, int]:
+        return {name: i for name, i in positions.items() if name in self.required or name in self.optional}
 
     def _title(self, name: str) -> str:
         return _plain(str(self.chosen.get(name, name)))
@@ -78,7 +82,7 @@ class Wanted:
         for name in self.names:
             title, found = self._title(name), matches.get(name)
             if not found:
-                if name in self.required or name in self.chosen:
+                if name in self.required or name in self.chosen or name in self.labels:
                     raise self.missing(name, titles, source)
             elif len(found) > 1 and len({titles[position] for position in found}) == 1:
                 raise DataError(

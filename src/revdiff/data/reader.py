@@ -19,7 +19,7 @@ from revdiff.data.choice import Choice
 from revdiff.data.columns import Wanted
 from revdiff.data.numbers import NumberReader
 from revdiff.data.outline import COMMENT, Finder
-from revdiff.data.rows import Rows
+from revdiff.data.rows import Rows, as_labels
 from revdiff.data.scanning import Scanner
 from revdiff.data.sheets import SHEET_COMMENT, sheets_as_text
 from revdiff.errors import ArgumentError, DataError
@@ -102,7 +102,7 @@ class DataFile:
         self.positions = wanted.positions(self.titles, self.name)
         self.notes += wanted.case_notes(self.titles)
         self._numbers = NumberReader(spelling.decimal, spelling.missing, has_points)
-        self._spelling = spelling
+        self._spelling, self._wanted = spelling, wanted
 
     def _chunks(self, chunk: bytes, stream: IO[bytes]) -> Iterator[bytes]:
         while chunk:
@@ -132,10 +132,13 @@ class DataFile:
         return cells.cast(pl.Float64)
 
     def blocks(self) -> Iterator[Block]:
-        frame = None
+        frame, numeric = None, self._wanted.numeric(self.positions)
         for frame in self._frames:
-            columns = {name: self._column(frame, i).to_numpy() for name, i in self.positions.items()}
-            yield Block(frame.drop(ROW), Rows(self.name, frame[ROW].to_numpy(), columns))
+            columns = {name: self._column(frame, i).to_numpy() for name, i in numeric.items()}
+            labels = {
+                name: as_labels(frame[str(self.positions[name])].to_list()) for name in self._wanted.labels
+            }
+            yield Block(frame.drop(ROW), Rows(self.name, frame[ROW].to_numpy(), columns, labels))
         if frame is None:
             raise DataError(f"{self.name} has no rows of data")
         if self._text and self._text.encoding == WINDOWS_ENCODING != self._spelling.encoding:
@@ -145,8 +148,9 @@ class DataFile:
 
     def all_rows(self) -> Rows:
         parts = [block.rows for block in self.blocks()]
-        columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in self.positions}
-        return Rows(self.name, np.concatenate([part.numbers for part in parts]), columns)
+        columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}
+        labels = {name: np.concatenate([part.labels[name] for part in parts]) for name in parts[0].labels}
+        return Rows(self.name, np.concatenate([part.numbers for part in parts]), columns, labels)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,11 +16,12 @@ Array: TypeAlias = NDArray[np.float64]
 
 
 class Rows(NamedTuple):
-    """`numbers` are the rows' places in their source. An empty cell is NaN."""
+    """`numbers` are the rows' places in their source. An empty cell is NaN, or "" among the `labels`."""
 
     source: str
     numbers: NDArray[np.int64]
     columns: dict[str, Array]
+    labels: Mapping[str, NDArray[Any]] = {}
 
     @property
     def size(self) -> int:
@@ -35,12 +37,30 @@ class Rows(NamedTuple):
         gaps = np.zeros(self.size, dtype=bool)
         for column in self.columns.values():
             gaps |= np.isnan(column)
+        for texts in self.labels.values():
+            gaps |= texts == ""
         return gaps
 
     def where(self, keep: NDArray[np.bool_]) -> Rows:
-        if keep.all():
-            return self
-        return Rows(self.source, self.numbers[keep], {name: x[keep] for name, x in self.columns.items()})
+        return self if keep.all() else self.part(keep)
+
+    def part(self, key: Any) -> Rows:
+        columns, labels = ({name: x[key] for name, x in part.items()} for part in (self.columns, self.labels))
+        return Rows(self.source, self.numbers[key], columns, labels)
+
+
+def _label(cell: Any) -> str:
+    """A whole number is the same label whether a library holds it as an int or as a float."""
+    is_missing = cell is None or str(cell) in ("nan", "<NA>", "NaT")
+    return (
+        ""
+        if is_missing
+        else str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
+    )
+
+
+def as_labels(cells: Iterable[Any]) -> NDArray[Any]:
+    return np.array(list(map(_label, cells)), dtype=object)
 
 
 def counted(count: int, noun: str) -> str:
@@ -58,9 +78,13 @@ def rows_in_memory(data: Any, wanted: Wanted) -> tuple[list[str], Rows]:
     keys, source = list(keys), "the data"
     titles = [str(key).strip() for key in keys]
     positions = wanted.positions(titles, source)
-    columns = {name: as_value(data[keys[position]], titles[position]) for name, position in positions.items()}
-    shapes = {name: np.shape(column) for name, column in columns.items()}
+    columns = {
+        name: as_value(data[keys[position]], titles[position])
+        for name, position in wanted.numeric(positions).items()
+    }
+    labels = {name: as_labels(data[keys[positions[name]]]) for name in wanted.labels}
+    shapes = {name: np.shape(column) for name, column in (columns | labels).items()}
     if len(set(shapes.values())) != 1 or len(shape := next(iter(shapes.values()))) != 1:
         found = ", ".join(f"{name} has shape {shape}" for name, shape in shapes.items())
         raise DataError(f"the columns must be one-dimensional and equally long, but {found}")
-    return titles, Rows(source, np.arange(shape[0]), columns)
+    return titles, Rows(source, np.arange(shape[0]), columns, labels)

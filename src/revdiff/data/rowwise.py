@@ -76,7 +76,8 @@ class Rowwise:
     """The parameters in `columns` change from row to row, and the others keep their written values.
 
     Arrays are written out, so `outputs` and `varied` name single elements, as in `c[0]`. `work` is
-    about how many rows will be evaluated in all.
+    about how many rows will be evaluated in all. `given` are those whose elements `inputs` takes, if they
+    are not just the varied ones.
     """
 
     def __init__(
@@ -86,6 +87,7 @@ class Rowwise:
         wrt: Sequence[str],
         work: int,
         mode: Mode | None = None,
+        given: Sequence[str] | None = None,
     ) -> None:
         shapes = {
             name: () if name in columns else shape_of(formula.point[name]) for name in formula.parameters
@@ -109,6 +111,9 @@ class Rowwise:
         names = [element for elements in self.elements.values() for element in elements]
         positions = {name: position for position, name in enumerate(names)}
         self.varied_positions = [positions[name] for name in self.varied]
+        self._given = [
+            positions[x] for name in (wrt if given is None else given) for x in self.elements[name]
+        ]
         self.varied_nodes = [scalars.parameters[position] for position in self.varied_positions]
         self.is_native = work * len(scalars.nodes) * len(self.outputs) > _NATIVE_WORK or any(
             node.op.has_body for node in scalars.nodes
@@ -128,9 +133,15 @@ class Rowwise:
     def inputs(self, columns: Mapping[str, Value], varied: Sequence[Value]) -> list[Value]:
         """For the parameters of `chain`, given a value for each varied element."""
         inputs = self._arguments(columns, self._point)
-        for position, value in zip(self.varied_positions, varied, strict=True):
+        for position, value in zip(self._given, varied, strict=True):
             inputs[position] = value
         return inputs
+
+    def into(self, out: Array, columns: Mapping[str, Array], varied: Sequence[Value]) -> None:
+        """The rows of the one output. The varied elements may change from row to row too."""
+        if not columns:
+            varied = [np.broadcast_to(varied[0], out.shape[1:]), *varied[1:]]
+        self._functions[0].map(*self.inputs(columns, varied), out=out)
 
     def __call__(
         self, columns: Mapping[str, Array], point: Mapping[str, Value] | None = None, out: Array | None = None

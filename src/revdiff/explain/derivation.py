@@ -100,7 +100,9 @@ def _gathered(chains: Sequence[Chain], m: Chain, are_higher: Sequence[bool]) -> 
     inputs, outputs = m.parameters_like(chains[0]), []
     for chain, is_higher in zip(chains, are_higher, strict=True):
         (x,) = outputs_of(as_arithmetic(chain), m, inputs)
-        outputs.append(m.multiplied_out(x) if is_higher and isinstance(m, TidyChain) and not shape_of(x) else x)
+        outputs.append(
+            m.multiplied_out(x) if is_higher and isinstance(m, TidyChain) and not shape_of(x) else x
+        )
     return m.finish(outputs)
 
 

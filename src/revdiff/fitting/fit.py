@@ -1,184 +1,109 @@
-"""`fit`: least squares with standard errors."""
+"""`fit`: from a model and data to each group's parameters, errors, intervals and bands."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from revdiff.api.evaluation import evaluate_formula
-from revdiff.chain.op import Value
-from revdiff.data.columns import listing
-from revdiff.data.expressions import Expression
-from revdiff.data.rows import Array
-from revdiff.data.rowwise import at_point
-from revdiff.errors import ArgumentError, DomainError
-from revdiff.fitting.best_fit import Candidate, best_fit
+from revdiff.errors import ArgumentError, Error
+from revdiff.fitting.bands import places_for
+from revdiff.fitting.dataset import Dataset
 from revdiff.fitting.fit_problem import Problem
-from revdiff.fitting.least_squares import Linearized, lengths
+from revdiff.fitting.inference import Inference
+from revdiff.fitting.intervals import profiles
+from revdiff.fitting.outcome import Fit, Member, failed
+from revdiff.fitting.reports import report_formulas
+from revdiff.fitting.request import Progress, Request
+from revdiff.fitting.solving import Solved, each_by_itself, together
 from revdiff.fitting.unknowns import Bounds
 from revdiff.formula import Formula, Wrt
-from revdiff.workspace import Workspace
+from revdiff.syntax.scope import Scope
+from revdiff.workspace import Point, Workspace
 
 
-class Estimate(NamedTuple):
-    value: Value
-    stderr: Value
+class Fitted(NamedTuple):
+    """For each group, its fit; and its member, unless it failed."""
 
-
-@dataclass(frozen=True)
-class Fit:
-    """`covariance` and `correlation` have a row for each of `labels`, the parameters' elements.
-
-    `rss` is the sum of the squared residuals, each over its sigma if there is one. Without a sigma,
-    `errors_are_scaled` by rss/dof. A parameter that the data cannot determine has an infinite error.
-    """
-
-    params: dict[str, Value]
-    stderr: dict[str, Value]
-    rss: float
-    dof: int
-    converged: bool
-    derived: dict[str, Estimate]
-    notes: list[str]
-    rows: int = field(repr=False)
-    skipped: int = field(repr=False)
-    errors_are_scaled: bool = field(repr=False)
-    labels: list[str] = field(repr=False)
-    covariance: Array = field(repr=False)
-    correlation: Array = field(repr=False)
-    residuals: Array = field(repr=False)  # The response less the model, on the rows used.
-
-
-def digits_for(value: float, error: float, fewest: int) -> int:
-    """Enough significant digits of a value to reach the second digit of its error, up to a double's 15."""
-    if not 0 < error < abs(value) < math.inf:
-        return fewest
-    return min(15, max(fewest, math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2))
-
-
-class _Errors:
-    """Standard errors at the solution, of the parameters and of any function of them."""
-
-    def __init__(self, problem: Problem, at: Linearized, dof: int) -> None:
-        self._at = at
-        self.scatter = 1.0
-        if problem.sigmas is None:
-            self.scatter = at.misfit / math.sqrt(dof) if dof else math.nan
-        identity = np.eye(len(at.x))
-        self.is_known = at.is_determined(identity)
-        self.of_parameters = self.of(identity)
-        spread = at.spread(identity)
-        directions = spread / lengths(spread)[:, None]
-        self.correlation = np.where(
-            np.outer(self.is_known, self.is_known), directions @ directions.T, math.nan
-        )
-        np.fill_diagonal(self.correlation, 1.0)
-
-    def of(self, gradients: Array) -> Array:
-        at = self._at
-        return np.where(at.is_determined(gradients), self.scatter * lengths(at.spread(gradients)), math.inf)
-
-    def estimate(self, formula: Formula, wrt: list[str]) -> Estimate:
-        result = evaluate_formula(formula, wrt=wrt)
-        shape = np.shape(result.value)
-        error = self.of(np.concatenate([np.reshape(g, (*shape, -1)) for g in result.grad.values()], axis=-1))
-        return Estimate(result.value, error if shape else float(error))
-
-
-def _caveats(problem: Problem, outcome: Candidate, errors: _Errors) -> list[str]:
-    at, labels = outcome.at, np.array(problem.unknowns.labels)
-    notes = [f"{fact}, so the errors are only a guide" for fact in problem.unknowns.at_bounds(at.x)]
-    if idle := labels[at.is_idle].tolist():
-        notes.append(f"the model does not change with {listing(idle)} here; check it, or start elsewhere")
-    if sliding := labels[outcome.is_sliding].tolist():
-        notes.append(
-            f"{listing(sliding)} slid along a valley with no lowest point in sight; "
-            "the data may call for a simpler model, or give --bounds"
-        )
-    elif tangled := labels[~errors.is_known & ~at.is_idle].tolist():
-        notes.append(
-            f"the data cannot tell {listing(tangled)} apart; hold one fixed by leaving it out of --wrt"
-        )
-    if not outcome.is_settled and not sliding:
-        notes.append("the sum of squares was still falling; try other starting values, or --bounds")
-    if outcome.has_pattern:
-        notes.append("the residuals follow a pattern and are not noise; check the model with --plot")
-    if math.isnan(errors.scatter):
-        notes.append("with no more rows than parameters, errors can come only from --sigma")
-    return notes
+    dataset: Dataset
+    fits: list[Fit]
+    members: list[Member | None]
 
 
 @np.errstate(all="ignore")
-def fit_problem(problem: Problem, report: str | Sequence[str] = (), local: bool = False) -> Fit:
-    unknowns, point, notes = problem.unknowns, problem.formula.point, list(problem.notes)
-    texts: Sequence[Any] = report if isinstance(report, list | tuple) else [report]
-    reports = [Expression(text, "report", may_have_label=True) for text in texts]
-    labels = {report.label for report in reports if report.names != [report.label]} - set(point)
-    if chained := [name for report in reports for name in report.free_names if name in labels]:
-        raise ArgumentError(f"a report may use only parameters, and '{chained[0]}' is a report; write it out")
-    formulas = {report.label: report.formula(list(point)) for report in reports}
-    if len(formulas.keys() - set(unknowns.names)) < len(reports):
-        raise ArgumentError("each report needs a name of its own, as in half = tau*ln(2)")
-
-    outcome, search_notes = best_fit(problem, local)
-    at = outcome.at
-    params, errors = unknowns.point(at.x), _Errors(problem, at, outcome.dof)
-
-    derived = {}
-    for label, formula in formulas.items():
-        try:
-            derived[label] = errors.estimate(at_point(formula, point | params), unknowns.names)
-        except DomainError as error:  # It must not cost the user the fit.
-            derived[label] = Estimate(math.nan, math.nan)
-            notes.append(f"{label}: {error.message}")
-
-    return Fit(
-        params=params,
-        stderr=unknowns.point(errors.of_parameters),
-        rss=at.misfit * at.misfit,
-        dof=outcome.dof,
-        converged=outcome.converged,
-        derived=derived,
-        notes=notes + search_notes + _caveats(problem, outcome, errors),
-        rows=problem.rows.size,
-        skipped=problem.skipped,
-        errors_are_scaled=problem.sigmas is None,
-        labels=unknowns.labels,
-        covariance=errors.correlation * np.outer(errors.of_parameters, errors.of_parameters),
-        correlation=errors.correlation,
-        residuals=outcome.residuals,
+def fit_formula(
+    formula: Formula, data: Any, request: Request, scope: Scope, progress: Progress = lambda *_: None
+) -> Fitted:
+    dataset = Dataset(formula, data, request)
+    if request.shared and not dataset.is_grouped:
+        raise ArgumentError("--shared needs groups, from --by or from several files")
+    reports = report_formulas(request.report, dataset.curve, scope)
+    places = places_for(request.predict, dataset.curve.predictors) if request.predict else None
+    problems = [group.problem for group in dataset.groups if isinstance(group.problem, Problem)]
+    outcomes: list[Solved | Error] = (
+        [together(problems, request, progress)]
+        if request.shared and problems
+        else each_by_itself(problems, request, progress)
     )
+    if not dataset.is_grouped and isinstance(outcomes[0], Error):
+        raise outcomes[0]
+    solved = [(outcome, Inference(outcome)) for outcome in outcomes if isinstance(outcome, Solved)]
+    found = profiles(solved, request.ci, progress) if request.ci and solved else [None] * len(solved)
+    members = (
+        (Member(outcome, inference, number), profile)
+        for (outcome, inference), profile in zip(solved, found, strict=True)
+        for number in range(len(outcome.ensemble.problems))
+    )
+    fitted, remaining = Fitted(dataset, [], []), iter(outcomes * (len(problems) if request.shared else 1))
+    for group in dataset.groups:
+        outcome = group.problem if isinstance(group.problem, Error) else next(remaining)
+        if isinstance(outcome, Error):
+            fitted.fits.append(failed(dataset, group, outcome.message))
+            fitted.members.append(None)
+        else:
+            member, profile = next(members)
+            fitted.fits.append(member.fit(dataset, group, request, reports, profile, places))
+            fitted.members.append(member)
+    return fitted
 
 
 def fit(
     model: str,
     data: Any,
     *,
+    at: Point | None = None,
     response: str | None = None,
     sigma: str | float | None = None,
+    sigma_x: str | float | None = None,
+    loss: str = "squares",
     where: str | None = None,
+    by: str | Sequence[str] = (),
+    shared: str | Sequence[str] = (),
     wrt: Wrt = None,
     bounds: Bounds | None = None,
     report: str | Sequence[str] = (),
+    ci: float | None = None,
+    predict: Mapping[str, Any] | str | Sequence[str] = (),
     columns: Mapping[str, str | int] | None = None,
     local: bool = False,
     tolerance: float | None = None,
-) -> Fit:
-    """Fits the parameters that have a value to `data`: a mapping of columns, a data frame or a file's path.
+) -> Any:
+    """Fits a model to `data`: a mapping of columns, a data frame, a file's path, or a list of paths.
 
-    The model's name is the response column, and its parameters without a value are columns too.
-    `response`, `sigma` and `where` are expressions of columns; each `report` is one of the parameters.
-    The values are hints: if they lead to a doubtful fit, it searches from others, unless it is `local`.
+    It gives a `Fit`; or, with `by` or several paths, a dict of them by group. The model's name is the
+    response column. In a bare formula the names that are not columns are fitted; under a header, those
+    that have a value are. The keywords are the options of `revdiff fit`.
 
-    >>> fit("y(x, a=1): a*x", {"x": [1, 2, 3], "y": [2, 4, 6]}).params
+    >>> fit("y = a*x", {"x": [1, 2, 3], "y": [2, 4, 6]}).params
     {'a': 2.0}
     """
-    formula = Workspace(tolerance).read_all(model, last_definition=True)
-    problem = Problem(
-        formula, data, response=response, sigma=sigma, where=where, wrt=wrt, bounds=bounds, columns=columns
+    workspace = Workspace(tolerance, at)
+    formula = workspace.read_only(model, last_definition=True)
+    request = Request(
+        response, sigma, sigma_x, loss, where, by, shared, wrt, bounds, report, ci, predict, columns, local
     )
-    return fit_problem(problem, report, local)
+    dataset, fits, _ = fit_formula(formula, data, request, workspace.scope)
+    for one in fits:
+        one.notes.extend(message for message, _ in formula.definition.notes)
+    return {one.group: one for one in fits} if dataset.is_grouped else fits[0]

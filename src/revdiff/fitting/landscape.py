@@ -18,6 +18,8 @@ from revdiff.formula import Formula
 
 RUNAWAY = 1e30  # Times the starting value.
 RUNS_AWAY = "the value keeps falling as the point runs away; --bounds may help"
+LEVELS_OFF = "the function levels off here, and no minimum is in sight; start elsewhere"
+STILL_FALLING = "the value was still falling; start elsewhere, or give --bounds"
 FEW_UNKNOWNS = 30
 _NATIVE_ELEMENTS = 1_000_000
 _LONGEST_SPARSE_ROW = 200  # On average.
@@ -38,7 +40,7 @@ class Landscape:
         chain = formula.chain(formula.inputs())
         if chain.outputs[0].shape:
             raise FormulaError(
-                "minimize needs one number, and this is an array; try sum(…)", formula.definition.span
+                "an extremum needs one number, and this is an array; try sum(…)", formula.definition.span
             )
         is_large = sum(math.prod(node.shape) for node in chain.nodes) > _NATIVE_ELEMENTS
         kind = SparseFunction if unknowns.are_many else CompiledFunction

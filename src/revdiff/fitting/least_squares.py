@@ -7,10 +7,10 @@ sees n + 1 rows, however many the data has.
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
 
 from revdiff.data.rows import Array
 from revdiff.fitting.unknowns import Unknowns
@@ -18,6 +18,7 @@ from revdiff.fitting.unknowns import Unknowns
 # With J's columns scaled to length 1, a singular value this small is rounding.
 _RANK_TOLERANCE = 1e-12
 _MOST_CLOSING_STEPS = 100
+_CLOSE = 1e-9  # Of the residuals' length: what a further step may promise at the end.
 
 
 def lengths(vectors: Array) -> Array:
@@ -52,10 +53,26 @@ class Linearized:
         scales = self._scales / size
         matrix, target = self._values[:, None] * self._right, -self._left.T @ self.residuals / size
         limits = ((unknowns.lower - self.x) * scales, (unknowns.upper - self.x) * scales)
+        free = target / self._values @ self._right
+        if ((limits[0] < free) & (free < limits[1])).all():
+            return unknowns.clipped(self.x + free / scales), size * float(lengths(target))
+        from scipy import optimize
+
         step = optimize.lsq_linear(matrix, target, limits, method="bvls")
         sides = [step.active_mask < 0, step.active_mask > 0]
         moved = np.select(sides, [unknowns.lower, unknowns.upper], unknowns.clipped(self.x + step.x / scales))
         return moved, size * float(lengths(matrix @ step.x))
+
+    def restricted(self, positions: np.ndarray) -> Linearized:
+        """For `spread` and `is_determined` of quantities that depend on only these unknowns."""
+        part = copy(self)
+        part.x, part.is_idle, part._scales = (
+            self.x[positions],
+            self.is_idle[positions],
+            self._scales[positions],
+        )
+        part._right, part._null = self._right[:, positions], self._null[:, positions]
+        return part
 
     def spread(self, gradients: Array) -> Array:
         """S S' is the covariance of quantities with these gradients, if the residuals have variance 1."""
@@ -80,6 +97,8 @@ def _descend(
     tolerance: float,
     patience: int,
 ) -> Array:
+    from scipy import optimize  # It takes as long to load as a plate of curves to fit.
+
     # In these units the solver's tolerances mean the same for data of any size.
     units, size = np.where(start.x == 0, 1.0, abs(start.x)), start.misfit
     result = optimize.least_squares(
@@ -150,13 +169,13 @@ def solve(
         at = _off_the_bounds(factor_at, at, unknowns)
     # A loose tolerance saves passes over the data. The tight one is for when the closing steps fail.
     for tolerance in (1e-8, 1e-15, 1e-15):
-        if at.gauss_newton(unknowns)[1] > noise:
+        if patience and at.gauss_newton(unknowns)[1] > _CLOSE * at.misfit + noise:
             try:
                 x = _descend(factor_at, at, unknowns, tolerance, patience)
                 at = Linearized(x, factor_at(x))
             except ValueError:  # SciPy moves a start off its bound, and the model may be undefined there.
                 pass
         at, remaining = _close_in(factor_at, at, unknowns, noise)
-        if remaining <= 1e-9 * at.misfit + noise:
+        if remaining <= _CLOSE * at.misfit + noise:
             break
     return Solution(at, remaining)

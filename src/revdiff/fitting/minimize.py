@@ -3,35 +3,44 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import linalg
 
 from revdiff.api.evaluation import evaluate_formula
-from revdiff.chain.op import Value
+from revdiff.chain.op import OPS, Value
 from revdiff.data.rows import Array
 from revdiff.data.rowwise import at_point
+from revdiff.fitting.constraints import Constraint, Constraints, constrained
 from revdiff.fitting.descent import descend, newton_step
-from revdiff.fitting.landscape import FEW_UNKNOWNS, RUNS_AWAY, Landscape, finite
+from revdiff.fitting.lagrange import constrained_search
+from revdiff.fitting.landscape import FEW_UNKNOWNS, LEVELS_OFF, RUNS_AWAY, STILL_FALLING, Landscape, finite
+from revdiff.fitting.request import texts
 from revdiff.fitting.sparse_newton import sparse_search
 from revdiff.fitting.unknowns import Bounds, Unknowns
 from revdiff.formula import Formula, Wrt
-from revdiff.workspace import Workspace
+from revdiff.workspace import Point, Workspace
 
 _MOST_ROUNDS = 8
+_UPSIDE_DOWN = {"falls": "rises", "falling": "rising", "minimum": "maximum", "low": "high"}
 _PROBE_LENGTHS = 10.0 ** np.arange(-6, 1)
 
 
 @dataclass(frozen=True)
 class Minimum:
-    """Unless it has `converged`, `point` is only where the search stopped, and `notes` say why."""
+    """Unless it has `converged`, `point` is only where the search stopped, and `notes` say why.
+
+    A constraint's multiplier is how fast the value changes as that constraint's right side rises.
+    """
 
     point: dict[str, Value]
     value: float
     converged: bool
     notes: list[str]
+    multipliers: dict[str, Value] = field(default_factory=dict)
 
 
 def _is_strict_minimum(land: Landscape, x: Array) -> bool:
@@ -104,31 +113,78 @@ def _search(land: Landscape) -> tuple[Array, bool, list[str]]:
             continue
         rises = np.reshape([trend for trend, _ in walks], (-1, 2)).sum(axis=1)
         if not rises.any() or (1 in rises and not land.has_kinks):
-            return x, False, ["the function levels off here, and no minimum is in sight; start elsewhere"]
+            return x, False, [LEVELS_OFF]
         if land.has_kinks and len(x) > FEW_UNKNOWNS and not _is_strict_minimum(land, x):
             return x, False, ["with this many unknowns, a minimum at a kink cannot be confirmed"]
         return x, True, ["other points near this one are just as low"] * bool((rises < 2).any())
-    return x, False, ["the value was still falling; start elsewhere, or give --bounds"]
+    return x, False, [STILL_FALLING]
 
 
-def minimize_formula(formula: Formula, wrt: Wrt = None, bounds: Bounds | None = None) -> Minimum:
+def extremum(
+    formula: Formula,
+    workspace: Workspace,
+    sign: float,
+    wrt: Wrt,
+    bounds: Bounds | None,
+    subject_to: Sequence[str],
+) -> Minimum:
+    """The minimum of the formula times `sign`."""
+    formula, constraints = formula.started(formula.parameters), list[Constraint]()
     formula.inputs()
-    land = Landscape(formula, unknowns := Unknowns(formula, wrt, bounds, may_be_many=True))
-    evaluate_formula(formula, wrt=[])  # A start with no value is an error that names the operation.
+    if subject_to:
+        formula, constraints = constrained(formula, subject_to, workspace)
+    workspace.check_used(formula)
+    unknowns = Unknowns(formula, wrt, bounds, may_be_many=not constraints)
+    evaluate_formula(
+        at_point(formula, {}), wrt=[]
+    )  # A start with no value is an error that names the operation.
+    definition = formula.definition
+    turned = definition.replace(code=[*definition.code, ("apply", OPS["neg"], 1, definition.span)])
+    land, multipliers = Landscape(formula if sign > 0 else Formula(turned), unknowns), {}
     with np.errstate(all="ignore"):
-        x, converged, notes = sparse_search(land) if unknowns.are_many else _search(land)
-        point, value = formula.point | unknowns.point(x), land.value(x)
+        if constraints:
+            rows = Constraints(constraints, formula, unknowns)
+            x, converged, notes, weights = constrained_search(land, rows)
+            multipliers = rows.by_label(sign * weights)
+        else:
+            x, converged, notes = sparse_search(land) if unknowns.are_many else _search(land)
+        point, value = formula.point | unknowns.point(x), sign * land.value(x) + 0.0
+    if sign < 0:
+        notes = [re.sub(r"\w+", lambda word: _UPSIDE_DOWN.get(word[0], word[0]), note) for note in notes]
     if converged:
         notes += unknowns.at_bounds(x) + evaluate_formula(at_point(formula, point), wrt=unknowns.names).notes
-    return Minimum(point, value, converged, notes)
+    return Minimum(point, value, converged, notes, multipliers)
 
 
 def minimize(
-    formula: str, *, wrt: Wrt = None, bounds: Bounds | None = None, tolerance: float | None = None
+    formula: str,
+    *,
+    at: Point | None = None,
+    subject_to: str | Sequence[str] = (),
+    wrt: Wrt = None,
+    bounds: Bounds | None = None,
+    tolerance: float | None = None,
 ) -> Minimum:
-    """The local minimum, searching from the point in the formula's header.
+    """The local minimum, searching from the point in the formula's header, or `at`; or else from 1.
 
     >>> minimize("f(x=0): (x - 3)^2 + 1").point
     {'x': 3.0}
     """
-    return minimize_formula(Workspace(tolerance).read_all(formula, last_definition=True), wrt, bounds)
+    workspace = Workspace(tolerance, at)
+    read = workspace.read_all(formula, last_definition=True)
+    return extremum(read, workspace, 1.0, wrt, bounds, texts(subject_to, "subject_to"))
+
+
+def maximize(
+    formula: str,
+    *,
+    at: Point | None = None,
+    subject_to: str | Sequence[str] = (),
+    wrt: Wrt = None,
+    bounds: Bounds | None = None,
+    tolerance: float | None = None,
+) -> Minimum:
+    """As `minimize`, but uphill."""
+    workspace = Workspace(tolerance, at)
+    read = workspace.read_all(formula, last_definition=True)
+    return extremum(read, workspace, -1.0, wrt, bounds, texts(subject_to, "subject_to"))

@@ -18,6 +18,7 @@ class Pattern:
     """The serial correlation of the residuals, in the order of each predictor.
 
     `is_suspect` is reason enough to search for a better minimum. `is_plain` is enough to tell the user.
+    If it `is_flat`, the curve is no better than a constant, and has probably missed the data.
     """
 
     def __init__(self, problem: Problem, residuals: Array) -> None:
@@ -32,9 +33,8 @@ class Pattern:
         errors = residuals[rows] * weights / unit
         spread = (observed - np.average(observed, weights=weights**2)) * weights / unit
         self.is_visible = bool(errors @ errors > _VISIBLE**2 * (spread @ spread))
-        # A curve that is no better than a constant has probably missed the data.
         gain = (spread @ spread / (errors @ errors) - 1) * len(rows)
-        self.is_suspect = bool(problem.predictors and gain < 5 * len(problem.unknowns.labels))
+        self.is_suspect = self.is_flat = bool(problem.predictors and gain < 5 * len(problem.unknowns.labels))
         self.is_plain = False
         for name in problem.predictors:
             places = problem.rows.columns[name][rows]

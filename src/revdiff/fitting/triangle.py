@@ -9,7 +9,6 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
-from scipy import linalg
 
 from revdiff.data.rows import Array
 
@@ -18,19 +17,24 @@ _CACHED_NUMBERS = 8000  # Also few enough that BLAS starts no threads.
 _WORST_CONDITION = 1e3
 
 
+def upper_factor(matrices: Array) -> Array:
+    """Of one matrix, or of each in a stack."""
+    return np.asarray(np.linalg.qr(matrices, mode="r"))
+
+
 def _factor(columns: Array) -> Array:
     count, length = columns.shape
     step = max(4 * count, _CACHED_NUMBERS // count)
     if length > step:
         return by_reflections(columns[:, start : start + step] for start in range(0, length, step))
     padded = columns if length >= count else np.hstack([columns, np.zeros((count, count))])
-    factor: Array = np.triu(linalg.lapack.dgeqrf(padded.T)[0][:count])
-    return factor
+    return upper_factor(padded.T)
 
 
 def by_reflections(blocks: Iterable[Array]) -> Array:
     """Householder's QR, which loses no digits. The blocks' factors, stacked, have the same factor as A."""
-    return _factor(np.hstack([_factor(block).T for block in blocks]))
+    factors = list(map(_factor, blocks))
+    return _factor(np.hstack([factor.T for factor in factors])) if factors[1:] else factors[0]
 
 
 def by_products(blocks: Iterable[Array]) -> Array | None:
@@ -42,7 +46,7 @@ def by_products(blocks: Iterable[Array]) -> Array | None:
     if np.linalg.cond((products / np.outer(lengths, lengths))[:-1, :-1]) > _WORST_CONDITION**2:
         return None
     factor: Array = np.zeros_like(products)
-    factor[:-1, :-1] = linalg.cholesky(products[:-1, :-1])
-    factor[:-1, -1] = explained = linalg.solve_triangular(factor[:-1, :-1], products[:-1, -1], trans="T")
+    factor[:-1, :-1] = np.linalg.cholesky(products[:-1, :-1], upper=True)
+    factor[:-1, -1] = explained = np.linalg.solve(factor[:-1, :-1].T, products[:-1, -1])
     factor[-1, -1] = math.sqrt(max(0.0, products[-1, -1] - explained @ explained))
     return factor

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from copy import copy
+from itertools import accumulate, pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -18,6 +20,14 @@ from revdiff.formula import Formula, Wrt
 Bounds: TypeAlias = Mapping[str, tuple[float | None, float | None]]
 
 MOST_UNKNOWNS = 2000  # The solvers hold a dense square matrix of this size.
+
+
+def _start_between(low: float, high: float) -> float:
+    """1, or else a place that is well inside, on the side nearer to 1."""
+    if low < 1 < high:
+        return 1.0
+    middle = low / 2 + high / 2
+    return min(2 * low, middle) if low >= 1 else max(high - (abs(high) / 2 or 1.0), middle)
 
 
 class Unknowns:
@@ -52,6 +62,10 @@ class Unknowns:
             )
         limits = self._limits({} if bounds is None else bounds)
         self.lower, self.upper = np.repeat(limits, self.sizes, axis=0).T
+        # A start that nobody gave must not clash with the bounds.
+        for position, label in enumerate(self.labels):
+            if label in formula.guessed:
+                self.start[position] = _start_between(self.lower[position], self.upper[position])
         for label, x, low, high in zip(self.labels, self.start, self.lower, self.upper, strict=True):
             if not low <= x <= high:
                 raise ArgumentError(f"{label} starts at {x:g}, outside its bounds {low:g}:{high:g}")
@@ -77,12 +91,23 @@ class Unknowns:
             limits[name] = low, high
         return list(limits.values())
 
+    def repeated(self, origins: np.ndarray, labels: list[str]) -> Unknowns:
+        """A longer vector, for a solver only. Each element is like the one at its origin."""
+        longer = copy(self)
+        longer.start, longer.lower, longer.upper = (
+            self.start[origins],
+            self.lower[origins],
+            self.upper[origins],
+        )
+        longer.labels = labels
+        return longer
+
     @staticmethod
     def vector(values: Sequence[Value]) -> Array:
         return np.concatenate([np.ravel(value) for value in values])
 
     def point(self, vector: Array) -> dict[str, Value]:
-        parts = np.split(vector, np.cumsum(self.sizes)[:-1])
+        parts = (vector[start:end] for start, end in pairwise(accumulate(self.sizes, initial=0)))
         return {
             name: part.reshape(shape).copy() if shape else float(part[0])
             for (name, shape), part in zip(self._shapes.items(), parts, strict=True)

@@ -40,7 +40,7 @@ def read_statement(source: Source, scope: Scope) -> Statement:
     if len(clauses) == len(clauses[0]) == 1 and _is_new_point(first, scope):
         definition = at_new_point(source, first, scope.functions[first.text], scope)
         return Statement(definition, definition)
-    return _bare(source, clauses, scope)
+    return read_bare(source, clauses, scope)
 
 
 def _body(resolver: Resolver, clauses: Clauses, parameters: Sequence[Parameter], span: Span) -> Definition:
@@ -59,7 +59,7 @@ def _body(resolver: Resolver, clauses: Clauses, parameters: Sequence[Parameter],
     return resolver.finish(result[0], span)
 
 
-def _bare(source: Source, clauses: Clauses, scope: Scope) -> Statement:
+def read_bare(source: Source, clauses: Clauses, scope: Scope) -> Statement:
     """A formula with no header, or `name = formula`."""
     (*earlier, last), name = clauses, ""
     span = (source, clauses[0][0].start, last[-1].end)

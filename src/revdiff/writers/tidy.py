@@ -163,13 +163,15 @@ class TidyChain(SayableChain):
         return self._made_once(TERMS, values) if len(values) > 1 else values[0] if values else 0.0
 
     def multiplied_out(self, x: Value) -> Value:
-        """With its brackets opened, unless that is a long job. Like terms of a higher derivative then meet."""
-        pending, terms = [x], []
+        """With its brackets opened, unless that is a long job, so that a derivative's like terms meet."""
+        pending, terms = [x], list[_Term]()
         while pending:
             if len(terms) + len(pending) > _MOST_OPENED:
                 return x
             term = _term(value := pending.pop())
-            if bracket := next((base for base, k in term.powers.items() if base.op is TERMS and k == 1), None):
+            if bracket := next(
+                (base for base, k in term.powers.items() if base.op is TERMS and k == 1), None
+            ):
                 rest = self.times(value, bracket, -1.0)
                 pending += [self.times(rest, inner) for inner in parts(bracket, "terms")][::-1]
             else:
