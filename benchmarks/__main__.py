@@ -18,6 +18,7 @@ GROUPS = [
     "loops",
     "equations",
     "lab",
+    "plates",
     "writers",
     "size",
 ]

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import count
 from typing import TypeAlias
 
 _EXCERPT_WIDTH = 76
+_SERIALS = count()
 
 
 class Source:
-    """The text of one statement, and where it came from."""
+    """The text of one statement, and where it came from. A later one has a higher `serial`."""
 
-    __slots__ = ("file", "line", "text")
+    __slots__ = ("file", "line", "serial", "text")
 
     def __init__(self, text: str, file: str | None = None, line: int = 1) -> None:
         self.text = text
         self.file = file
         self.line = line
+        self.serial = next(_SERIALS)
 
 
 # A source, and where a stretch of its text starts and ends.

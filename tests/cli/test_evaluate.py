@@ -118,7 +118,7 @@ def test_a_long_batch_prints_the_same_from_one_process_or_several(tmp_path, monk
 
 def test_a_failed_definition_leaves_its_name_undefined():
     output = revdiff("--format", "json", piped=b"f(x): x\nf(x): x +\ng(x=1): f(x)")[1]
-    assert "unknown function 'f'" in records(output)[1]["error"]
+    assert "'f' is not defined, since its definition failed on line 2" in records(output)[1]["error"]
 
 
 @pytest.mark.parametrize(
@@ -172,7 +172,7 @@ def test_a_closed_pipe_is_quiet(tmp_path):
 def test_a_pipe_and_a_file_take_the_same_encodings(tmp_path, encoding):
     batch = "f(é=3 ± 0.5): é²\n".encode(encoding)
     (tmp_path / "batch.txt").write_bytes(batch)
-    expected = (0, "f = 9 ± 3\ndf/dé = 6\nshare of é = 100%\n", "")
+    expected = (0, "f = 9.0 ± 3.0\ndf/dé = 6\nshare of é = 100%\n", "")
     assert revdiff(piped=batch) == revdiff(tmp_path / "batch.txt") == expected
 
 

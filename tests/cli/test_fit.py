@@ -32,6 +32,7 @@ def test_the_report_of_a_line_that_can_be_checked_by_hand():
         "b            -0.802\n"
         "\n"
         "rss = 0.8, dof = 2, rss/dof = 0.4\n"
+        "R² = 0.9529, AIC = -2.44, BIC = -3.67\n"
         "rows used = 4, skipped = 1\n"
         "standard errors are scaled by rss/dof\n",
         "note: skipped 1 row with an empty cell; the first is row 4\n",

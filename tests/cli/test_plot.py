@@ -7,9 +7,10 @@ import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
-from revdiff.fitting.fit import fit_problem
-from revdiff.fitting.fit_problem import Problem
-from revdiff.plots import draw_fit, draw_function
+from revdiff.fitting.fit import fit_formula
+from revdiff.fitting.request import Request
+from revdiff.plots.fits import draw_fits
+from revdiff.plots.function import draw_function
 from revdiff.workspace import Workspace
 from tests.commands import AS_PROCESS, run
 
@@ -61,12 +62,51 @@ def test_refusals_leave_no_file(tmp_path, formula, over, name, status, message):
     assert outcome.status == status and message in outcome.err and not list(tmp_path.iterdir())
 
 
+def drawn(model, data, **options):
+    figure, workspace, request = Figure(), Workspace(), Request(**options)
+    fitted = fit_formula(workspace.read_all(model), data, request, workspace.scope)
+    draw_fits(figure, fitted, request)
+    return figure.axes[0], fitted.fits
+
+
+def legend(axes):
+    return [line for text in axes.get_legend().get_texts() for line in text.get_text().split("\n")]
+
+
 def test_a_fit_without_predictors_is_drawn_against_the_row():
-    figure, problem = Figure(), Problem(Workspace().read_all("y(a=0): a"), {"y": [1, 2, 6]})
-    draw_fit(figure, problem, fit_problem(problem))
-    data, level = figure.axes[0].lines
+    data, level, *_ = drawn("y(a=0): a", {"y": [1, 2, 6]})[0].lines
     assert_allclose(data.get_data(), [[0, 1, 2], [1, 2, 6]])
-    assert_allclose(level.get_data(), [[0, 2], [3, 3]])
+    assert_allclose(level.get_ydata(), 3)
+    assert_allclose(level.get_xdata()[[0, -1]], [0, 2])
+
+
+def test_the_band_is_the_one_that_is_predicted():
+    axes, (fit,) = drawn("y = a*x + b", {"x": [0, 1, 2, 3], "y": [1, 2, 5, 6]}, ci=90, predict="x=3")
+    edge = axes.collections[0].get_paths()[0].vertices
+    assert_allclose(np.unique(edge[edge[:, 0] == 3, 1]), np.ravel(fit.predictions.confidence))
+    assert legend(axes)[:4] == ["data", "fit", "90% confidence", "90% prediction"]
+
+
+def test_with_several_predictors_the_legend_names_the_diagonal_and_counts_what_it_leaves_out():
+    data = dict(zip("xzy", np.random.default_rng(0).normal(size=(3, 40)), strict=True))
+    axes, _ = drawn(f"y(x, z, c={[0] * 14}): sum(c*sin(x*{list(range(1, 15))} + z))", data)
+    assert legend(axes)[:2] == ["data", "data = fitted value"] and legend(axes)[-1] == "and 4 more"
+    assert_allclose(*axes.lines[1].get_data())
+
+
+def test_the_legend_of_many_outputs_counts_what_it_leaves_out():
+    assert legend(panels(f"f(x): x*{list(range(15))}", 0, 1)[0])[-1] == "and 5 more"
+
+
+@pytest.mark.parametrize("count", [3, 24])
+def test_each_group_has_its_curve(count):
+    x, labels = np.tile([1.0, 2, 3], count), np.repeat(np.arange(count), 3)
+    data = {"x": x, "g": labels, "y": np.where(labels == 1, np.nan, x * labels + np.sin(7 * x))}
+    axes, _ = drawn("y = a*x", data, by="g")
+    if count == 3:
+        assert legend(axes) == ["0", "2", "1 (failed)"]
+    else:
+        assert len(axes.collections[-1].get_segments()) == 23 and axes.texts[1].get_text() == "1 (failed)"
 
 
 def test_a_home_that_cannot_be_written_adds_no_message(tmp_path):

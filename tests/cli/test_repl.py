@@ -91,6 +91,24 @@ def enter(session, capsys, tmp_path, monkeypatch):
     return enter
 
 
+def test_named_values_are_kept_shown_and_saved(enter):
+    assert enter("r = 2 ± 1%", "A = r^2", "A").startswith("A = 4.000 ± 0.080\ndA/dr = 4\n")
+    assert enter("r") == "r = 2.000 ± 0.020\n"
+    enter("3A", "b = ans + 1", "7", ":save kept.txt", "r = 5", "b = 0")
+    assert enter(":load kept.txt", "b").startswith("b = 13.00 ± 0.24\ndb/dr = 12\n")
+
+
+def test_fit_minimize_and_plot(enter, tmp_path):
+    (tmp_path / "my data.csv").write_text("x,y\n1,2\n2,4\n3,6\n")
+    assert enter(':fit y = a*x "my data.csv" --digits 3').startswith("a = 2 ")
+    assert enter("y = x^2/k", "1", ":fit y 'my data.csv'").startswith("k = 1.36")
+    assert "name a data file" in enter(":fit")
+    assert enter("(x - 2)^2 + 1", ":minimize") == "f = 1\nx = 2\n"
+    assert "u = 1\n" in enter(":maximize u*w --subject-to 'u + w == 2' --digits 6")
+    enter("g(x=1): sin(x)", ":plot --over x=0:3 -o g.svg")
+    assert "sin(x)" in (tmp_path / "g.svg").read_text()
+
+
 @pytest.mark.parametrize(
     ("entry", "shown"),
     [

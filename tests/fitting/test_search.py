@@ -9,7 +9,8 @@ from scipy.optimize import curve_fit
 
 import revdiff
 from revdiff.fitting import best_fit
-from revdiff.fitting.fit_problem import Problem
+from revdiff.fitting.dataset import Dataset
+from revdiff.fitting.request import Request
 from revdiff.workspace import Workspace
 from tests.commands import run
 from tests.fitting.curves import FAMILIES, Curve
@@ -81,8 +82,8 @@ def test_uneven_noise_is_still_noise(no_search):
     ],
 )
 def test_the_chain_shows_what_enters_linearly(model, linear):
-    problem = Problem(Workspace().read_all(model, last_definition=True), DECAY)
-    assert np.array(problem.unknowns.labels)[problem.is_linear].tolist() == linear.split()
+    curve = Dataset(Workspace().read_all(model, last_definition=True), DECAY, Request()).curve
+    assert np.array(curve.unknowns.labels)[curve.is_linear].tolist() == linear.split()
 
 
 def test_a_search_repeats_exactly_and_local_turns_it_off():

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     import argparse
 
 _LONG_BATCH = 100
-_LONGEST_SYMBOL = 4  # So x-y and Vmax-K are formulas, and my-formulas is a missing file.
 # A name with an extension; or a start such as C:\, \\server or .\ with none of LaTeX's braces after it.
 _FILE_NAME = r"[\w\-./\\~ ]*[\w-]\.[A-Za-z]{2,}\w*|(?:[A-Za-z]:[\\/]|[.\\]\\|\.\.\\)[^{}]*"
 _DESCRIPTION = """The value and every partial derivative of a formula:
@@ -60,7 +59,8 @@ def _refuse_stray_words(inputs: Sequence[str], commands: Mapping[str, str]) -> b
         if not all(map(str.isidentifier, words)) or words[0] in (*CONSTANTS, "not") or os.path.exists(item):
             continue
         is_defined = item not in commands and position > 0 and item in (ANSWER, *map(defined_name, inputs))
-        if is_defined or (words[1:] and max(map(len, words)) <= _LONGEST_SYMBOL):
+        # x-y and Vmax-K are formulas, and find-root is not.
+        if is_defined or (words[1:] and (min(map(len, words)) == 1 or max(map(len, words)) == 2)):
             continue
         if item in commands:
             console.error(f"the command comes first, as in revdiff {item} FORMULA, and options follow it")

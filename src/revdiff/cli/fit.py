@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from revdiff.cli import console, lab_options
 from revdiff.cli import options as shared
 from revdiff.cli.progress import progress_bar
+from revdiff.writers.printable import printable_lines
 
 _MOST_NAMED = 12
 
@@ -58,9 +59,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _named(labels: list[str]) -> str:
-    return ", ".join(labels[:_MOST_NAMED]) + f" and {len(labels) - _MOST_NAMED} more" * (
-        len(labels) > _MOST_NAMED
-    )
+    return " ".join(
+        printable_lines(", ".join(labels[:_MOST_NAMED]))
+    ) + f" and {len(labels) - _MOST_NAMED} more" * (len(labels) > _MOST_NAMED)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -111,7 +112,7 @@ def run(options: argparse.Namespace) -> int:
         console.note(note if note in fitted.dataset.notes else f"{_named(labels)}: {note}")
     for fit in fitted.fits:
         if fit.error:
-            console.error(f"{fit.group}: {fit.error}")
+            console.error(f"{_named([str(fit.group)])}: {fit.error}")
     if stopped := [str(fit.group) for fit in fitted.fits if not (fit.converged or fit.error)]:
         console.error(f"{_named(stopped)}: {lab_options.NOT_CONVERGED}")
     return int(not all(fit.converged for fit in fitted.fits))

@@ -8,18 +8,18 @@ from contextlib import ExitStack, contextmanager
 from time import monotonic
 from typing import Any
 
-_QUIET_SECONDS = 0.5
+QUIET_SECONDS = 0.5
 
 
 @contextmanager
 def progress_bar(
-    is_wanted: bool = True, delay: float = _QUIET_SECONDS
+    is_wanted: bool = True, is_prompt: bool = False
 ) -> Iterator[Callable[[str, int, int], None]]:
     """Gives a function of what is being done, how much of it is done, and how much there is, or 0."""
     start, bar, is_shown = monotonic(), list[Any](), is_wanted and sys.stderr.isatty()
 
     def update(description: str, done: int, total: int) -> None:
-        if is_shown and not bar and monotonic() - start >= delay:
+        if is_shown and not bar and (is_prompt or monotonic() - start >= QUIET_SECONDS):
             from rich.console import Console
             from rich.progress import Progress
 

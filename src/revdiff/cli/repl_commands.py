@@ -31,7 +31,7 @@ COMMANDS = {
     "check": ("[F]", "compare with the other mode and finite differences"),
     "graph": ("[F] [-o FILE]", "draw the chain"),
     "export": ("[F] --lang c", "stand-alone code, in c or python"),
-    "plot": ("[F] --over x=0:5 -o FILE", "draw the function and its derivative"),
+    "plot": ("[F] --over x=0:5", "draw the function and its derivative, into -o FILE"),
     "fit": ("[F] DATA", "fit a model to a data file"),
     "minimize": ("[F]", "the local minimum from the point"),
     "maximize": ("[F]", "the local maximum"),
@@ -142,6 +142,8 @@ class Session:
             if files and not os.path.isfile(os.path.expanduser(last[1].strip("'\""))):
                 break
             text, files = text[: last.start()], [last[1], *files]
+        if name == "fit" and not files and not options:
+            raise ArgumentError("name a data file, as in :fit y = a*x + b data.csv")
         try:
             words = [os.path.expanduser(word) for word in shlex.split(" ".join([*files, *options]))]
         except ValueError:
@@ -208,7 +210,7 @@ class Session:
             raise ArgumentError(f"there is no function or command '{name}'{suggestion(name, known)}")
         else:
             usages = [
-                f"  {f':{key} {takes}':32}{does}"
+                f"  {f':{key} {takes}':24}{does}"
                 for key, (takes, does) in COMMANDS.items()
                 if name in ("", key)
             ]

@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _with_progress(table: Table, data: DataFile, shown: bool) -> Generator[pl.DataFrame]:
-    with progress_bar(shown, delay=0) as progress:
+    with progress_bar(shown, is_prompt=True) as progress:
         for block in table:
             progress(f"{table.rows_written:,} rows", data.done, data.size)
             yield block

@@ -44,7 +44,7 @@ def routine_for(formula: Formula, wrt: Wrt = None, hessian: bool = False) -> Rou
     method: Method = "hessian" if hessian else "jacobian"
     chain, _ = written_out(written, positions, method, "forward" if hessian else None, masked=True)
     chain = solved(chain, is_hasty=False, may_sort=False)
-    sources = sorted(sources_of([formula.definition]), key=lambda source: source.line)
+    sources = sorted(sources_of([formula.definition]), key=lambda source: source.serial)
     return Routine(
         formula.name, "\n".join(source.text.strip() for source in sources), chain, positions, hessian
     )

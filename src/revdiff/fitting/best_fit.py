@@ -107,7 +107,7 @@ def best_fit(problem: Problem, local: bool, reached: Candidate | None = None) ->
     if first and was_cut_short and not (second and second.converged and second.beats(first)):
         first = descend(first.at.x, PATIENCE - patience)
     if second and (first is None or second.beats(first)):
-        if problem.curve.formula.guessed >= set(unknowns.names):  # The user gave no starts to depart from.
+        if not problem.curve.has_starts:
             return second, []
         fate = f"led to rss = {first.at.misfit * first.at.misfit:.6g}" if first else "gave no finite value"
         return second, [f"the starts {fate}, and a search found this better fit; --local turns it off"]

@@ -27,6 +27,7 @@ class Curve:
     def __init__(self, formula: Formula, unknowns: Unknowns, rows: int) -> None:
         self.formula, self.unknowns, self._work = formula, unknowns, rows * _TYPICAL_EVALUATIONS
         self.predictors = [name for name in formula.parameters if name not in formula.point]
+        self.has_starts = not formula.guessed >= set(unknowns.names)  # Whether the user gave any.
         self.model = Rowwise(formula, self.predictors, unknowns.names, self._work)
         if self.model.outputs != [formula.name]:
             raise FormulaError("a model gives one number for each row", formula.definition.span)

@@ -157,10 +157,10 @@ class Dataset:
         check_no_lone_e(formula.definition, "to fit it, give it a start with --at e=1")
         unknown = [name for name in formula.parameters if name not in rows.columns]
         if unknown == formula.parameters:
-            products = [
-                as_product(name, {*titles, name[:1], name[-1:]}) for name in unknown if len(name) == 2
+            pairs = [
+                x for x in formula.definition.parameters if len(x.name) == 2 and set(x.name) & set(titles)
             ]
-            product = next((x for x in products if set(titles) & set(x.split("*"))), "")
+            product = as_product(pairs[0].span, pairs[0].name) if pairs else ""
             raise DataError(
                 f"the model uses no column of {rows.source}, which has {listing(titles)}; "
                 + (

@@ -71,8 +71,6 @@ class Ensemble:
         if not self.problems[1:]:
             return solve(self.triangle, self.unknowns, starts[0], self.noise, PATIENCE)
         members = np.tile(np.arange(len(self.problems)), (len(starts), 1))
-        ends = Descent(self.stack, self.index)(
-            members, np.array(starts), np.full(len(starts), -1), 1e-10, 200, 1e-3
-        )
+        ends = Descent(self.stack, self.index)(members, np.array(starts), None, 1e-10, 200, 1e-3)
         best = ends.x[(ends.misfit <= ends.misfit.min() * (1 + 1e-6)).argmax()]
         return solve(self.triangle, self.unknowns, best, self.noise, _JOINT_PATIENCE)

@@ -9,7 +9,8 @@ import numpy as np
 from revdiff.data.rows import Array
 from revdiff.fitting.ensemble import Ensemble
 from revdiff.fitting.least_squares import Linearized, lengths
-from revdiff.fitting.solving import HUBER_BEND, Solved
+from revdiff.fitting.solving import Solved
+from revdiff.fitting.stages import HUBER_BEND
 
 
 class Errors:

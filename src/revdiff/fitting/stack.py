@@ -94,7 +94,11 @@ class Descent:
         uphill = (jacobian * residuals).sum(axis=2)
         uphill = np.where(is_shared, uphill.sum(axis=1, keepdims=True), uphill)
         is_free = ~is_held & (x != np.where(uphill > 0, self._unknowns.lower, self._unknowns.upper))
-        ridge = np.where(is_free, np.sqrt(damping[:, None, None] / np.where(is_shared, groups, 1)), 1.0)
+        ridge = np.where(
+            is_free,
+            np.sqrt(np.maximum(damping, _LEAST_DAMPING)[:, None, None] / np.where(is_shared, groups, 1)),
+            1.0,
+        )
         damped = np.zeros((trials, groups, 2 * count + 1, count + 1))
         damped[:, :, : count + 1, :-1] = (jacobian * is_free[:, :, None])[..., self._order]
         damped[:, :, : count + 1, -1:] = -residuals
@@ -112,15 +116,18 @@ class Descent:
         self,
         members: np.ndarray,
         start: Array,
-        held: np.ndarray,
+        held: np.ndarray | None,
         tolerance: float,
         steps: int,
         damping: float,
     ) -> Ends:
-        """Each trial holds the unknown at its place in `held`, if that is one. It ends when a step promises
+        """Each trial holds the unknown at its place in `held`, if any. It ends when a step promises
         to remove less than `tolerance` times the length of the residuals.
         """
-        x, is_held = self._unknowns.clipped(start[:, self._index]), self._index == held[:, None, None]
+        x, is_held = (
+            self._unknowns.clipped(start[:, self._index]),
+            self._index == np.broadcast_to(-1 if held is None else held, len(start))[:, None, None],
+        )
         factors, dampings, failures = (
             self._stack.triangles(members, x),
             np.full(len(x), damping),

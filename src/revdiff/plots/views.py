@@ -41,7 +41,7 @@ def view_of(fit: Fit, member: Member, level: float, least: float, samples: int) 
     problem = member.problem
     if problem.predictors[1:]:
         model = problem.observed - fit.residuals
-        return View(fit, member, model, ends := np.array([model.min(), model.max()]), ends, None)
+        return View(fit, member, model, line := np.linspace(model.min(), model.max(), samples), line, None)
     x = next(iter(problem.points.columns.values()), problem.rows.numbers.astype(float))
     if not (finite := x[np.isfinite(x)]).size:
         raise DomainError("there is no finite value to draw")

@@ -93,7 +93,7 @@ _WOLFRAM = {
 }
 _JOINED = {"average": "mean([{}])", "product": "prod([{}])", "sumsq": "sum([{}]^2)"}
 _RANGED = {"Integrate": "integral", "NIntegrate": "integral", "Sum": "sum", "Product": "prod"}
-_ATOM = r"[\w.]+|\w*\([^()]*\)|\[[^][]*\]"
+_ATOM = r"[\d.]+|[^\W\d]\w*|\w*\([^()]*\)|\[[^][]*\]"
 
 
 def translation(name: str, arguments: Sequence[str], is_square: bool) -> str | None:

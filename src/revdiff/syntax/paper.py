@@ -9,6 +9,7 @@ from revdiff.chain.nodes import reachable
 from revdiff.chain.op import BUILTINS
 from revdiff.errors import FormulaError, Source, Span, quote
 from revdiff.syntax.ambiguity import is_power, last_factor
+from revdiff.syntax.characters import plain
 from revdiff.syntax.definition import Definition, Parameter
 from revdiff.syntax.scope import Scope
 from revdiff.syntax.tree import Tree
@@ -60,10 +61,15 @@ def read_function_powers(tree: Tree, is_function: Callable[[str], bool]) -> None
             tree.children = before.children[0], Tree("raised", "", parts, name.start, group.end)
 
 
-def as_product(name: str, known: Collection[str]) -> str:
-    """`xy` as `x*y`, if those are known."""
+def as_product(span: Span, known: Collection[str]) -> str:
+    """What to put in place of the name `xy`, if `x` and `y` are known."""
+    source, start, end = span
+    name = source.text[start:end]
     cuts = (cut for cut in range(1, min(len(name), 20)) if name[:cut] in known and name[cut:] in known)
-    return next((f"{name[:cut]}*{name[cut:]}" for cut in cuts), "")
+    product = next((f"{name[:cut]}*{name[cut:]}" for cut in cuts), "")
+    if product and re.search(r"(?:[/^√]|\*\*)[-\s]*$", plain(source.text[:start])):
+        return "" if re.match(r"\s*(?:\^|\*\*|[²³⁴])", source.text[end:]) else f"({product})"
+    return product
 
 
 def slip(name: str, functions: Iterable[str]) -> str:
@@ -106,15 +112,17 @@ def review(
             if first.text.lower() in _ORDERS:
                 message = f"'{first.text}' is no part of a formula; a command comes before it, as in "
                 raise FormulaError(f'{message}revdiff derive "x^2", or :derive x^2 in the REPL', span)
-            if first.text in FUNCTIONS:
+            if first.text in FUNCTIONS or re.fullmatch(r"log_(\d+|[a-z])", first.text):
                 raise FormulaError(f"unknown function '{first.text}'", span)
+        if tree.kind == "juxtaposed" and tree.children[1].text == "mod" and "mod" in free:
+            raise FormulaError("a remainder is written mod(a, b)", span)
         if tree.kind == "binary" and tree.text == "/" and _is_differential(first, tree.children[1], free):
             raise FormulaError("a derivative is written diff(formula, x)", span)
         if is_power(tree) and first.text == "E" and "E" in free and tree.children[1].kind != "number":
             notes.append(("'E' is a parameter here; Euler's number is e", free["E"]))
     for name, span in free.items():
         letters = set(name) if len(name) == 2 and name.isalpha() and "x" in names & set(name) else set()
-        if name[0] != "d" and (product := as_product(name, names | letters)):
+        if name[0] != "d" and (product := as_product(span, names | letters)):
             notes.append((f"'{name}' is one name; for a product write {product}", span))
     return notes
 
@@ -138,4 +146,5 @@ def check_no_lone_e(definition: Definition, advice: str) -> None:
 
 def _is_differential(top: Tree, bottom: Tree, free: Collection[str]) -> bool:
     """Whether it is `d/dx`."""
+    bottom = bottom.children[0] if bottom.kind == "index" else bottom
     return top.text == "d" and bottom.text in free and bool(re.fullmatch(r"d\w", bottom.text))

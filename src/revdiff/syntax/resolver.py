@@ -182,7 +182,7 @@ class Resolver:
         elif self._may_be_free and paper.may_be_variable(name) and not self._scope.knows(name):
             self.free[name] = min(self.free.get(name, span), span, key=lambda place: place[1])
         else:
-            raise FormulaError(self._why_unknown(name), span)
+            raise FormulaError(self._why_unknown(name, span), span)
 
     def _named(self, named: NamedValue, span: Span) -> None:
         assert named.value is not None
@@ -214,7 +214,7 @@ class Resolver:
             return not self._functions[name].is_bare
         return name.lower() in BUILTINS and not paper.may_be_variable(name)
 
-    def _why_unknown(self, name: str) -> str:
+    def _why_unknown(self, name: str, span: Span) -> str:
         if failure := self._scope.failure(name):
             return failure
         if (stem := unprimed(name)[0]) != name and stem not in self._functions and stem not in BUILTINS:
@@ -224,7 +224,7 @@ class Resolver:
         if name == ANSWER:
             return f"'{ANSWER}' is the last result, and there is none yet"
         known = self._slots.keys() | self._scope.values.keys()
-        if product := paper.as_product(name, known | CONSTANTS.keys()):
+        if product := paper.as_product(span, known | CONSTANTS.keys()):
             return f"unknown name '{name}'; did you mean {product}?"
         header = f"{self._name or 'f'}({'…, ' * bool(self._parameters)}{name[:40]}=1)"
         return f"unknown name '{name[:40]}'" + (

@@ -59,6 +59,22 @@ def _matrix(match: re.Match[str]) -> str | None:
     return f"[{', '.join(f'[{row}]' if ',' in match[0] or ',' in row else row for row in rows)}]"
 
 
+def _magnitudes(match: re.Match[str]) -> str | None:
+    """A bar closes the last one that is open, if it follows a value."""
+    text, depth = "", 0
+    for part in re.split(r"(\|)", match[0]):
+        follows_value = bool(re.search(r"[\w)\]!°]\s*$", text))
+        if part == "|":
+            is_closing = depth > 0 and follows_value
+            part, depth = (
+                (")", depth - 1)
+                if is_closing
+                else (" " * bool(re.search(r"[^\W\d]$", text)) + "abs(", depth + 1)
+            )
+        text += part
+    return None if depth else text
+
+
 def _range(match: re.Match[str]) -> str | None:
     numbers = range(int(match[1]), int(match[3]) + 1, int(match[2] or 1) or 1)
     return str(list(numbers)) if 0 < len(numbers) <= 20 else None
@@ -88,15 +104,15 @@ _NOTATION: list[tuple[str, str, Rewrite]] = [
     ("a function needs no prefix", r"\b(?:np|numpy|math|Math|sp|sympy|torch|jnp)\.(?=[A-Za-z])", ""),
     (
         "operators work element by element, with no dot",
-        r"(?<![\d.])\.(?=[*/^])|(?<=[^\W\d]\d)\.(?=[*/^])",
+        r"(?<!\.)\.(?=[*/^])",
         "",
     ),
     ("logic is written in words", r"\s*&&\s*", " and "),
-    ("logic is written in words", r"(?<=[\w)])\s*\|\|\s*(?=[\w(])", " or "),
+    ("a norm is a function", r"(?<![\w)|] )(?<![\w)|])\|\|([^|]+)\|\|", r"norm(\1)"),
+    ("logic is written in words", r"^(?:[^|]++|\|\|)+$", lambda m: re.sub(r"\s*\|\|\s*", " or ", m[0])),
+    ("a magnitude is abs", r"^.*\|.*$", _magnitudes),
     ("'not equal' is !=", r"<>|~=", "!="),
     ("the equals sign comes second", r"=([<>])", r"\1="),
-    ("a magnitude is abs", r"(?<![\w)\]])(\d*)\|((?:[^|]*[\w)\]!²³]))\|", r"\1abs(\2)"),
-    ("a magnitude is abs", r"(?<=[\w)])\|([^|]*[\w)\]!²³])\|", r"*abs(\1)"),
     ("a floor is a function", r"⌊([^⌊⌋]*)⌋", r"floor(\1)"),
     ("a ceiling is a function", r"⌈([^⌈⌉]*)⌉", r"ceil(\1)"),
     ("a cube root is cbrt", rf"∛({_ROUND}|{_NUMBER}|{_NAME})", lambda m: f" cbrt({m[1]})"),
@@ -149,7 +165,8 @@ class _Words:
 
     def __init__(self, own: Collection[str], called: Collection[str], text: str) -> None:
         self._own, self._called = own, called
-        self._as_values = set(re.findall(rf"{_START}{_NAME}(?!\s*[(\['])", text))
+        uncalled = re.findall(rf"{_START}{_NAME}(?!\s*[(\['])", text)
+        self._as_values = {name for name in uncalled if paper.may_be_variable(name) and name not in FUNCTIONS}
         self._is_wolfram = bool(re.search(r"\b[A-Z]\w+\[", text))
 
     def rules(self) -> Iterator[tuple[str, str, Rewrite]]:
@@ -161,7 +178,7 @@ class _Words:
         operand = rf"(?:(?!{_COMMON}){_FACTOR} ?)*(?!{_COMMON}){_FACTOR}|(?:{_COMMON}){_ROUND}"
         yield (
             "'{}' needs its argument in round brackets, just after it",
-            rf"{_START}({_NAME})(\^\(-1\)|\^\(\d+\)|\^-?[\d.]+|\^[a-z]|[⁻²³¹⁰-⁹]+)?(?:\s*({_ROUND})|\s+({operand})(/\d)?)",
+            rf"{_START}({_NAME})(\^\(-1\)|\^\(\d+\)|\^-?[\d.]+|\^[a-z]|[⁻²³¹⁰-⁹]+)?(?:\s*({_ROUND})|(?(2)\s*|\s+)({operand})(/\d)?)",
             self._applied,
         )
         yield (
@@ -194,10 +211,10 @@ class _Words:
         """`sin x`, `sin^2 x` and `sin^-1(x)`. In `sin x/2` it is unclear where the argument ends."""
         name, power = match[1], (match[2] or "").translate(SUPERSCRIPT_DIGITS).strip("^()")
         is_built_in = name.lower() in BUILTINS and not paper.may_be_variable(name)
-        is_function = name in self._called or is_built_in or name in FUNCTIONS
+        is_function = name in self._called or is_built_in or name in FUNCTIONS.keys() - CONSTANTS
         if name in self._own or not is_function or match[5] or re.match(r"(and|or)\b", match[4] or ""):
             return None
-        if match[3] and (not power or (is_built_in and match[2][1:].isdigit())):
+        if match[3] and (not power or (is_built_in and power.isdigit() and "(" not in match[2])):
             return None
         call = name + (match[3] or f"({match[4]})")
         if power == "-1":
@@ -272,11 +289,12 @@ def advised(error: FormulaError, source: Source, scope: Scope) -> FormulaError:
     start = len(text) - len(text[header_end(text) or 0 :].lstrip())
     head, body = text[:start], text[start:].rstrip()
     for reason, match, fixed in _readings(head, body, scope):
-        # A spreadsheet takes -x^2 for (-x)^2, so the same text would give another number.
         if body.startswith("=") and re.search(r"(?:^|[(,*/])-\s*[\w.]+\^", fixed):
-            continue
+            message = f"{reason}; and -x^2 is -(x^2) here, where a spreadsheet takes it for (-x)^2"
+            return FormulaError(message, error.span)
         if _reads(head + fixed, scope):
-            is_as_typed = match.string == body
-            span = (source, start + match.start(), start + match.end()) if is_as_typed else error.span
+            first, last = start + match.start(), start + match.end()
+            is_marked = match.string != body or (error.span and first <= error.span[1] < last)
+            span = error.span if is_marked else (source, first, last)
             return FormulaError(f"{reason}; write {fixed}", span)
     return error

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from revdiff.errors import FormulaError, Source, Span
+from revdiff.errors import FormulaError, Source, Span, suggestion
 from revdiff.syntax import paper
 from revdiff.syntax.definition import Definition, NamedValue, Parameter
 from revdiff.syntax.header import at_new_point, header, measurement
@@ -67,9 +67,14 @@ def read_bare(source: Source, clauses: Clauses, scope: Scope) -> Statement:
         name, clauses = last[0].text, [*earlier, last[2:]]
         if not earlier and last[2].kind == "measured":
             return _given(NamedValue(name, span, *measurement(source, name, last[2], scope), True), scope)
-    is_lone_word = not earlier and len(last) == 1 and last[0].kind == "name" and not scope.knows(last[0].text)
-    trial = Resolver(source, scope, may_be_free=not is_lone_word)
+    trial = Resolver(source, scope, may_be_free=True)
     inner = _body(trial, clauses, (), span)
+    word = last[0].text if not earlier and len(last) == 1 and last[0].kind == "name" else ""
+    if (known := scope.values.get(word)) and known.is_given:
+        return Statement(definition := value_of(known), definition)
+    if word in trial.free:
+        hint = suggestion(word, [*scope.values, *scope.functions]) or f"; as a formula, write f = {word[:40]}"
+        raise FormulaError(f"unknown name '{word[:40]}'{hint}", span)
     free = sorted((Parameter(*item) for item in trial.free.items()), key=lambda x: x.span[1])
     if name in trial.free:
         message = (
@@ -88,7 +93,7 @@ def read_bare(source: Source, clauses: Clauses, scope: Scope) -> Statement:
     places = given | {x: x.span[1] for x in free}
     parameters: list[Parameter] = sorted(places, key=places.__getitem__)
     notes = paper.review([tree for clause in clauses for tree in clause[::2]], parameters, scope, source)
-    title = name or _title(clauses, parameters, scope)
+    title = name or word or _title(clauses, parameters, scope)
     inner = inner.replace(name=title, is_bare=True, notes=[*inner.notes, *notes])
     meaning = None if not name else inner if free else NamedValue(name, span, inner, None, False)
     return Statement(in_given_values(inner, parameters, scope), inner, meaning)
