@@ -22,7 +22,7 @@ GROUPS = [
     "writers",
     "size",
 ]
-ON_REQUEST = ["gpu", "accuracy", "starts"]
+ON_REQUEST = ["gpu", "accuracy", "starts", "coverage"]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description="Times revdiff beside its peers.")
 parser.add_argument(

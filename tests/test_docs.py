@@ -65,9 +65,11 @@ def test_interactive_examples_give_what_is_shown(page):
     assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test).failed == 0
 
 
-def test_links_lead_to_files():
+def test_links_lead_to_files_and_their_headings():
     for page in [*PAGES, ROOT / "CONTRIBUTING.md"]:
-        for link in re.findall(
-            r"\]\(([\w./-]+\.\w+|[\w./-]+/)(?:#[\w-]+)?\)", page.read_text(encoding="utf-8")
-        ):
-            assert (page.parent / link).exists(), (page.name, link)
+        text = page.read_text(encoding="utf-8")
+        for link, anchor in re.findall(r'(?:\]\(|src=")([\w./-]*)(?:#([\w-]+))?[)"]', text):
+            assert (target := page.parent / link if link else page).exists(), (page.name, link)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in titles], anchor

@@ -11,15 +11,9 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 import revdiff
+from tests.fitting.simulations import DECAY, TRUTH, T, coverage, decay
 
-DECAY = "y = a*exp(-t/tau) + c"
-TRUTH = {"a": 60.0, "tau": 3.0, "c": 5.0}
-T = np.linspace(0, 12, 25)
 FEW_RATES = {"S": [0.5, 1, 2, 3, 4, 6], "v": [0.38184, 0.809062, 1.9471, 3.11205, 3.19286, 4.37856]}
-
-
-def decay(t, a, tau, c):
-    return a * np.exp(-t / tau) + c
 
 
 def noisy(seed=0, sigma=3.0):
@@ -60,7 +54,7 @@ def test_with_a_sigma_they_are_minuits():
 
 
 def test_counts_with_zeros_are_fitted_as_minuit_does():
-    counts = np.random.default_rng(2).poisson(decay(T, 30, 2, 2.5))
+    counts = np.random.default_rng(1).poisson(decay(T, 30, 2, 2.5))
     ours = revdiff.fit(DECAY, {"t": T, "y": counts}, loss="poisson", ci=95)
     minuit, ends = minos(lambda a, tau, c: 2 * special.kl_div(counts, decay(T, a, tau, c)).sum(), ours.params)
     assert 0 in counts and ours.converged and ours.rss == pytest.approx(minuit.fval)
@@ -198,37 +192,6 @@ def test_a_report_may_call_the_model():
     written = ["start = a + c", "slope = -a/tau", "half = tau*ln(2)", "bare = a"]
     found, expected = (revdiff.fit(DECAY, noisy(), report=x).derived for x in (reports, written))
     assert_allclose(values(found), values(expected))
-
-
-def simulated(kind, random, shape):
-    """The predictor and the response of many data sets, and the options for them."""
-    t, curve = np.broadcast_to(T, shape), decay(T, **TRUTH)
-    if kind == "poisson":
-        return t, random.poisson(curve, shape), {"loss": "poisson"}
-    y = curve + random.normal(0, 3, shape)
-    if kind == "huber":
-        return t, y + random.normal(0, 25, shape) * (random.random(shape) < 0.08), {"loss": "huber"}
-    if kind == "sigma_x":
-        return t + random.normal(0, 0.15, shape), y, {"sigma": 3, "sigma_x": 0.15}
-    return t, y, {"sigma": 3} if kind == "sigma" else {}
-
-
-def coverage(kind, count):
-    """The shares of intervals, of confidence limits and of prediction limits that hold the truth."""
-    random, rows = np.random.default_rng(0), [1, 8, 20]
-    t, y, options = simulated(kind, random, (count, len(T)))
-    data = {"t": t.ravel(), "y": y.ravel(), "run": np.repeat(np.arange(count), len(T))}
-    fits = revdiff.fit(DECAY, data, at=TRUTH, by="run", ci=95, predict={"t": T[rows]}, **options).values()
-    new_t, new_y, _ = simulated(kind, random, (count, len(T)))
-    new_y = new_y + decay(2 * T - new_t, **TRUTH) - decay(T, **TRUTH)  # A row that was set at these places.
-    limits = np.array(
-        [
-            [np.transpose(values(x.intervals)), x.predictions.confidence, x.predictions.prediction]
-            for x in fits
-        ]
-    )
-    truths = np.stack(np.broadcast_arrays(values(TRUTH), decay(T[rows], **TRUTH), new_y[:, rows]), axis=1)
-    return ((limits[:, :, 0] <= truths) & (truths <= limits[:, :, 1])).mean(axis=(0, 2))
 
 
 @pytest.mark.parametrize(
