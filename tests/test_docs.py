@@ -69,7 +69,8 @@ def test_links_lead_to_files_and_their_headings():
     for page in [*PAGES, ROOT / "CONTRIBUTING.md"]:
         text = page.read_text(encoding="utf-8")
         for link, anchor in re.findall(r'(?:\]\(|src=")([\w./-]*)(?:#([\w-]+))?[)"]', text):
-            assert (target := page.parent / link if link else page).exists(), (page.name, link)
+            target = page.parent / link if link else page
+            assert target.exists(), (page.name, link)
             if anchor:
                 titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
                 assert anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in titles], anchor

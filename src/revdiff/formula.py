@@ -9,13 +9,13 @@ from typing import Any, TypeAlias
 
 from revdiff.calculus.derivatives import Mode
 from revdiff.chain.nodes import Chain, outputs_of
-from revdiff.chain.op import Value
+from revdiff.chain.op import BUILTINS, Value
 from revdiff.chain.shapes import describe, shape_of
 from revdiff.errors import ArgumentError, FormulaError, Source, suggestion
 from revdiff.interpret.run import all_finite, anywhere, interpreter
 from revdiff.syntax.builder import build, build_uncertain
 from revdiff.syntax.conditions import conditions_in
-from revdiff.syntax.definition import Definition, Parameter
+from revdiff.syntax.definition import Definition, NamedValue, Parameter
 
 # Names of the parameters to differentiate in: a list, or one string with commas. None means all.
 Wrt: TypeAlias = str | Sequence[str] | None
@@ -72,8 +72,17 @@ class Formula:
                     )
                     self.sigma_of(label)  # No column can give this one.
         self.correlation = {
-            pair: r for pair, r in (correlation or {}).items() if self.uncertain.keys() >= set(pair)
+            labels: r for pair, r in (correlation or {}).items() for labels in self.labelled(pair)
         }
+
+    def labelled(self, pair: tuple[str, str]) -> list[tuple[str, str]]:
+        """The errors that two names stand for. A function's own are the same where a call inherits them."""
+        first, second = (
+            name.removeprefix(f"{self.name}.") if name not in self.uncertain else name for name in pair
+        )
+        prefixes = dict.fromkeys(label[: label.find(".") + 1] for label in self.uncertain)
+        pairs = [(prefix + first, prefix + second) for prefix in {"": None} | prefixes]
+        return [both for both in pairs if self.uncertain.keys() >= set(both)]
 
     def _add_sigma(self, parameter: Parameter, label: str, values: Mapping[str, Value]) -> str:
         assert parameter.sigma is not None
@@ -122,12 +131,25 @@ class Formula:
     def guessed(self) -> set[str]:
         return {x.name for x in self.definition.parameters if x.value is _GUESS}
 
-    def started(self, names: Collection[str]) -> Formula:
-        """A bare formula with the value 1 for these of its free names, for a solver to start from."""
+    @property
+    def named(self) -> set[str]:
+        """The parameters that are values from earlier lines."""
+        return (
+            {x.name for x in self.definition.parameters if type(x) is NamedValue}
+            if self.definition.is_bare
+            else set()
+        )
+
+    def started(self, unknown: Collection[str]) -> Formula:
+        """A bare formula for a solver. The `unknown` names start from 1 if they have no value, and the
+        others are columns.
+        """
         if not self.definition.is_bare:
             return self
         parameters = [
-            Parameter(x.name, x.span, _GUESS) if x.name in names and not x.value else x
+            x
+            if x.name in unknown and x.value
+            else Parameter(x.name, x.span, _GUESS if x.name in unknown else None)
             for x in self.definition.parameters
         ]
         return Formula(self.definition.replace(parameters=parameters))
@@ -138,6 +160,8 @@ class Formula:
             if parameter.name not in self.point:
                 name = parameter.name
                 example = f"--at {name}=1" if self.definition.is_bare else f"{self.name}({name}=1): …"
+                if self.name in BUILTINS:
+                    example += f"; but this defines {self.name} anew, and an equation is solved by root"
                 raise FormulaError(f"'{name}' has no value; add one, as in {example}", parameter.span)
         return [self.point[name] for name in self.parameters]
 

@@ -79,9 +79,11 @@ class Workspace:
         if point := self.scope.point:
             parameters = [self._at_point(x, point.get(x.name)) for x in definition.parameters]
             definition = definition.replace(parameters=parameters)
-            self._unused -= {x.name for x in (*parameters, *definition.inherited)}
+            parts = [definition, *(part for x in parameters for part in (x.value, x.sigma) if part)]
+            self._unused -= {x.name for x in parameters} | {x.name for part in parts for x in part.inherited}
         formula = Formula(definition, self._correlation)
         self._uncorrelated -= formula.uncertain.keys()
+        self._uncorrelated -= {name for pair in self._correlation if formula.labelled(pair) for name in pair}
         return formula
 
     @staticmethod
@@ -100,8 +102,14 @@ class Workspace:
             if name := defined_name(source.text):
                 self.scope.define(name, source)
             raise
-        if statement.meaning:
-            self.scope.define(statement.meaning.name, statement.meaning)
+        if (
+            meaning := formula.definition
+            if statement.meaning is statement.definition and not formula.definition.is_bare
+            else statement.meaning
+        ):
+            self.scope.define(meaning.name, meaning)
+        if formula.only_defines and formula.definition.is_bare:
+            self.scope.last = None  # What it shows are formulas.
         if statement.result is statement.definition:
             self._statement = statement._replace(result=formula.definition)
         return formula

@@ -103,8 +103,12 @@ def test_every_command_takes_a_bare_formula(command, tmp_path):
         (["x = x^2"], "on both sides"),
         (["x^2 = 4"], "root("),
         (["y0(1 - exp(-t))"], "y0*(1 - exp(-t)) or bessely(0, 1 - exp(-t))"),
+        (["Asin(w*t)"], "A*sin(w*t) or asin(w*t)"),
+        (["a = 1; b = 2"], "one to a line"),
+        (["ln(y) = a*t"], "--response"),
+        (["derve x^2"], "no part of a formula"),
         (["derive x^2"], "no part of a formula"),
-        (["2*ans"], "none yet"),
+        (["2*ans"], "none with a value"),
         (["g = 9.81(2)"], "9.81 ± 0.02"),
         (["r = 1 ± dr"], "'dr' has no value"),
         (["x + 1 ± 2"], "an uncertainty follows"),
@@ -127,7 +131,16 @@ def test_a_lone_unknown_word_stays_an_error(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "note"),
-    [("LOG(100)", "log10"), ("f(x=1): ATAN2(x, 2)", "(x, y)"), ("x^2 + 2xy", "x*y"), ("E^x", "Euler")],
+    [
+        ("LOG(100)", "log10"),
+        ("f(x=1): ATAN2(x, 2)", "(x, y)"),
+        ("x^2 + 2xy", "x*y"),
+        ("E^x", "Euler's number is e"),
+        ("a*(1 - e^2)", "--at e=1"),
+        ("ax^2 + b", "a*x"),
+        ("dy/dx", "diff("),
+        ("[1 x]", "one item"),
+    ],
 )
 def test_what_may_be_misread_gets_one_note(text, note):
     assert run(text).status == 0 and run(text).err.count(note + "\n" * (note == "x*y")) == 1
@@ -166,6 +179,24 @@ def test_named_values_reach_loops_and_equations():
 def test_ans_is_the_last_result_with_its_error():
     found = last("f(x=3 ± 0.1): x^2", "1/0", "sq(u): u*u", "2*ans")
     assert (found["value"], found["sigma"]) == pytest.approx((18, 1.2))
+
+
+def test_ans_is_never_an_older_result():
+    assert "none with a value" in run("5", "x^3", "2*ans").err
+
+
+def test_the_point_and_the_correlation_hold_through_calls():
+    assert [one["value"] for one in records("f(x=1): x^2", "f()*1", "--at", "x=5")] == [25, 25]
+    assert last("R(V ± dV): V^2", "--at", "V=2,dV=0.1")["sigma"] == pytest.approx(0.4)
+    for names in ("x,y", "f.x,f.y"):
+        found = records("f(x=3 ± 0.1, y=2 ± 0.1): x - y", "ans", "f()*1", "--correlation", f"{names}=0.5")
+        assert [one["sigma"] for one in found] == pytest.approx([0.1] * 3)
+
+
+def test_a_column_named_e_is_not_taken_for_eulers_number(tmp_path):
+    (path := tmp_path / "orbits.csv").write_text("r,e\n2,0.5\n")
+    assert "two ways" in run("table", "p = r*(1 - e^2)", path).err
+    assert run("table", "p = r*(1 - e^2)", path, "--at", "e=0").out.splitlines()[1].startswith("2,0.5,1.5,")
 
 
 def test_a_long_batch_has_named_values_too(tmp_path):

@@ -102,8 +102,10 @@ def test_fit_minimize_and_plot(enter, tmp_path):
     (tmp_path / "my data.csv").write_text("x,y\n1,2\n2,4\n3,6\n")
     assert enter(':fit y = a*x "my data.csv" --digits 3').startswith("a = 2 ")
     assert enter("y = x^2/k", "1", ":fit y 'my data.csv'").startswith("k = 1.36")
-    assert "name a data file" in enter(":fit")
-    assert enter("(x - 2)^2 + 1", ":minimize") == "f = 1\nx = 2\n"
+    assert "name a data file" in enter(":fit") and "name a data file" in enter(":fit y = a*x + c")
+    assert enter("x = 9", "two = 2", ":fit y = two*b*x 'my data.csv' --digits 3").startswith("b = 1 ")
+    assert enter(":minimize (z - two)^2 + 1").endswith("z = 2\ntwo = 2\n") and "none with" in enter("ans")
+    assert enter("(s - 2)^2 + 1", ":minimize") == "f = 1\ns = 2\n"
     assert "u = 1\n" in enter(":maximize u*w --subject-to 'u + w == 2' --digits 6")
     enter("g(x=1): sin(x)", ":plot --over x=0:3 -o g.svg")
     assert "sin(x)" in (tmp_path / "g.svg").read_text()

@@ -77,6 +77,8 @@ def test_kinks_repeats_and_ties(formula, constraints, value):
         ("x + y", ["x >= 2", "x <= 1"], "no point"),
         ("f = x", ["x >= 2e-9", "x <= 1e-9"], "no point"),
         ("x*y", ["x + y == 1", "x + y == 2"], "no point"),
+        ("f(x=1e6, y=1e6): x^2 + y^2", ["x - y >= 0.0001", "x - y <= 0", "x >= 1e6"], "no point"),
+        ("abs(x) + 1/y", ["y >= 1"], ""),
         ("x - y", ["x + y == 1"], ""),
         ("exp(-x) + y", ["y >= 1"], ""),
         ("1/x", ["x >= 1"], ""),
@@ -86,6 +88,15 @@ def test_kinks_repeats_and_ties(formula, constraints, value):
 def test_what_has_no_minimum_is_not_converged(formula, constraints, note):
     found = revdiff.minimize(formula, subject_to=constraints)
     assert not found.converged and note in found.notes[0]
+
+
+def test_hard_places():
+    flat = revdiff.minimize("f(x=-2.6, y=2, z=2): (x - y)^2 + (y - z)^4", subject_to="(1 + y^2)*x + z^4 == 3")
+    assert flat.converged and flat.value < 1e-15
+    bounds = dict.fromkeys("xy", (0, None))
+    steep = revdiff.minimize("√x + √y", at="y=2", subject_to="x + y == 4", bounds=bounds)
+    assert steep.converged and steep.value == pytest.approx(2)
+    assert revdiff.maximize("y", at="x=0.6, y=0.8", subject_to="x^2 + y^2 == 1").value == pytest.approx(1)
 
 
 def test_the_commands():

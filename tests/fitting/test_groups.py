@@ -111,6 +111,25 @@ def test_several_files_are_groups_and_a_missing_one_costs_no_other():
     assert second["params"] == records("b.csv")[0]["params"]
 
 
+@pytest.mark.parametrize(
+    "labels", [["A", "#2", "%a"], ["#1", "#2"], ["Nonspecific", "Total"], ["Total", "Max"]]
+)
+@pytest.mark.parametrize("order", ["well", "S"])
+def test_no_label_is_taken_for_a_comment_or_a_summary(labels, order):
+    rows = plate(labels).sort_values(order, kind="stable")
+    Path("plate.csv").write_text(rows.to_csv(index=False) + "# a comment\nMean,16,7\n")
+    assert {one["group"]: one["rows"] for one in records("plate.csv", "--by", "well")} == dict.fromkeys(
+        labels, 8
+    )
+
+
+def test_the_file_that_lacks_a_column_is_the_one_to_fail():
+    plate(["a"]).to_csv("whole.csv", index=False)
+    plate(["a"]).rename(columns={"S": "other"}).to_csv("part.csv", index=False)
+    part, whole = records("part.csv", "whole.csv")
+    assert "no column 'S'" in part["error"] and list(whole["params"]) == ["V", "K"]
+
+
 def test_labels_stay_text_in_every_format():
     Path("plate.csv").write_text(plate(["=1+1", 'a,"b"', "x\x1b[2J"]).to_csv(index=False))
     rows = list(

@@ -165,6 +165,40 @@ def test_an_interval_may_be_endless_or_end_at_a_bound():
     assert revdiff.fit("v = V*S/(K + S)", FEW_RATES, ci=95, bounds={"K": (5, 40)}).intervals["K"] == (5, 40)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_profile_follows_the_others_to_infinity(seed):
+    x = np.geomspace(0.01, 10, 8)
+    y = 100 / (1 + (3 / x) ** 1.2) + np.random.default_rng(seed).normal(0, 5, 8)
+    found = revdiff.fit("y = lo + (hi - lo)/(1 + (c/x)^h)", {"x": x, "y": y}, at="lo=0, hi=100, c=3", ci=95)
+    shapes = 1 / (
+        1 + (np.geomspace(0.5, 1e20, 500)[:, None, None] / x) ** np.geomspace(0.05, 5, 800)[:, None]
+    )
+    rest = y - found.intervals["lo"][0]
+    least = (rest @ rest - (shapes @ rest) ** 2 / (shapes * shapes).sum(axis=-1)).min()
+    rise = (least / found.rss - 1) * found.dof / stats.f.ppf(0.95, 1, found.dof)
+    assert rise == pytest.approx(1, abs=0.02) if found.converged else np.isnan(rise)
+
+
+def test_a_profile_does_not_leap_to_a_mirror_image():
+    data = {"S": [0.5, 1, 2, 3, 4, 6], "v": [0.3, 0.1, 0.9, 0.8, 1.5, 1.8]}
+    free, held = (revdiff.fit("v = V*S/(K + S)", data, ci=95, bounds=x) for x in (None, {"K": (0, None)}))
+    assert free.stderr["K"] > free.params["K"] and free.intervals["K"][0] > 0
+    assert_allclose(values(free.intervals), values(held.intervals), 1e-5)
+
+
+def test_tied_readings_leave_huber_a_scale():
+    found = revdiff.fit("y(b=1): b", {"y": [5, 5, 5, 6, 5, 5, 4, 5, 5, 7]}, loss="huber")
+    assert 0.01 < found.stderr["b"] < 0.3
+
+
+def test_limits_for_few_counts_hold_as_many_as_they_say():
+    means = np.geomspace(0.05, 20, 50)
+    found = revdiff.fit("n = k*t", {"t": [1e8], "n": [1e8]}, loss="poisson", predict={"t": means})
+    low, high = found.predictions.prediction
+    held = stats.poisson.cdf(np.floor(high), means) - stats.poisson.cdf(np.ceil(low) - 1, means)
+    assert held.min() > 0.91 and held.mean() == pytest.approx(0.96, abs=0.015)
+
+
 def test_an_interval_ends_where_the_model_does():
     found = revdiff.fit("y = sqrt(k)*x", {"x": [1, 2, 3], "y": [0.5, -0.4, 0.6]}, ci=95)
     slope = revdiff.fit("y = k*x", {"x": [1, 2, 3], "y": [0.5, -0.4, 0.6]}, ci=95).intervals["k"]

@@ -63,6 +63,21 @@ TEXTBOOK = {
     "sgn(x - y)": -1,
     "log_2(x)": log(x, 2),
     "log_a y": log(y, 3),
+    "log₂(x)": log(x, 2),
+    "2πx^2": 2 * pi * x * x,
+    "3.2x10^2*y": 320 * y,
+    "1_000*x": 1000 * x,
+    "2x mod y": 2 * x % y,
+    "sin 2 pi x": sin(2 * pi * x),
+    "sin x e^x": None,
+    "-log[x]": None,
+    "d/dx (x^2) + 1": 2 * x + 1,
+    "d/dx sin(x) - d/dx e^-x": cos(x) + exp(-x),
+    r"\sqrt[3]{x} + \sqrt[4]{y}": x ** (1 / 3) + y**0.25,
+    r"\sin 30^{\circ} \div \mathrm{e}^x": 0.5 / e**x,
+    r"\frac{d}{dx} x^3": 3 * x * x,
+    r"\bar{x}": None,
+    r"x \pm y": None,
     "½x": x / 2,
     "1½ + x": 1.5 + x,
     "∛x": x ** (1 / 3),
@@ -82,6 +97,10 @@ SPREADSHEET = {
     "=IF(x<>1;2,5;IF(y>1;1;0))": 2.5,
     "=x^2 + 1": x * x + 1,
     "=-x^2": None,
+    "=EXP(-(x - y)^2)": None,
+    "=1 + -SIN(x)^2": None,
+    "=2^3^2": None,
+    "=IF(x=0,1,x)": x,
     "=LOG(x)": log10(x),
     "=LOG(x;2)": log(x, 2),
     "=ATAN2(x;y)": atan2(y, x),
@@ -125,6 +144,8 @@ WOLFRAM = {
     "If[x > 0 && y > 5, 1, 2]": 2,
     "Total[{x, y}]": x + y,
     "Max[x, y]": y,
+    "If[x > 0, x, 0]": x,
+    "Sum[k, {k, 10}]": 55,
     "Binomial[5, a]": 10,
     "Pi x": pi * x,
 }
@@ -143,6 +164,9 @@ MATLAB = {
     "nchoosek(5, 2)": 10,
     "heaviside(x - y)": 0,
     "x ~= y": 1,
+    "x.^2.^3": None,
+    "x(1)^2": None,
+    "x^2 % comment": None,
     "x > 1 || y > 1": 1,
     "y % x": y % x,
     "a*y % x": None,
@@ -172,10 +196,11 @@ def test_the_fix_gives_the_intended_number(header, text):
     assert value(message.rpartition("; write ")[2]) == pytest.approx(SPELLINGS[text], abs=1e-9), message
 
 
+@pytest.mark.parametrize("header", HEADERS)
 @pytest.mark.parametrize("text", [text for text in SPELLINGS if SPELLINGS[text] is None])
-def test_no_whole_fix_is_offered_where_the_meaning_is_open(text):
+def test_no_whole_fix_is_offered_where_the_meaning_is_open(header, text):
     with pytest.raises(revdiff.Error):
-        value(refusal(HEADERS[1] + text).message.rpartition("; write ")[2])
+        revdiff.compile(refusal(header + text).message.rpartition("; write ")[2])
 
 
 @pytest.mark.parametrize("header", HEADERS)

@@ -49,6 +49,10 @@ class Result:
     def notes(self) -> list[str]:
         return [note.message for note in self.located_notes]
 
+    def with_notes_on_the_text(self) -> Result:
+        self.located_notes[:0] = (Note(*note) for note in self.formula.definition.notes)
+        return self
+
     def _repr_latex_(self) -> str | None:
         from revdiff.explain.notebook import result_latex
 
@@ -76,7 +80,7 @@ def evaluate(
     {'x': 30.0, 'y': 9.0}
     """
     formula = Workspace(tolerance, at, correlation).read_only(text)
-    return evaluate_formula(formula, wrt=wrt, mode=mode, hessian=hessian)
+    return evaluate_formula(formula, wrt=wrt, mode=mode, hessian=hessian).with_notes_on_the_text()
 
 
 def evaluate_formula(
@@ -93,7 +97,7 @@ def evaluate_formula(
         values = forward_pass(chain, m, inputs)
         if not all_finite(values[-1:]):
             raise undefined_value(m, chain, values)
-        notes = [Note(*note) for note in formula.definition.notes] + kink_notes(m, chain, values, varied)
+        notes = kink_notes(m, chain, values, varied)
         at = swept = partial(Linearization, chain, m, values, varied)
         if (quicker := hoisted(chain)) is not chain:
             swept = partial(linearize, quicker, m, inputs, positions)

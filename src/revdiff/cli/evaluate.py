@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING
 from revdiff.cli import console
 from revdiff.cli.reporter import Reporter, Settings
 from revdiff.errors import DataError, Error, FormulaError, Source, suggestion
+from revdiff.syntax.characters import plain
 from revdiff.syntax.lines import defined_name, split_text
+from revdiff.syntax.paper import RUN_ON
 from revdiff.syntax.resolver import CONSTANTS
 from revdiff.syntax.scope import ANSWER
 
@@ -55,12 +57,16 @@ def _refuse_stray_words(inputs: Sequence[str], commands: Mapping[str, str]) -> b
     it would look like that command's answer.
     """
     for position, item in enumerate(inputs):
-        words = item.split("-")
+        words = plain(item).split("-")
         if not all(map(str.isidentifier, words)) or words[0] in (*CONSTANTS, "not") or os.path.exists(item):
             continue
         is_defined = item not in commands and position > 0 and item in (ANSWER, *map(defined_name, inputs))
         # x-y and Vmax-K are formulas, and find-root is not.
-        if is_defined or (words[1:] and (min(map(len, words)) == 1 or max(map(len, words)) == 2)):
+        if (
+            is_defined
+            or re.fullmatch(RUN_ON, item)
+            or (words[1:] and (min(map(len, words)) == 1 or max(map(len, words)) == 2))
+        ):
             continue
         if item in commands:
             console.error(f"the command comes first, as in revdiff {item} FORMULA, and options follow it")

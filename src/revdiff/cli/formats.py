@@ -29,11 +29,10 @@ def numbers(value: Value, digits: int | None = None) -> str:
     )
 
 
-def _rounded(x: float, place: int) -> str:
+def _rounded(x: float, place: int, is_plain: bool) -> str:
     """With its last digit in the place of this power of ten."""
     x = round(x, -place) + 0.0
     digits = math.floor(math.log10(abs(x))) - place if x else 0
-    is_plain = abs(x) >= 1e-4 and (abs(x) < 1e6 or place <= 0)
     if not x or digits >= 15:
         return number(x)
     return f"{x:.{max(-place, 0)}f}" if is_plain else f"{x:.{digits}e}"
@@ -47,7 +46,8 @@ def _with_error(value: Value, sigma: Value) -> tuple[str, str]:
     if not 0 < sigma < 1e308:
         return number(value), number(sigma)
     place = int(f"{sigma:.1e}".partition("e")[2]) - 1
-    return _rounded(float(value), place), _rounded(float(sigma), place)
+    is_plain = (size := max(abs(value), sigma)) >= 1e-4 and (size < 1e7 or place <= 0)
+    return _rounded(float(value), place, is_plain), _rounded(float(sigma), place, is_plain)
 
 
 def _strict(value: Any, digits: int | None) -> Any:

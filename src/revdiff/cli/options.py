@@ -133,5 +133,4 @@ def subject(options: argparse.Namespace, workspace: Workspace | None = None) -> 
         reader.check_used(formula)
     for note in formula.definition.notes:
         console.note(*note)
-    formula.definition = formula.definition.replace(notes=())
     return formula

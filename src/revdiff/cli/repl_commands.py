@@ -139,7 +139,8 @@ class Session:
         text, *options = _OPTIONS.split(argument, maxsplit=1)
         files: list[str] = []
         while name == "fit" and (last := _LAST_FILE.search(text)):
-            if files and not os.path.isfile(os.path.expanduser(last[1].strip("'\""))):
+            path = os.path.expanduser(last[1].strip("'\""))
+            if not (os.path.isfile(path) or re.fullmatch(r"[^()*^]+\.[A-Za-z]{2,}", path)):
                 break
             text, files = text[: last.start()], [last[1], *files]
         if name == "fit" and not files and not options:
@@ -164,6 +165,8 @@ class Session:
                     None,
                 )
             run_command(command, parsed)
+            if name in ("fit", "minimize", "maximize"):
+                self.scope.last = None  # An earlier result would pass for this one.
 
     def _definitions(self) -> list[str]:
         """In the order entered, with any older definition that a current one still calls."""

@@ -50,7 +50,8 @@ class Reporter:
         self.emit(self.outcome(source))
 
     def show(self, formula: Formula, hessian: bool = False, check: bool = False) -> None:
-        self.emit(self._result(formula, hessian, check))
+        has_no_point = hessian and formula.only_defines
+        self.emit(self._formulas(formula, hessian) if has_no_point else self._result(formula, hessian, check))
 
     def emit(self, outcome: Outcome) -> None:
         self.emit_all([outcome])
@@ -83,7 +84,7 @@ class Reporter:
                 self.workspace.check_used(formula)
             if formula.only_defines:
                 return (
-                    self._formulas(formula)
+                    self._formulas(formula, self.settings.hessian)
                     if formula.definition.is_bare
                     else Outcome("", self._notes(formula))
                 )
@@ -104,7 +105,7 @@ class Reporter:
     def _notes(formula: Formula) -> list[str]:
         return [located(*note) for note in formula.definition.notes]
 
-    def _formulas(self, formula: Formula) -> Outcome:
+    def _formulas(self, formula: Formula, hessian: bool) -> Outcome:
         """With no point, the partials as formulas."""
         from revdiff.cli.derive import written_partials
 
@@ -114,14 +115,14 @@ class Reporter:
         if formula.point:
             unset = next(name for name in formula.parameters if name not in formula.point)
             notes.append(f"'{unset}' has no value, so the partials are formulas")
-        text, more = written_partials(formula, settings.format, settings.wrt, hessian=settings.hessian)
+        text, more = written_partials(formula, settings.format, settings.wrt, hessian=hessian)
         return Outcome(text, notes + more)
 
     def _result(self, formula: Formula, hessian: bool, check: bool) -> Outcome:
         settings = self.settings
         wrt = settings.wrt if formula.name and not formula.is_given else None
         result = evaluate_formula(formula, wrt=wrt, mode=settings.mode, hessian=hessian)
-        notes = [located(*note) for note in result.located_notes]
+        notes = [located(*note) for note in result.with_notes_on_the_text().located_notes]
         verdict = _checked(result) if check else None
         output = self.written(result, verdict)
         if verdict and not verdict["passed"]:

@@ -15,6 +15,7 @@ from revdiff.cli import options as shared
 from revdiff.cli.progress import progress_bar
 from revdiff.errors import ArgumentError, FormulaError
 from revdiff.files import whole_file
+from revdiff.syntax.definition import NamedValue
 from revdiff.syntax.paper import check_no_lone_e
 
 if TYPE_CHECKING:
@@ -75,6 +76,9 @@ def run(options: argparse.Namespace) -> int:
             raise wanted.missing(formula.parameters[0], data.titles, data.name)
         if "e" in data.titles:
             check_no_lone_e(formula.definition, "to use the column, add --at e=0 or write a header")
+        for x in formula.definition.parameters:
+            if isinstance(x, NamedValue) and x.name in data.positions:
+                console.note(f"'{x.name}' takes its column, and not the value that it was given")
         for name, value in formula.point.items():
             if name not in data.positions:
                 console.note(

@@ -111,6 +111,16 @@ class Finder(NamedTuple):
     lines: tuple[int, int] | None  # The table's, if the user gave them.
     decimal: str | None
     comment: str
+    groups: set[str] | None = None  # If the first column's labels are asked for, those seen to repeat.
+
+    def names_a_group(self, line: Line, near: Sequence[str]) -> bool:
+        """A label such as Total marks no summary if several rows have it, and rows go by their labels."""
+        if self.groups is None:
+            return False
+        alike = (_split(text, line.separator).cells[:1] == line.cells[:1] for text in near)
+        if line.cells[0] not in self.groups and sum(alike) > 1:
+            self.groups.add(line.cells[0])
+        return line.cells[0] in self.groups
 
     def has_content(self, text: str) -> bool:
         is_comment = re.match(self.comment, text) and not re.match(FAILED_CELL, text)
@@ -263,7 +273,8 @@ class Finder(NamedTuple):
             )
             has_label = outline.is_labelled and line.shape[:key].strip()
             summary = MAYBE_SUMMARY if strays else SUMMARY
-            if (has_label and re.match(summary, text)) or _is_footer(line, outline):
+            is_summary = has_label and re.match(summary, text) and not self.names_a_group(line, lines)
+            if is_summary or _is_footer(line, outline):
                 is_row = False
             elif is_full and kinds[0] == "n" and (set(kinds) == {"n"} or not has_label):
                 is_alike = line.width == width or (line.width < width and outline.separator != SPACES)

@@ -135,9 +135,7 @@ class DataFile:
         frame, numeric = None, self._wanted.numeric(self.positions)
         for frame in self._frames:
             columns = {name: self._column(frame, i).to_numpy() for name, i in numeric.items()}
-            labels = {
-                name: as_labels(frame[str(self.positions[name])].to_list()) for name in self._wanted.labels
-            }
+            labels = {name: as_labels(frame[str(self.positions[name])]) for name in self._wanted.labels}
             yield Block(frame.drop(ROW), Rows(self.name, frame[ROW].to_numpy(), columns, labels))
         if frame is None:
             raise DataError(f"{self.name} has no rows of data")

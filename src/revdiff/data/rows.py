@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -49,22 +49,21 @@ class Rows(NamedTuple):
         return Rows(self.source, self.numbers[key], columns, labels)
 
 
-def _label(cell: Any) -> str:
-    """A whole number is the same label whether a library holds it as an int or as a float."""
-    is_missing = cell is None or str(cell) in ("nan", "<NA>", "NaT")
-    return (
-        ""
-        if is_missing
-        else str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
-    )
-
-
-def as_labels(cells: Iterable[Any]) -> NDArray[Any]:
-    return np.array(list(map(_label, cells)), dtype=object)
-
-
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _label(cell: Any) -> str:
+    """A whole number is one label held as an int or a float; and a day, with or without 0:00."""
+    if cell is None or (text := str(cell).strip()) in ("nan", "<NA>", "NaT"):
+        return ""
+    is_whole = isinstance(cell, float | np.floating) and cell.is_integer()
+    return str(int(cell)) if is_whole else text.removesuffix(" 00:00:00")
+
+
+def as_labels(cells: Any) -> NDArray[Any]:
+    is_narrow = str(getattr(cells, "dtype", "")).lower() == "float32"  # As a float64 it would gain digits.
+    return np.array(list(map(_label, np.asarray(cells) if is_narrow else cells)), dtype=object)
 
 
 def rows_in_memory(data: Any, wanted: Wanted) -> tuple[list[str], Rows]:

@@ -37,6 +37,17 @@ def _has_hash_labels(lines: list[str], finder: Finder) -> bool:
     return has_numbered and not any(re.match(r"\W*\d", line) for line in plain)
 
 
+def _starts_with_labels(lines: list[str], finder: Finder) -> bool:
+    """Whether the first column is one whose text is asked for."""
+    if not (wanted := finder.wanted).labels:
+        return False
+    firsts = {Line(line, mark).cells[0] for line in lines[:AHEAD] if line.strip() for mark in ",;|\t "}
+    matches = (wanted.matches([first]) for first in firsts)
+    return any(
+        name in wanted.labels and wanted.numeric({name: 0}) == {} for found in matches for name in found
+    )
+
+
 class Scanner:
     """Iterating gives each table, and passes over any rows of the one before that were not read."""
 
@@ -71,7 +82,9 @@ class Scanner:
             wordy = [*wordy, *passed.filter(~passed.str.contains(r"[,;|\s]-?\d[^,;|\s]*$"))][-AHEAD:]
             self.above = wordy + self.above[-2:]
         top = self.ahead()[0].head(5 * AHEAD).to_list()
-        if self.finder.comment == COMMENT and _has_hash_labels(top, self.finder):
+        if is_grouped := _starts_with_labels(top, self.finder):
+            self.finder = self.finder._replace(groups=set())
+        if self.finder.comment == COMMENT and (is_grouped or _has_hash_labels(top, self.finder)):
             self.finder = self.finder._replace(comment=_COMMENT_AMONG_LABELS)
         while count := min(self.ahead()[1], AHEAD):
             first, lines = len(self.above), [*self.above, *self._view[LINE].head(2 * AHEAD)]
@@ -102,8 +115,10 @@ class TextTable:
         self.scanner, self.outline, self._header = scanner, outline, header
         wanted = scanner.finder.wanted
         found = wanted.matches(outline.titles)
-        self.used = {options[0] for options in found.values()}
-        self.fits = {*wanted.required, *wanted.chosen} <= set(found) and bool(found or not wanted.names)
+        self.used = {*wanted.numeric({name: options[0] for name, options in found.items()}).values()}
+        self.fits = {*wanted.required, *wanted.chosen, *wanted.labels} <= set(found) and bool(
+            found or not wanted.names
+        )
         self.merit = (
             self.fits,
             len(found) * (not self.fits),
@@ -147,9 +162,12 @@ class TextTable:
         if outline.is_labelled and not finder.lines:
             is_last = (rows[ROW] == self.last) & self.has_ended
             is_summary = lines.str.contains(SUMMARY) | (is_last & bool(re.match(MAYBE_SUMMARY, lines[-1])))
-            if is_summary.any():
+            for index in is_summary.arg_true():
+                near = lines.slice(max(index - AHEAD, 0), 2 * AHEAD).to_list()
+                if finder.names_a_group(Line(lines[index], outline.separator), near):
+                    continue
                 return (
-                    f"row {rows[ROW].filter(is_summary)[0]}: its label may mark a summary of other rows; "
+                    f"row {rows[ROW][index]}: its label may mark a summary of other rows; "
                     f"start it with '# ' to leave it out, or give --lines {self.first}: to keep it"
                 )
         return ""

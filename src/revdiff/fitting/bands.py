@@ -82,6 +82,17 @@ def _sigmas_at(problem: Problem, sigmas: Array, places: Mapping[str, Array]) -> 
     return np.asarray(np.interp(x, known, np.bincount(members, sigmas) / np.bincount(members)))
 
 
+def _counts_about(means: Array, reach: Array, level: float) -> tuple[Array, Array]:
+    """Poisson's quantiles, taken midway between whole counts, and widened by the `reach` of the curve."""
+    from scipy.special import pdtrik
+
+    means, tail = np.maximum(means, 0.0), (100 - level) / 200
+    low, high = (pdtrik(share, means) + 0.5 for share in (tail, 1 - tail))
+    has_zero = np.exp(-means) > tail  # Then nothing is left out below, and the upper tail takes it all.
+    low, high = np.where(has_zero, 0.0, low), np.where(has_zero, np.ceil(pdtrik(1 - 2 * tail, means)), high)
+    return np.maximum(means - np.hypot(means - low, reach), 0.0), means + np.hypot(high - means, reach)
+
+
 @np.errstate(all="ignore")
 def predicted(
     problem: Problem, x: Array, errors: Errors, inference: Inference, places: dict[str, Array], level: float
@@ -91,19 +102,18 @@ def predicted(
     out = np.empty((1 + len(x), len(next(iter(places.values()), [0]))))
     problem.model.into(out, places, x.tolist())
     value, stderr = out[0], errors.of(out[1:].T)
-    scatter: Array | float = inference.row_scatter
     if points.softness:
-        scatter = np.sqrt(np.maximum(value, 0.0))
-    elif points.sigmas is not None:
-        scatter = scatter * _sigmas_at(problem, points.sigmas, places)
+        confidence = np.maximum(value - multiple * stderr, 0.0), value + multiple * stderr
+        return Predictions(places, value, stderr, confidence, _counts_about(value, multiple * stderr, level))
+    scatter = inference.row_scatter * (
+        1.0 if points.sigmas is None else _sigmas_at(problem, points.sigmas, places)
+    )
     if points.x_sigmas is not None:
         slopes = problem.curve.along(places[problem.predictors[0]], x.tolist())[1]
         scatter = np.hypot(
             scatter, inference.row_scatter * slopes * _sigmas_at(problem, points.x_sigmas, places)
         )
-    least = 0.0 if points.softness else -np.inf
     confidence, prediction = (
-        (np.maximum(value - multiple * error, least), value + multiple * error)
-        for error in (stderr, np.hypot(stderr, scatter))
+        (value - multiple * error, value + multiple * error) for error in (stderr, np.hypot(stderr, scatter))
     )
     return Predictions(places, value, stderr, confidence, prediction)

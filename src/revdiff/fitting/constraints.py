@@ -15,6 +15,7 @@ from revdiff.api.models import Model
 from revdiff.calculus.programs import hessian_matrix
 from revdiff.chain.nodes import Chain, outputs_of
 from revdiff.chain.op import BUILTINS, Value
+from revdiff.chain.scan import loosest_tolerance
 from revdiff.chain.shapes import Shape
 from revdiff.data.rows import Array
 from revdiff.data.rowwise import has_kinks
@@ -101,6 +102,7 @@ class Constraints:
         sides = np.repeat([x.side for x in constraints], list(map(math.prod, self._shapes)))
         self.is_equality, self._signs = sides == 0, np.where(sides < 0, -1.0, 1.0)
         self.has_kinks = any(map(has_kinks, self._chains))
+        self.tolerance = max(map(loosest_tolerance, self._chains))
         self._rows, self._weighted = (
             CompiledFunction(
                 Model("constraints", names, formula.point, self._chain), unknowns.names, native=False

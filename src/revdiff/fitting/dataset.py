@@ -51,7 +51,11 @@ class Dataset:
             _expression(request.sigma_x, "sigma_x"),
         )
         self._where = _expression(request.where, "where")
-        self._is_bound = not formula.definition.is_bare
+        self._is_bare, self.titles, self._titles_of = (
+            formula.definition.is_bare,
+            dict[str, str](),
+            dict[str, list[str]](),
+        )
         sources = data if isinstance(data, list | tuple) and data and all(map(_is_path, data)) else [data]
         names = [os.fsdecode(path) for path in sources] if sources[1:] else [None]
         if len(set(names)) < len(names):
@@ -60,6 +64,9 @@ class Dataset:
         tables = [self._attempt(source, may_fail=bool(sources[1:])) for source in sources]
         if not (read := [table for table in tables if isinstance(table, Rows)]):
             raise next(table for table in tables if isinstance(table, Error))
+        if self._is_bare:
+            self._bind(read)
+            tables = [self._complete(table) if isinstance(table, Rows) else table for table in tables]
         unknowns = Unknowns(self._formula, request.wrt, request.bounds)
         self.curve = Curve(self._formula, unknowns, sum(rows.size for rows in read))
         if self._x_sigma and len(self.curve.predictors) != 1:
@@ -87,14 +94,14 @@ class Dataset:
         unset = [name for name in formula.parameters if name not in formula.point]
         if request.response is None and formula.name in unset:
             raise FormulaError(f"'{formula.name}' names both the response and a parameter; rename one")
-        predictors = unset * self._is_bound
+        predictors = [] if self._is_bare else unset
         required = predictors + [formula.name] * (request.response is None)
         expressions = [e for e in (self.response, self._sigma, self._x_sigma, self._where) if e]
         for expression in expressions:
             required += expression.free_names
-            if known := [name for name in expression.names if name in formula.point]:
+            if known := [name for name in expression.names if name in formula.point.keys() - formula.named]:
                 raise FormulaError(f"{expression.role} may use only columns, and '{known[0]}' is a parameter")
-        optional = {*unset, *(name for e in expressions for name in e.names)} - {*required}
+        optional = {*unset, *formula.named, *(name for e in expressions for name in e.names)} - {*required}
         labels = [*request.by, *(name for e in expressions for name in e.labels)]
         return Wanted(
             list(dict.fromkeys(required)), sorted(optional), request.columns or {}, predictors, labels
@@ -116,17 +123,16 @@ class Dataset:
             error.message += self._advice(error.message)
             raise
         positions = wanted.positions(titles, rows.source)
-        self.titles = {name: titles[position] or name for name, position in positions.items()}
-        self._check_namesakes(rows.source, [title for title in titles if title not in self.titles.values()])
-        if not self._is_bound:
-            self._bind(rows, titles)
+        taken = {name: titles[position] or name for name, position in positions.items()}
+        self.titles, self._titles_of[rows.source] = self.titles | taken, titles
+        self._check_namesakes(rows.source, [title for title in titles if title not in taken.values()])
         return rows
 
     def _advice(self, message: str) -> str:
         formula, where = self._formula, self._where
         source, start, _ = formula.definition.span
         is_named = any(part.split("=")[0].strip() == formula.name for part in source.text[start:].split(";"))
-        if f"has no column '{formula.name}'" in message and not (self._is_bound or is_named):
+        if f"has no column '{formula.name}'" in message and self._is_bare and not is_named:
             return ". Or name the response before the formula, as in y = a*x + b"
         for name in where.free_names if where else ():
             if (
@@ -151,11 +157,18 @@ class Dataset:
             title = unused[namesakes[parameter.name][0]]
             self.notes.append(f"'{parameter.name}' has a value, so it does not take the column {title!r}")
 
-    def _bind(self, rows: Rows, titles: Sequence[str]) -> None:
+    def _complete(self, rows: Rows) -> Rows | Error:
+        """An error, if it lacks a column that another file has."""
+        for name in self._formula.parameters:
+            if name not in self._formula.point and name not in rows.columns:
+                return Wanted([name]).missing(name, self._titles_of[rows.source], rows.source)
+        return rows
+
+    def _bind(self, tables: Sequence[Rows]) -> None:
         """The free names that are not columns are to be fitted."""
-        formula = self._formula
+        formula, rows, titles = self._formula, tables[0], self._titles_of[tables[0].source]
         check_no_lone_e(formula.definition, "to fit it, give it a start with --at e=1")
-        unknown = [name for name in formula.parameters if name not in rows.columns]
+        unknown = [name for name in formula.parameters if all(name not in x.columns for x in tables)]
         if unknown == formula.parameters:
             pairs = [
                 x for x in formula.definition.parameters if len(x.name) == 2 and set(x.name) & set(titles)
@@ -170,7 +183,7 @@ class Dataset:
                 ),
                 formula.definition.span,
             )
-        self._formula, self._is_bound = formula.started(unknown), True
+        self._formula = formula.started(unknown)
 
     def _groups(self, file: str | None, rows: Rows) -> Iterator[Group]:
         prefix, gaps, where = f"{file}: " * bool(file), rows.has_gap(), self._where
@@ -201,7 +214,12 @@ class Dataset:
             if all(key) and is_wanted[indices].any():
                 own = places[indices][is_used[indices]]
                 parts = [None if x is None else x[own] for x in found]
-                yield self._group(prefix + ", ".join(key), used.part(own), parts, len(indices) - len(own))
+                yield self._group(
+                    prefix + ", ".join(f'"{x}"' if key[1:] and ", " in x else x for x in key),
+                    used.part(own),
+                    parts,
+                    len(indices) - len(own),
+                )
 
     def _group(self, label: str | None, rows: Rows, found: Sequence[Array | None], skipped: int) -> Group:
         try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +16,14 @@ from revdiff.fitting.landscape import LEVELS_OFF, RUNS_AWAY, STILL_FALLING, Land
 from revdiff.fitting.least_squares import lengths
 
 _MOST_ROUNDS, _MOST_CLOSING_STEPS, _KICKS = 10, 100, 8
+_FAR = 1e3  # Times the start.
 _HUGE = 1e30  # What SLSQP is told where a value is undefined.
 
 
 class _Place:
     """A point, with everything in units that make each unknown and each slope about 1.
 
-    The bounds follow the constraints as further rows. `weights` are the rows' multipliers.
+    The bounds follow the constraints as further rows.
     """
 
     def __init__(self, land: Landscape, constraints: Constraints, x: Array) -> None:
@@ -29,7 +31,7 @@ class _Place:
         self._land, self._constraints, limits = land, constraints, land.unknowns
         slopes, values = finite(constraints.jacobian(x)), constraints.values(x)
         # Rounding alone leaves a constraint this far from 0.
-        slack = 1e-10 * abs(slopes) @ (abs(x) + 1e-5 * self.units)
+        slack = max(1e-12, constraints.tolerance) * abs(slopes) @ (abs(x) + 1e-5 * self.units)
         self.is_broken = ~(np.where(constraints.is_equality, abs(values), -values) <= slack)
         self.scales = np.where((sizes := lengths(slopes * self.units)) > 0, sizes, 1.0)
         self._rows = np.vstack([slopes * self.units / self.scales[:, None], np.eye(len(x)), -np.eye(len(x))])
@@ -37,8 +39,10 @@ class _Place:
             [values / self.scales, (x - limits.lower) / self.units, (limits.upper - x) / self.units]
         )
         self._is_equality = np.pad(constraints.is_equality, (0, 2 * len(x)))
-        self.slope = finite(land.gradient(x) * self.units)
-        self.steepness = float(lengths(self.slope)) or 1.0
+        slope = land.gradient(x) * self.units
+        self.steepness = float(lengths(finite(slope))) or 1.0
+        # An infinite slope, as of a square root at its bound, is only a very steep one.
+        self.slope = np.nan_to_num(slope, posinf=1e6 * self.steepness, neginf=-1e6 * self.steepness)
 
     @property
     def is_feasible(self) -> bool:
@@ -62,10 +66,8 @@ class _Place:
         free = linalg.null_space(rows, rcond=1e-10) if len(rows) else np.eye(len(self.x))
         back = np.linalg.lstsq(rows, -finite(self._gaps[active]), rcond=1e-10)[0]
         curvatures, axes = np.linalg.eigh(free.T @ curvature @ free)
-        pulls, size = (
-            (left + curvature @ back) @ free @ axes,
-            abs(curvature).max() + self.steepness * active.any(),
-        )
+        pulls = (left + curvature @ back) @ free @ axes
+        size = abs(curvature).max() + self.steepness * active.any()
         is_firm = curvatures > 1e-12 * size
         step = back - free @ axes @ np.where(is_firm, pulls / curvatures, 0.0)
         is_level = (abs(pulls[~is_firm]) <= 1e-9 * size).all() and abs(step).max() < 1e-7
@@ -96,9 +98,9 @@ def _by_slsqp(land: Landscape, constraints: Constraints, start: _Place) -> Array
     def rows(kind: str, mask: np.ndarray) -> dict[str, object]:
         return {
             "type": kind,
-            "fun": lambda u: np.nan_to_num(
-                (constraints.values(point(u)) / start.scales)[mask], nan=-_HUGE
-            ).clip(-_HUGE, _HUGE),
+            "fun": lambda u: np.fmax((constraints.values(point(u)) / start.scales)[mask], -_HUGE).clip(
+                max=_HUGE
+            ),
             "jac": lambda u: finite(constraints.jacobian(point(u)) * units / start.scales[:, None])[mask],
         }
 
@@ -130,10 +132,8 @@ def _descended(land: Landscape, constraints: Constraints, x: Array) -> tuple[_Pl
         here = _Place(land, constraints, moved)
     conditions = here.conditions()
     for _ in range(_MOST_CLOSING_STEPS):
-        length, moved = (
-            abs(conditions.step / here.units).max(),
-            land.unknowns.clipped(here.x + conditions.step),
-        )
+        length = abs(conditions.step / here.units).max()
+        moved = land.unknowns.clipped(here.x + conditions.step)
         if not 0 < length < 0.1 or not math.isfinite(land.value(moved)):
             break
         further = (there := _Place(land, constraints, moved)).conditions()
@@ -143,56 +143,58 @@ def _descended(land: Landscape, constraints: Constraints, x: Array) -> tuple[_Pl
     return here, conditions
 
 
+def _restarts(land: Landscape, here: _Place, softest: Array, random: np.random.Generator) -> Iterator[Array]:
+    """This point, its neighbours along the softest way, and others at random around it or the start."""
+    sizes = np.geomspace(0.01, 1.0 if here.is_feasible else 3.0, _KICKS)
+    kicks = random.standard_normal((_KICKS, len(here.x))) * sizes[:, None]
+    yield from (here.x + kick * here.units for kick in (0 * softest, 0.05 * softest, -0.05 * softest, *kicks))
+    if not here.is_feasible:
+        yield from (land.unknowns.start * (1 + kick) + kick for kick in kicks)
+
+
+def _lower_ends(
+    land: Landscape, constraints: Constraints, here: _Place, restarts: Iterable[Array], margin: float
+) -> Iterator[tuple[_Place, _Conditions]]:
+    """Those that meet the constraints. A kink's slope can hide a gentle fall, so far unknowns double too."""
+    for x in restarts:
+        if land.is_out_of_work:
+            return
+        there, conditions = _descended(land, constraints, land.unknowns.clipped(x))
+        if there.is_feasible and (not here.is_feasible or there.height < here.height - margin):
+            yield there, conditions
+    for position in np.flatnonzero(abs(here.x) > _FAR * land.units(land.unknowns.start)):
+        there = _Place(land, constraints, here.x * (1 + (np.arange(len(here.x)) == position)))
+        if there.is_feasible and there.height < here.height:
+            yield there, there.conditions()
+
+
+def _unmet(constraints: Constraints, here: _Place) -> str:
+    verdicts = constraints.by_label(here.is_broken.astype(float))
+    broken = [label for label, x in verdicts.items() if np.any(x)]
+    others = " along with the other constraints" * (len(broken) < len(verdicts))
+    return f"no point was found that meets {' and '.join(broken)}{others}"
+
+
 def constrained_search(land: Landscape, constraints: Constraints) -> tuple[Array, bool, list[str], Array]:
     """Where it ends, whether that is a minimum, what else to say, and the multipliers."""
     has_kinks, random = land.has_kinks or constraints.has_kinks, np.random.default_rng(0)
     unknown = np.full(len(constraints.is_equality), math.nan)
+    negligible = 1e-20 * _Place(land, constraints, land.unknowns.start).steepness
     here, conditions = _descended(land, constraints, land.unknowns.start)
     for _ in range(_MOST_ROUNDS):
         if here.is_feasible and land.has_run_away(here.x):
             return here.x, False, [RUNS_AWAY], unknown
         if here.is_feasible and conditions.is_level and conditions.is_firm and not has_kinks:
             return here.x, True, [], conditions.multipliers
-        # It is not proved, so it descends again: from here, along the softest way, and from points around.
-        sizes = np.geomspace(0.01, 1.0 if here.is_feasible else 3.0, _KICKS)
-        kicks: list[Array | float] = [
-            0.0,
-            0.05 * conditions.softest,
-            -0.05 * conditions.softest,
-            *(random.normal(0, x, len(here.x)) for x in sizes),
-        ]
-        margin = land.noise(here.x) + (1e-9 if has_kinks else 1e-13) * here.steepness
-        starts = [here.x + kick * here.units for kick in kicks] + [
-            land.unknowns.start * (1 + kick) + kick for kick in kicks[3:]
-        ] * (not here.is_feasible)
-        ends = (
-            _descended(land, constraints, land.unknowns.clipped(x)) for x in starts if not land.is_out_of_work
-        )
-        if not (
-            better := next(
-                (
-                    x
-                    for x in ends
-                    if x[0].is_feasible and (not here.is_feasible or x[0].height < here.height - margin)
-                ),
-                None,
-            )
-        ):
+        margin = land.noise(here.x) + (1e-9 if has_kinks else 1e-13) * here.steepness + negligible
+        restarts = _restarts(land, here, conditions.softest, random)
+        if not (lower := next(_lower_ends(land, constraints, here, restarts, margin), None)):
             break
-        here, conditions = better
+        here, conditions = lower
     else:
         return here.x, False, [STILL_FALLING], unknown
     if not here.is_feasible:
-        broken = [
-            label for label, x in constraints.by_label(here.is_broken.astype(float)).items() if np.any(x)
-        ]
-        note = f"no point was found that meets {' and '.join(broken)}"
-        return (
-            here.x,
-            False,
-            [note + " along with the other constraints" * (len(broken) < len(constraints.by_label(unknown)))],
-            unknown,
-        )
+        return here.x, False, [_unmet(constraints, here)], unknown
     if land.is_out_of_work or not (conditions.is_level or has_kinks) or conditions.is_flat:
         return here.x, False, [LEVELS_OFF], unknown
     return here.x, True, [], conditions.multipliers if conditions.is_level else unknown

@@ -115,6 +115,8 @@ class Member:
             notes.append("the residuals follow a pattern and are not noise; check the model with --plot")
         if math.isnan(self._inference.scatter):
             notes.append("with no more rows than parameters, errors can come only from --sigma")
+        if (bend := self.problem.points.bend) and bend < 1e-4 * solved.at.misfit:
+            notes.append("the curve meets most rows exactly, so the errors say nothing of the others")
         if self.problem.points.softness and (self.problem.observed % 1).any():
             notes.append("the errors hold for counts, and these are not all whole numbers")
         return notes
@@ -136,6 +138,8 @@ class Member:
     ) -> dict[str, Any]:
         lows, highs = map(self.problem.unknowns.point, profile.ends[self._own].T)
         intervals = {name: (lows[name], highs[name]) for name in lows}
+        if self._solved.converged and self._inference.dof and np.isnan(profile.ends[self._own]).any():
+            notes.append("a profile could not be followed to its end, which is given as NaN")
         if profile.has_met_lower:
             notes.append("a profile met a better fit than this one; try other starting values")
         for label, report in reports.items():

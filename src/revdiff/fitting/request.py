@@ -51,7 +51,8 @@ class Request:
     spelling: Spelling | None = None
 
     def __post_init__(self) -> None:
-        self.by, self.report = texts(self.by, "by"), texts(self.report, "report")
+        self.report = texts(self.report, "report")
+        self.by = [name.strip() for text in texts(self.by, "by") for name in text.split(",")]
         self.shared = re.findall(r"[^,\s]+", ",".join(texts(self.shared, "shared")))
         if self.loss not in LOSSES:
             raise ArgumentError(f"the loss is {', '.join(LOSSES[:-1])} or {LOSSES[-1]}, not {self.loss!r}")

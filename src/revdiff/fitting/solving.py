@@ -56,10 +56,8 @@ def each_by_itself(problems: Sequence[Problem], request: Request, progress: Prog
     if request.is_plain:
         return outcomes
     progress(f"fitting by the loss {request.loss}", 0, 0)
-    weighted, solved = (
-        squares if request.loss == "poisson" else problems,
-        {i: x for i, x in enumerate(outcomes) if isinstance(x, Solved)},
-    )
+    weighted = squares if request.loss == "poisson" else problems
+    solved = {i: x for i, x in enumerate(outcomes) if isinstance(x, Solved)}
     trials = [Trial(Ensemble([weighted[i]]), x.at.x) for i, x in solved.items()]
     starts = problems[0].unknowns.start if problems and problems[0].curve.has_starts else None
     for (i, plain), ends in zip(solved.items(), under_loss(request.loss, trials, starts), strict=True):

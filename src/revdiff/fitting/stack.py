@@ -19,7 +19,7 @@ from revdiff.fitting.triangle import upper_factor
 
 _MOST_ROWS = 1000  # A larger problem is no quicker beside others.
 _NUMBERS_AT_ONCE = 2**14
-_LEAST_DAMPING, _MOST_DAMPING, _MOST_FAILURES = 1e-24, 1e8, 25
+_LEAST_DAMPING, _MOST_DAMPING, _MOST_IDLE_STEPS = 1e-24, 1e8, 18
 
 
 def _padded(problems: Sequence[Problem], height: int) -> Points:
@@ -65,6 +65,10 @@ class Stack:
         return factors.reshape(*members.shape, count, count)
 
 
+def _misfits(factors: Array) -> Array:
+    return lengths(factors[..., -1].reshape(len(factors), -1))
+
+
 class Ends(NamedTuple):
     """For each trial: its unknowns, the length of its residuals, and that length's slope in the held one."""
 
@@ -83,6 +87,8 @@ class Descent:
         self._stack, self._index, self._unknowns = stack, index, stack.curve.unknowns
         self._is_shared = (index == index[0]).all(axis=0) & (len(index) > 1)
         self._order = np.argsort(self._is_shared, kind="stable")
+        self.is_linear = np.empty(index.max() + 1, bool)  # By place in a trial's vector.
+        self.is_linear[index] = stack.curve.is_linear
 
     def _step(self, factors: Array, x: Array, is_held: np.ndarray, damping: Array) -> Array:
         is_shared, (trials, groups, count) = self._is_shared, x.shape
@@ -112,6 +118,21 @@ class Descent:
         step[:, :, :own] = np.linalg.solve(upper[:, :, :own, :own], targets)
         return np.asarray(step[:, :, np.argsort(self._order), 0] * is_free * (size / scales))
 
+    def misfits(self, members: np.ndarray, vectors: Array) -> Array:
+        return _misfits(self._stack.triangles(members, self._unknowns.clipped(vectors[:, self._index])))
+
+    def _tried(self, members: np.ndarray, x: Array, is_held: np.ndarray, aim: Array) -> tuple[Array, Array]:
+        """The point and its triangles. Where that is no lower than `aim`, the linear unknowns are solved for
+        again, since a straight step leaves a curved valley, such as one that runs to infinity.
+        """
+        factors, is_linear = self._stack.triangles(members, x), self._stack.curve.is_linear
+        misfits = _misfits(factors)
+        if is_linear.any() and (high := np.flatnonzero((aim < misfits) & (misfits < np.inf))).size:
+            step = self._step(factors[high], x[high], is_held[high] | ~is_linear, np.zeros(len(high)))
+            x[high] = self._unknowns.clipped(x[high] + step)
+            factors[high] = self._stack.triangles(members[high], x[high])
+        return x, factors
+
     def __call__(
         self,
         members: np.ndarray,
@@ -121,20 +142,17 @@ class Descent:
         steps: int,
         damping: float,
     ) -> Ends:
-        """Each trial holds the unknown at its place in `held`, if any. It ends when a step promises
-        to remove less than `tolerance` times the length of the residuals.
+        """Each trial holds the unknown at its place in `held`, if any. It ends when a step promises to
+        remove less than `tolerance` times the length of the residuals, or several in a row remove as little.
         """
-        x, is_held = (
-            self._unknowns.clipped(start[:, self._index]),
-            self._index == np.broadcast_to(-1 if held is None else held, len(start))[:, None, None],
+        x, count = self._unknowns.clipped(start[:, self._index]), len(start)
+        is_held = self._index == np.broadcast_to(-1 if held is None else held, count)[:, None, None]
+        misfits = _misfits(factors := self._stack.triangles(members, x))
+        dampings, idle_steps, going = (
+            np.full(count, damping),
+            np.zeros(count),
+            np.flatnonzero(np.isfinite(misfits)),
         )
-        factors, dampings, failures = (
-            self._stack.triangles(members, x),
-            np.full(len(x), damping),
-            np.zeros(len(x)),
-        )
-        misfits = lengths(factors[..., -1].reshape(len(x), -1))
-        going = np.flatnonzero(np.isfinite(misfits))
         for _ in range(steps):
             if not going.size:
                 break
@@ -144,19 +162,18 @@ class Descent:
             is_going = ~(is_small & (dampings[going] <= _LEAST_DAMPING))
             if not (going := going[is_going]).size:
                 break
+            before, old = misfits[going], dampings[going]
             moved = self._unknowns.clipped(x[going] + step[is_going])
-            there = self._stack.triangles(members[going], moved)
-            lower = lengths(there[..., -1].reshape(len(going), -1))
-            is_lower = lower <= misfits[going] * (1 + 1e-14)
-            taken, old = going[is_lower], dampings[going]
-            x[taken], factors[taken], misfits[taken] = moved[is_lower], there[is_lower], lower[is_lower]
-            dampings[going] = np.where(
-                is_lower, np.where(old > 1e-4, old / 8, old / 100), np.maximum(6 * old, old**0.5 / 100)
-            )
+            moved, there = self._tried(members[going], moved, is_held[going], aim := before * (1 + 1e-14))
+            taken = going[is_lower := (after := _misfits(there)) <= aim]
+            x[taken], factors[taken], misfits[taken] = moved[is_lower], there[is_lower], after[is_lower]
+            eased, raised = np.where(old > 1e-4, old / 8, old / 100), np.maximum(6 * old, old**0.5 / 100)
+            dampings[going] = np.where(is_lower, eased, np.maximum(raised, 1e-14))
             # A damped step may be short for the damping alone.
             dampings[going[is_small[is_going]]] = _LEAST_DAMPING
-            failures[going] += ~is_lower
-            going = going[(dampings[going] < _MOST_DAMPING) & (failures[going] < _MOST_FAILURES)]
+            is_idle = ~(after < before * (1 - max(tolerance * tolerance, 1e-15)))
+            idle_steps[going] = (idle_steps[going] + 1) * is_idle
+            going = going[(dampings[going] < _MOST_DAMPING) & (idle_steps[going] < _MOST_IDLE_STEPS)]
         ends = start.copy()
         ends[:, self._index] = x
         pulls = (factors[..., :-1] * (factors[..., -1:] / misfits[:, None, None, None])).sum(axis=2)

@@ -47,8 +47,9 @@ def _by_huber(trials: list[Trial]) -> list[Trial]:
         earlier = bends.copy()
         for i in going:
             plain, x = trials[i].ensemble, bent[i].x
-            scale = np.median(abs(plain.weighted_residuals(x))) / _MEDIAN_DEVIATION
-            bends[i] = HUBER_BEND * np.fmax(scale, plain.noise)
+            # The median falls to 0 if half the rows can be met exactly, as few rows or tied ones can.
+            median, quartile = np.percentile(abs(plain.weighted_residuals(x)), [50, 75])
+            bends[i] = HUBER_BEND * np.fmax(max(median, quartile / 8) / _MEDIAN_DEVIATION, plain.noise)
             bent[i] = Trial(plain.changed(bend=float(bends[i])), x)
         if not (going := np.flatnonzero(abs(bends / earlier - 1) > 1e-8).tolist()):
             break

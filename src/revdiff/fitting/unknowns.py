@@ -32,10 +32,13 @@ def _start_between(low: float, high: float) -> float:
 
 class Unknowns:
     def __init__(self, formula: Formula, wrt: Wrt, bounds: Bounds | None, may_be_many: bool = False) -> None:
-        """Without `wrt`, they are all the parameters that have a value, but for the ends of loops."""
+        """Without `wrt`, they are all the parameters that have a value, but for the ends of loops; and
+        for named values, if there are free names to vary.
+        """
         ends = formula.loop_ends()
+        held = ends | (formula.named if formula.guessed else set())
         self.names = names = (
-            [x for x in formula.point if x not in ends] if wrt is None else wrt_names(formula, wrt)
+            [x for x in formula.point if x not in held] if wrt is None else wrt_names(formula, wrt)
         )
         for name in names:
             if name in ends:

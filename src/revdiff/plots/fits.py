@@ -70,7 +70,8 @@ def _draw_several(top: Any, bottom: Any, fitted: Fitted, views: Sequence[View], 
         _draw_band(top, view, f"C{number}")
     entries += [_words(top, heading(fit, _LONGEST_LABEL)) for fit in fitted.fits if fit.error]
     title = f"with {level:g}% bands" if any(view.band for view in views) else None
-    add_legend(top, entries, title=title, title_fontsize="small")
+    beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(entries) > 4 else {}
+    add_legend(top, entries, title=title, title_fontsize="small", **beside)
 
 
 def _make_logarithmic(axes: Any, views: Sequence[View], least: float) -> None:
@@ -94,7 +95,10 @@ def draw_fits(figure: Any, fitted: Fitted, request: Request) -> None:
     least = 0.0
     if len(predictors) == 1:
         x = np.concatenate([member.problem.rows.columns[predictors[0]] for _, member in pairs])
-        least = least_on_log_axis(x[np.isfinite(x)])
+        is_negative = any(
+            (fit.predictions.point[predictors[0]] < 0).any() for fit, _ in pairs if fit.predictions
+        )
+        least = 0.0 if is_negative else least_on_log_axis(x[np.isfinite(x)])
     views = [view_of(*pair, level, least, CELL_SAMPLES if has_cells else SAMPLES) for pair in pairs]
     x_label = "fitted value" if predictors[1:] else dataset.titles[predictors[0]] if predictors else "row"
     y_label = dataset.titles.get(dataset.response.label, dataset.response.label)

@@ -48,7 +48,8 @@ def draw_function(figure: Any, formula: Formula, name: str, low: float, high: fl
                 notes.append(f"there is no tangent, since {blame(formula, {}, [name]).message}")
                 continue
             colour = f"C{index if len(curves) > 1 else 1}"
-            label = f"tangent at {name} = {at:.4g}: slope {slope + 0.0:.4g}"
+            label: str | None = f"tangent at {name} = {at:.4g}: slope {slope + 0.0:.4g}"
+            label = label if len(curves) <= MOST_LISTED // 2 else None
             panels[0].plot(x, value + slope * (x - at), "--", color=colour, linewidth=1.2, label=label)
             panels[0].plot(at, value, "o", color=colour)
             panels[1].plot(at, slope, "o", color=colour)

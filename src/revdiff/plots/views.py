@@ -45,6 +45,7 @@ def view_of(fit: Fit, member: Member, level: float, least: float, samples: int) 
     x = next(iter(problem.points.columns.values()), problem.rows.numbers.astype(float))
     if not (finite := x[np.isfinite(x)]).size:
         raise DomainError("there is no finite value to draw")
+    finite = np.concatenate([finite, *(fit.predictions.point.values() if fit.predictions else ())])
     grid = np.linspace(finite.min(), finite.max(), samples)
     if least and grid[-1] > least:
         below = np.linspace(0, least, samples // 10 * int(grid[0] == 0), endpoint=False)

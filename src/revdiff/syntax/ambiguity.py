@@ -77,6 +77,8 @@ class Ambiguities:
         first, second = self._text(left.start, left.end), self._text(right.start, right.end)
         if is_power(left) or left.kind == "radical":
             inner = left.children[-1]
+            if is_function(_first_atom(inner).text):
+                return
             is_whole = inner.kind == "number" and left.children[0].text != "e"
             if inner.kind != "group" and not (is_spaced and (is_whole or atom.kind == "call")):
                 within = (

@@ -85,6 +85,12 @@ class NamedValue(Parameter):
         self.is_given = is_given
 
 
+class PointValue(NamedValue):
+    """One of `--at`. A solver takes it for a start, and not for a constant."""
+
+    __slots__ = ()
+
+
 class Definition:
     """It has no shapes: those come from the arguments that a chain is built for.
 

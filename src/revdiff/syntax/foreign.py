@@ -105,6 +105,8 @@ def translation(name: str, arguments: Sequence[str], is_square: bool) -> str | N
         and (span := re.fullmatch(r"\{(\w+),([^,]+)(?:,([^,]+))?\}", arguments[1]))
     ):
         variable, first, last = (part and part.strip() for part in span.groups())
+        if name in ("Sum", "Product") and not last:
+            first, last = "1", first
         if name in _RANGED and last:
             return f"{_RANGED[name]}({arguments[0]}, {variable}={first}..{last})"
         return f"diff({arguments[0]}, {variable}, {first})" if name == "D" else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from revdiff.errors import FormulaError, Source
 from revdiff.syntax.ambiguity import Ambiguities
-from revdiff.syntax.definition import Definition, Instruction, NamedValue, Parameter
+from revdiff.syntax.definition import Definition, Instruction, NamedValue, Parameter, PointValue
 from revdiff.syntax.parser import parse
 from revdiff.syntax.resolver import Resolver, argument_name
 from revdiff.syntax.scope import Scope
@@ -98,9 +98,9 @@ def read_point(text: str, scope: Scope) -> dict[str, NamedValue]:
     (call, *rest), *others = parse(source)
     if rest or others or call.kind != "call":
         raise FormulaError("a point is written x=3, y=5", (source, 0, len(source.text)))
-    point = {}
+    point: dict[str, NamedValue] = {}
     for x in header(source, call, scope):
         if x.value is None:
             raise FormulaError(f"'{x.name}' needs a value, as in {x.name}=1", x.span)
-        point[x.name] = NamedValue(x.name, x.span, x.value, x.sigma, True)
+        point[x.name] = PointValue(x.name, x.span, x.value, x.sigma, True)
     return point

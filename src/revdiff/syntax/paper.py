@@ -21,8 +21,10 @@ _ALSO_VARIABLES = {
     *("iv", "jv", "kv", "yv", "beta", "gamma", "ceil", "floor", "len", "max", "maximum", "mean", "min"),
     *("minimum", "mod", "norm", "outer", "prod", "sign", "sum"),
 }
+RUN_ON = r"(sinh?|cosh?|tanh?|cot|ln|log|exp|sqrt)(\d*[xθ])"
 # What others mean by these is no variable.
-_NEVER_VARIABLES = r"Pi|PI|Inf|Infinity|Degree|NaN|º|(?:sinh?|cosh?|tanh?|cot|ln|log|exp|sqrt)\d*[xθ]"
+_NEVER_VARIABLES = rf"Pi|PI|Inf|Infinity|Degree|NaN|º|_\d\d\d|π[a-zA-Z][a-zA-Z]?|{RUN_ON}"
+_LONE_E = "'e' is Euler's number here; for a parameter, give it a value, as in --at e=1"
 _ORDERS = {
     *("derive", "derivative", "differentiate", "diff", "integrate", "integral", "simplify", "lim", "limit"),
     *("explain", "graph", "export", "table", "fit", "plot", "minimize", "maximize", "help"),
@@ -37,7 +39,7 @@ def may_be_variable(name: str) -> bool:
 
 
 def check_indexed(name: str, span: Span) -> None:
-    if name[0].isupper() and (len(name) > 2 or name in ("D", "N")):
+    if name in ("D", "N", "If") or (name[0].isupper() and len(name) > 2):
         raise FormulaError(f"'{name}' is not an array here; a function takes round brackets", span)
 
 
@@ -93,58 +95,74 @@ def spreadsheet_notes(call: Tree) -> list[str]:
     return []
 
 
+def _misreading(tree: Tree, free: Collection[str], scope: Scope, source: Source) -> str:
+    """Why this part of a bare formula is refused, if it is."""
+    first, last = (tree.children[0], tree.children[-1]) if tree.children else (tree, tree)
+    name, whole = tree.text.lower(), quote((source, tree.start, tree.end))
+    if tree.kind == "call" and tree.text not in scope.functions:
+        inside = quote((source, first.start, last.end), 200)
+        if name in _BESSEL:
+            both = f"{tree.text}*({inside}) or bessel{name[0]}({name[1]}, {inside})"
+            return f"'{whole}' can be read in two ways; write {both}"
+        if re.fullmatch("A(sin|cos|tan)h?", tree.text):
+            return f"'{whole}' can be read in two ways; write A*{name[1:]}({inside}) or {name}({inside})"
+    if tree.kind == "juxtaposed" and first.text in free:
+        from difflib import get_close_matches
+
+        from revdiff.syntax.foreign import FUNCTIONS
+
+        if get_close_matches(first.text.lower(), _ORDERS, cutoff=0.9):
+            examples = 'revdiff derive "x^2", or :derive x^2 in the REPL'
+            return f"'{first.text}' is no part of a formula; a command comes before it, as in {examples}"
+        if first.text in FUNCTIONS or re.fullmatch(r"log_(\d+|[a-z])", first.text):
+            return f"unknown function '{first.text}'"
+        if first.text == "Σ":
+            return "a sum is written sum(term, k=a..b), and a product with Σ needs a *"
+    if tree.kind == "juxtaposed" and last.text == "mod" and "mod" in free:
+        return "a remainder is written mod(a, b)"
+    if (
+        tree.kind == "juxtaposed"
+        and first.kind == "number"
+        and is_power(last)
+        and last.children[0].text == "x10"
+    ):
+        return "the sign for times is *"
+    bottom = last.children[0] if last.kind == "index" else last
+    is_differential = tree.text == "/" and first.text == "d" and re.fullmatch(r"d\w", bottom.text)
+    return "a derivative is written diff(formula, x)" * bool(is_differential and bottom.text in free)
+
+
 def review(
     trees: Iterable[Tree], parameters: Sequence[Parameter], scope: Scope, source: Source
 ) -> list[tuple[str, Span]]:
     """With no header to say what is a variable, refuses what may be misread, and gives notes on the rest."""
     free = {x.name: x.span for x in parameters if x.value is None}
-    names, notes = {"pi", "π", *(x.name for x in parameters)}, []
+    names, notes, exponentials = {"pi", "π", *(x.name for x in parameters)}, {}, set()
+    is_e_constant = not (scope.knows("e") or re.search(r"\be\s*=(?!=)", source.text))
     for tree in sorted(reachable(trees, lambda x: x.children), key=lambda x: (x.start, -x.end)):
         span = (source, tree.start, tree.end)
-        first = tree.children[0] if tree.children else tree
-        if tree.kind == "call" and tree.text.lower() in _BESSEL and tree.text not in scope.functions:
-            inside, name = quote((source, first.start, first.end), 200), tree.text.lower()
-            both = f"{tree.text}*({inside}) or bessel{name[0]}({name[1]}, {inside})"
-            raise FormulaError(f"'{quote(span)}' can be read in two ways; write {both}", span)
-        if tree.kind == "juxtaposed" and first.text in free:
-            from revdiff.syntax.foreign import FUNCTIONS
-
-            if first.text.lower() in _ORDERS:
-                message = f"'{first.text}' is no part of a formula; a command comes before it, as in "
-                raise FormulaError(f'{message}revdiff derive "x^2", or :derive x^2 in the REPL', span)
-            if first.text in FUNCTIONS or re.fullmatch(r"log_(\d+|[a-z])", first.text):
-                raise FormulaError(f"unknown function '{first.text}'", span)
-        if tree.kind == "juxtaposed" and tree.children[1].text == "mod" and "mod" in free:
-            raise FormulaError("a remainder is written mod(a, b)", span)
-        if tree.kind == "binary" and tree.text == "/" and _is_differential(first, tree.children[1], free):
-            raise FormulaError("a derivative is written diff(formula, x)", span)
-        if is_power(tree) and first.text == "E" and "E" in free and tree.children[1].kind != "number":
-            notes.append(("'E' is a parameter here; Euler's number is e", free["E"]))
+        if misreading := _misreading(tree, free, scope, source):
+            raise FormulaError(misreading, span)
+        if is_power(tree) and tree.children[1].kind != "number":
+            exponentials.add(base := tree.children[0])
+            if base.text == "E" and "E" in free:
+                notes["'E' is a parameter here; Euler's number is e"] = free["E"]
+        if tree.kind == "name" and tree.text == "e" and tree not in exponentials and is_e_constant:
+            notes.setdefault(_LONE_E, span)
+        if tree.text == "/" and all(x.text in free and re.fullmatch(r"d\w", x.text) for x in tree.children):
+            notes["this is a quotient of two names; a derivative is diff(formula, x)"] = span
     for name, span in free.items():
-        letters = set(name) if len(name) == 2 and name.isalpha() and "x" in names & set(name) else set()
-        if name[0] != "d" and (product := as_product(span, names | letters)):
-            notes.append((f"'{name}' is one name; for a product write {product}", span))
-    return notes
+        is_likely = re.fullmatch("[abcmk]x", name) or (
+            re.fullmatch("[a-z][xt]|x[a-z]", name) and names & {*name} & {*"xt"}
+        )
+        if name[0] != "d" and (product := as_product(span, names | ({*name} if is_likely else set()))):
+            notes[f"'{name}' is one name; for a product write {product}"] = span
+    return list(notes.items())
 
 
 def check_no_lone_e(definition: Definition, advice: str) -> None:
-    """In `a*x^4 + … + d*x + e` nobody means Euler's number."""
-    code = list(definition.code) if definition.is_bare else []
-    for action, payload, _, span in code:  # It grows by the bodies in the same statement.
-        inner = payload[0] if action == "call" else payload if action in ("repeat", "solve") else None
-        code += inner.code if inner and inner.code[-1][3][0] is span[0] else ()
-        source, start, end = span
-        if (
-            action == "number"
-            and source.text[start:end] == "e"
-            and not re.match(r"\s*(\^|\*\*)", source.text[end:])
-        ):
-            raise FormulaError(
-                f"'e' can be read in two ways; for Euler's number write exp(1), and {advice}", span
-            )
-
-
-def _is_differential(top: Tree, bottom: Tree, free: Collection[str]) -> bool:
-    """Whether it is `d/dx`."""
-    bottom = bottom.children[0] if bottom.kind == "index" else bottom
-    return top.text == "d" and bottom.text in free and bool(re.fullmatch(r"d\w", bottom.text))
+    """In a fit of `a*x^4 + … + d*x + e` nobody means Euler's number."""
+    if span := dict(definition.notes).get(_LONE_E):
+        raise FormulaError(
+            f"'e' can be read in two ways; for Euler's number write exp(1), and {advice}", span
+        )

@@ -29,7 +29,7 @@ _HINTS = {
     "\\": "write plain text, not LaTeX",
     "±": "an uncertainty follows a parameter's value, as in f(x=1 ± 0.1)",
     "=": "write == to compare",
-    ",": "a decimal point is '.', and an array is written [a, b]",
+    ",": "a decimal point is '.', an array is written [a, b], and named values go one to a line",
 }
 _HINTS[".."] = "a range follows a loop's counter, as in sum(x^k, k=0..5); a slice is written x[0:5]"
 _HINTS["+/-"] = _HINTS["±"]

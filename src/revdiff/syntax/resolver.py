@@ -218,11 +218,11 @@ class Resolver:
         if failure := self._scope.failure(name):
             return failure
         if (stem := unprimed(name)[0]) != name and stem not in self._functions and stem not in BUILTINS:
-            return f"'{name}' has no equation; write diff({stem}, x) or transpose({stem})"
+            return f"'{name}' has no equation; write diff(formula, x) for a derivative, or transpose({stem})"
         if stem in self._functions or (stem.lower() in BUILTINS and not paper.may_be_variable(stem)):
             return f"'{name}' is a function, and needs its argument in round brackets"
         if name == ANSWER:
-            return f"'{ANSWER}' is the last result, and there is none yet"
+            return f"'{ANSWER}' is the last result, and there is none with a value"
         known = self._slots.keys() | self._scope.values.keys()
         if product := paper.as_product(span, known | CONSTANTS.keys()):
             return f"unknown name '{name}'; did you mean {product}?"
@@ -304,6 +304,11 @@ class Resolver:
 
     def _literal(self, tree: Tree) -> None:
         self._ambiguities.check_list(tree)
+        if len(tree.children) == 1 and tree.children[0].kind == "juxtaposed":
+            left, right = tree.children[0].children
+            self._notes += [("this list has one item, a product; commas part items", self.span(tree))] * (
+                left.end < right.start
+            )
         self.after(tree.children, "build", lambda m, *items: stack(m, items), self.span(tree))
 
     def _index(self, tree: Tree) -> None:
@@ -348,6 +353,7 @@ class Resolver:
             self._notes += [(note, span) for note in paper.spreadsheet_notes(tree)]
         else:
             hint = suggestion(name, self._functions) or paper.slip(name, [*BUILTINS, *FORMS])
+            hint = hint or "; for a product, put * before the bracket" * (len(name) == 1)
             raise FormulaError(self._scope.failure(name) or f"unknown function '{name[:40]}'{hint}", span)
 
     def _is_loop(self, tree: Tree) -> bool:
@@ -411,6 +417,10 @@ class Resolver:
         for parameter in (callee.parameters[slot] for slot in reversed(omitted)):
             assert parameter.value is not None
             self._inherit(parameter.value.inherited, span)
+            if isinstance(parameter, NamedValue):
+                self._inherit({parameter: parameter.name}, span)
+                self._pending.append(("named", parameter, 0, span))
+                continue
             if parameter.sigma:
                 self._inherited[parameter] = f"{callee.name}.{parameter.name}"
                 self._pending.append(("noise", parameter, 1, span))

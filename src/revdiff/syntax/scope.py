@@ -95,13 +95,13 @@ def in_given_values(definition: Definition, parameters: Sequence[Parameter], sco
     span, renamed = definition.span, list(parameters)
     taken = {definition.name, *definition.names}
     code: list[Instruction] = [("forget", None, 0, span)]
-    # A name that was given again belongs to its latest value.
-    for slot, x in sorted(given.items(), key=lambda item: scope.values.get(item[1].name) is not item[1]):
+    for slot, x in given.items():
         name = x.name
-        while name in taken:
+        while name in taken or scope.values.get(name, x) is not x:  # A name belongs to its latest value.
             name += "_old"
         taken.add(name)
-        renamed[slot] = x if name == x.name else Parameter(name, x.span, x.value, x.sigma)
+        assert x.value is not None
+        renamed[slot] = x if name == x.name else type(x)(name, x.span, x.value, x.sigma, True)
         code += [("load", slot, 0, span), ("keep", x, 1, span)]
     outer = definition.with_parameters(renamed)
     inherited = {x: label for x, label in definition.inherited.items() if not isinstance(x, NamedValue)}

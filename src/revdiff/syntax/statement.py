@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from revdiff.chain.op import BUILTINS
 from revdiff.errors import FormulaError, Source, Span, suggestion
 from revdiff.syntax import paper
 from revdiff.syntax.definition import Definition, NamedValue, Parameter
@@ -14,6 +15,7 @@ from revdiff.syntax.resolver import Resolver
 from revdiff.syntax.scope import Scope, in_given_values, value_of
 from revdiff.syntax.tree import Tree, unprimed
 
+_REDEFINES = "; this would define {} anew: give fit such a left side as --response, or solve with root"
 Clauses = Sequence[list[Any]]
 
 
@@ -35,7 +37,12 @@ def read_statement(source: Source, scope: Scope) -> Statement:
     if first.kind == "call" and len(clauses[0]) > 1 and not is_own:
         parameters = header(source, first, scope)
         resolver, span = Resolver(source, scope, first.text, parameters), (source, first.start, first.end)
-        definition = _body(resolver, [clauses[0][2:], *clauses[1:]], parameters, span)
+        try:
+            definition = _body(resolver, [clauses[0][2:], *clauses[1:]], parameters, span)
+        except FormulaError as error:
+            if first.text in BUILTINS and "make it a parameter" in error.message:
+                error.message = error.message.partition(";")[0] + _REDEFINES.format(first.text)
+            raise
         return Statement(definition, definition, definition)
     if len(clauses) == len(clauses[0]) == 1 and _is_new_point(first, scope):
         definition = at_new_point(source, first, scope.functions[first.text], scope)
@@ -70,7 +77,7 @@ def read_bare(source: Source, clauses: Clauses, scope: Scope) -> Statement:
     trial = Resolver(source, scope, may_be_free=True)
     inner = _body(trial, clauses, (), span)
     word = last[0].text if not earlier and len(last) == 1 and last[0].kind == "name" else ""
-    if (known := scope.values.get(word)) and known.is_given:
+    if (known := scope.values.get(word)) and known.is_given and word not in scope.point:
         return Statement(definition := value_of(known), definition)
     if word in trial.free:
         hint = suggestion(word, [*scope.values, *scope.functions]) or f"; as a formula, write f = {word[:40]}"
@@ -87,13 +94,15 @@ def read_bare(source: Source, clauses: Clauses, scope: Scope) -> Statement:
     if not (free or given):
         if not name:
             return Statement(inner, inner)
+        if earlier and inner.code[-1][0] == "number":
+            raise FormulaError("named values go one to a line", span)
         if not earlier:
             measurement(source, name, last[2], scope)  # It refuses what looks like an error, such as 9.81(2).
         return _given(NamedValue(name, span, inner, None, True), scope)
     places = given | {x: x.span[1] for x in free}
     parameters: list[Parameter] = sorted(places, key=places.__getitem__)
     notes = paper.review([tree for clause in clauses for tree in clause[::2]], parameters, scope, source)
-    title = name or word or _title(clauses, parameters, scope)
+    title = name or word * (word not in scope.point) or _title(clauses, parameters, scope)
     inner = inner.replace(name=title, is_bare=True, notes=[*inner.notes, *notes])
     meaning = None if not name else inner if free else NamedValue(name, span, inner, None, False)
     return Statement(in_given_values(inner, parameters, scope), inner, meaning)
