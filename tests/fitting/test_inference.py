@@ -186,6 +186,14 @@ def test_a_profile_does_not_leap_to_a_mirror_image():
     assert_allclose(values(free.intervals), values(held.intervals), 1e-5)
 
 
+def test_a_step_may_be_sheer():
+    x = np.geomspace(0.01, 10, 8)
+    data = {"x": x, "y": [4, -3, 6, 1, -5, 2, 45, 80]}
+    assert (
+        revdiff.fit("y = hi/(1 + (c/x)^h)", data, at="hi=80, c=3, h=3", ci=95).intervals["h"][1] == math.inf
+    )
+
+
 def test_tied_readings_leave_huber_a_scale():
     found = revdiff.fit("y(b=1): b", {"y": [5, 5, 5, 6, 5, 5, 4, 5, 5, 7]}, loss="huber")
     assert 0.01 < found.stderr["b"] < 0.3

@@ -66,6 +66,11 @@ class _Walks:
             np.zeros(count),
             np.full(count, np.inf),
         )
+        self._mark, self._mark_height, self._is_flat = (
+            self._value.copy(),
+            np.zeros(count),
+            np.zeros(count, bool),
+        )
         self._streak = np.zeros(count)  # Of steps that stayed inside.
         self._aims = self._short_of_zero(np.arange(count), np.minimum(reach / 2, self._room))
         self._found = np.where(self._room > 0, np.nan, 0.0)
@@ -90,6 +95,14 @@ class _Walks:
         starts = np.where(is_onward[:, None], onward, staying)
         return self._descent(members, starts, self._held[going], self._tolerance, _STEPS, 0.0)
 
+    def _note_flatness(self, inside: np.ndarray) -> None:
+        """Whether the height stayed the same while the value last grew or shrank by half."""
+        values = self._value + self._side * self._inner
+        moved = inside[abs(np.log(values / self._mark))[inside] > np.log(1.5)]
+        self._is_flat[moved] = abs(self._inner_height - self._mark_height)[moved] < 1e-3
+        self._is_flat &= abs(self._inner_height - self._mark_height) < 1e-3
+        self._mark[moved], self._mark_height[moved] = values[moved], self._inner_height[moved]
+
     def _step(self, going: np.ndarray) -> None:
         ends, aim, last = self._refitted(going), self._aims[going], self._inner[going]
         least, rise, scale, room = (x[going] for x in (self._least, self._rise, self._scale, self._room))
@@ -106,6 +119,7 @@ class _Walks:
         self._tangents[inside, self._held[inside]] = self._side[inside]
         self._points[inside] = ends.x[is_inside]
         self._inner[inside], self._inner_height[inside] = aim[is_inside], height[is_inside]
+        self._note_flatness(inside)
         low, high = self._inner[going], np.where(aim < self._outer[going], self._outer[going], np.inf)
         self._outer[going] = high = np.where(is_inside, high, aim)
         self._streak[going] = streak = np.where(is_inside, self._streak[going] + 1, 0)
@@ -130,6 +144,15 @@ class _Walks:
             if not (going := np.flatnonzero(np.isnan(self._found))).size:
                 break
             self._step(going)
+        # On a plateau, as where a step has become sheer, only overflow ends a walk short of 0 or infinity.
+        is_stopped = (
+            self._is_flat
+            & (self._mark_height > 0.01)
+            & (np.isnan(self._found) | (self._found == self._inner))
+        )
+        to_zero = -self._side * self._value
+        onward = np.where(to_zero > self._inner, np.minimum(to_zero, self._room), self._room)
+        self._found = np.where(is_stopped, onward, self._found)
         return np.where(self._found == self._room, self._limit, self._value + self._side * self._found)
 
 
