@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 from unittest import mock
 
@@ -8,6 +9,7 @@ from revdiff.native.runtime import jit
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # Chains are many small objects, and a search among them finds little.
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -134,11 +134,8 @@ class Formula:
     @property
     def named(self) -> set[str]:
         """The parameters that are values from earlier lines."""
-        return (
-            {x.name for x in self.definition.parameters if type(x) is NamedValue}
-            if self.definition.is_bare
-            else set()
-        )
+        definition = self.definition
+        return {x.name for x in definition.parameters if type(x) is NamedValue and definition.is_bare}
 
     def started(self, unknown: Collection[str]) -> Formula:
         """A bare formula for a solver. The `unknown` names start from 1 if they have no value, and the
@@ -146,12 +143,10 @@ class Formula:
         """
         if not self.definition.is_bare:
             return self
-        parameters = [
-            x
-            if x.name in unknown and x.value
-            else Parameter(x.name, x.span, _GUESS if x.name in unknown else None)
-            for x in self.definition.parameters
-        ]
+        parameters = list(self.definition.parameters)
+        for slot, x in enumerate(parameters):
+            if not (x.name in unknown and x.value):
+                parameters[slot] = Parameter(x.name, x.span, _GUESS if x.name in unknown else None)
         return Formula(self.definition.replace(parameters=parameters))
 
     def inputs(self) -> list[Value]:

@@ -34,11 +34,9 @@ def _as_text(point: Point) -> str:
                 f"the value of '{name}' must be a number or an array, not {type(value).__name__}"
             )
         items = value.tolist() if hasattr(value, "tolist") else value
-        return (
-            written(name, items)
-            if isinstance(items, Real)
-            else f"[{', '.join(written(name, x) for x in items)}]"
-        )
+        if isinstance(items, Real):
+            return written(name, items)
+        return f"[{', '.join(written(name, x) for x in items)}]"
 
     return ", ".join(f"{name}={written(name, value)}" for name, value in point.items())
 
@@ -102,12 +100,9 @@ class Workspace:
             if name := defined_name(source.text):
                 self.scope.define(name, source)
             raise
-        if (
-            meaning := formula.definition
-            if statement.meaning is statement.definition and not formula.definition.is_bare
-            else statement.meaning
-        ):
-            self.scope.define(meaning.name, meaning)
+        is_headed = not formula.definition.is_bare  # Then the point holds for its calls too.
+        if meaning := statement.meaning:
+            self.scope.define(meaning.name, formula.definition if is_headed else meaning)
         if formula.only_defines and formula.definition.is_bare:
             self.scope.last = None  # What it shows are formulas.
         if statement.result is statement.definition:

@@ -161,6 +161,7 @@ def test_any_number_of_steps():
 
 def test_a_name_that_is_given_again_does_not_change_what_was_made_from_it():
     assert last("r = 2", "A = r^2", "r = 3", "A*r")["grad"] == {"r_old": 12, "r": 4}
+    assert last("r = 2 ± 1%", "A = 5r", "r = 300", "A + r")["sigma"] == pytest.approx(0.1)
     assert "earlier 'x'" in run("x = 2", "y = x^2", "integral(y, x=0..1)").err
 
 

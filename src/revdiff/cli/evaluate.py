@@ -61,12 +61,10 @@ def _refuse_stray_words(inputs: Sequence[str], commands: Mapping[str, str]) -> b
         if not all(map(str.isidentifier, words)) or words[0] in (*CONSTANTS, "not") or os.path.exists(item):
             continue
         is_defined = item not in commands and position > 0 and item in (ANSWER, *map(defined_name, inputs))
-        # x-y and Vmax-K are formulas, and find-root is not.
-        if (
-            is_defined
-            or re.fullmatch(RUN_ON, item)
-            or (words[1:] and (min(map(len, words)) == 1 or max(map(len, words)) == 2))
-        ):
+        is_difference = words[1:] and (
+            min(map(len, words)) == 1 or max(map(len, words)) == 2
+        )  # Not find-root.
+        if is_defined or is_difference or re.fullmatch(RUN_ON, item):
             continue
         if item in commands:
             console.error(f"the command comes first, as in revdiff {item} FORMULA, and options follow it")

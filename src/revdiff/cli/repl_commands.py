@@ -99,31 +99,21 @@ class Session:
     def _run(self, text: str, file: str | None = None) -> None:
         reporter = self._reporter
         for source in split_text(text, file):
-            if (
-                known := self.functions.get(source.text.strip())
-            ) and not known.is_bare:  # A bare name shows its definition.
+            known = self.functions.get(source.text.strip())
+            if known and not known.is_bare:  # A function's name shows its definition.
                 self._help(source.text.strip())
                 continue
             self._statements.append(source)
             before = reporter.last
             reporter.run(source)
-            if (
-                (formula := reporter.last)
-                and formula is not before
-                and formula.only_defines
-                and not formula.definition.is_bare
-            ):
+            formula = reporter.last
+            if formula and formula is not before and formula.only_defines and not formula.definition.is_bare:
                 console.note(f"defined {formula.name}({', '.join(formula.parameters)})")
 
     def _subject(self, text: str) -> Formula:
         reporter = self._reporter
-        if text in self.functions:
-            definition = self.functions[text]
-            reporter.last = (
-                reporter.workspace.read(Source(text))
-                if definition.is_bare
-                else reporter.workspace.formula(definition)
-            )
+        if text in self.functions and not self.functions[text].is_bare:
+            reporter.last = reporter.workspace.formula(self.functions[text])
         elif text.isidentifier() and not self.scope.knows(text):
             raise ArgumentError(f"'{text}' is not defined{suggestion(text, self.functions) or '; see :list'}")
         elif text:
@@ -160,10 +150,8 @@ class Session:
             if not parsed.file:
                 if files:
                     parsed.formula, parsed.data = None, [parsed.formula, *parsed.data]
-                parsed.definition, parsed.formula = (
-                    self._subject(text or parsed.formula or "").definition,
-                    None,
-                )
+                parsed.definition = self._subject(text or parsed.formula or "").definition
+                parsed.formula = None
             run_command(command, parsed)
             if name in ("fit", "minimize", "maximize"):
                 self.scope.last = None  # An earlier result would pass for this one.

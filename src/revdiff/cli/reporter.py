@@ -82,12 +82,10 @@ class Reporter:
             formula = self.last = self.workspace.read(source)
             if self.is_alone:
                 self.workspace.check_used(formula)
+            if formula.only_defines and formula.definition.is_bare:
+                return self._formulas(formula, self.settings.hessian)
             if formula.only_defines:
-                return (
-                    self._formulas(formula, self.settings.hessian)
-                    if formula.definition.is_bare
-                    else Outcome("", self._notes(formula))
-                )
+                return Outcome("", self._notes(formula))
             with self.workspace.evaluating():
                 return self._result(formula, self.settings.hessian, self.settings.check)
         except Error as error:

@@ -87,6 +87,15 @@ def value_of(given: NamedValue) -> Definition:
     )
 
 
+def _renamed(given: NamedValue, name: str) -> NamedValue:
+    """A relative error has the value for its parameter, by name."""
+    assert given.value is not None
+    sigma = given.sigma and given.sigma.replace(
+        parameters=[Parameter(name, x.span) for x in given.sigma.parameters]
+    )
+    return type(given)(name, given.span, given.value, sigma, True)
+
+
 def in_given_values(definition: Definition, parameters: Sequence[Parameter], scope: Scope) -> Definition:
     """With `parameters`: its own, and the given values that it rests on, by whatever way it reaches them."""
     given = {slot: x for slot, x in enumerate(parameters) if isinstance(x, NamedValue)}
@@ -100,8 +109,7 @@ def in_given_values(definition: Definition, parameters: Sequence[Parameter], sco
         while name in taken or scope.values.get(name, x) is not x:  # A name belongs to its latest value.
             name += "_old"
         taken.add(name)
-        assert x.value is not None
-        renamed[slot] = x if name == x.name else type(x)(name, x.span, x.value, x.sigma, True)
+        renamed[slot] = x if name == x.name else _renamed(x, name)
         code += [("load", slot, 0, span), ("keep", x, 1, span)]
     outer = definition.with_parameters(renamed)
     inherited = {x: label for x, label in definition.inherited.items() if not isinstance(x, NamedValue)}
