@@ -104,7 +104,11 @@ def main(arguments: Sequence[str], commands: Mapping[str, str]) -> int:
         reporter.workspace.check_used()
     if not reporter.printed and not reporter.failures:
         if reporter.last:
-            reporter.last.inputs()  # Raises, and says which value to add.
+            try:
+                reporter.last.inputs()
+            except FormulaError as error:  # It says which value to add.
+                error.message += "; or, for the partials as formulas, use revdiff derive"
+                raise
         raise FormulaError('there is no formula; try revdiff "f(x=3): x^2"')
     return int(reporter.failures > 0)
 

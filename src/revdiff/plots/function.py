@@ -23,6 +23,11 @@ def _frame(axes: Any, curves: Array) -> None:
     axes.set_ylim((low - span / 2, high + span / 2) if has_pole else axes.get_ylim())
 
 
+def _colour(index: int) -> str:
+    """Those that the legend leaves out are pale, and do not repeat a colour that it names."""
+    return f"C{index}" if index < MOST_LISTED else "0.8"
+
+
 def draw_function(figure: Any, formula: Formula, name: str, low: float, high: float) -> list[str]:
     """The function with its tangent, above its derivative. Gives notes on what could not be drawn."""
     function, x = Rowwise(formula, [name], [name], work=SAMPLES), np.linspace(low, high, SAMPLES)
@@ -32,8 +37,8 @@ def draw_function(figure: Any, formula: Formula, name: str, low: float, high: fl
         raise DomainError(f"there is nothing to draw in this range: {cause.message}", cause.span)
     panels = figure.subplots(2, sharex=True, height_ratios=[3, 2])
     for order, axes in enumerate(panels):
-        for output, curve in zip(function.outputs, curves[:, order], strict=True):
-            axes.plot(*broken_at_jumps(x, curve), label=f"d{output}/d{name}" if order else output)
+        for index, (output, curve) in enumerate(zip(function.outputs, curves[:, order], strict=True)):
+            axes.plot(*broken_at_jumps(x, curve), color=_colour(index), label=output)
         axes.set_ylabel(f"d{formula.name}/d{name}" if order else formula.name)
         _frame(axes, curves[:, order])
     panels[1].set(xlabel=name, xlim=(low, high))
@@ -47,7 +52,7 @@ def draw_function(figure: Any, formula: Formula, name: str, low: float, high: fl
             if not np.isfinite([value, slope]).all():
                 notes.append(f"there is no tangent, since {blame(formula, {}, [name]).message}")
                 continue
-            colour = f"C{index if len(curves) > 1 else 1}"
+            colour = _colour(index if len(curves) > 1 else 1)
             label: str | None = f"tangent at {name} = {at:.4g}: slope {slope + 0.0:.4g}"
             label = label if len(curves) <= MOST_LISTED // 2 else None
             panels[0].plot(x, value + slope * (x - at), "--", color=colour, linewidth=1.2, label=label)
