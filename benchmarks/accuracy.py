@@ -29,7 +29,7 @@ def subjects() -> Iterator[tuple[str, Callable[..., Register], accuracy.Case]]:
         )
 
 
-def main() -> None:
+def main(arguments=()) -> None:
     parser = argparse.ArgumentParser(description="Measure the native functions against mpmath.")
     parser.add_argument("names", nargs="*", help="the functions to measure; all of them by default")
     parser.add_argument(
@@ -38,7 +38,7 @@ def main() -> None:
         default=100_000,
         help="for each function; a tenth of it for each order of a family",
     )
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     targets = accuracy.runnable_targets()
     print(f"| Function | Bound | {' | '.join(targets)} |")
     print("|---|" + "--:|" * (1 + len(targets)))
@@ -52,4 +52,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(None)

@@ -88,14 +88,14 @@ def _is_worth_a_search(problem: Problem, first: Candidate | None) -> bool:
     return first.is_in_doubt and not (first.converged and problem.is_linear.all())  # That has one minimum.
 
 
-def descended(problem: Problem, start: Array, patience: int = PATIENCE) -> Candidate | None:
+def _descended(problem: Problem, start: Array, patience: int) -> Candidate | None:
     solution = solve(problem.triangle, problem.unknowns, start, problem.noise, patience)
     return Candidate(problem, solution) if solution else None
 
 
 def best_fit(problem: Problem, local: bool, reached: Candidate | None = None) -> tuple[Candidate, list[str]]:
     """The outcome, and a note if it is not the one that the starts led to. That may be `reached` already."""
-    unknowns, descend = problem.unknowns, partial(descended, problem)
+    unknowns, descend = problem.unknowns, partial(_descended, problem)
     hurried = max(_SHORT_PATIENCE, _ROWS_BEFORE_SEARCH // problem.rows.size)
     patience = PATIENCE if local else min(PATIENCE, hurried)
     first = reached or descend(unknowns.start, patience)

@@ -9,8 +9,9 @@ import numpy as np
 
 from revdiff.data.rows import Array
 from revdiff.errors import Error
-from revdiff.fitting.best_fit import Candidate, best_fit, descended
+from revdiff.fitting.best_fit import Candidate, best_fit
 from revdiff.fitting.fit_problem import Problem
+from revdiff.fitting.least_squares import solve
 from revdiff.fitting.request import Progress
 from revdiff.fitting.stack import Descent, Stack
 
@@ -49,7 +50,10 @@ class _Crowd:
         """A slight pattern is no ground for a search if most groups have none, and it fits as they do."""
         ends = self._descent(members[:, None], self._ends[members], None, 1e-12, _STEPS, 1e-6)
         for member, x in zip(members, ends.x, strict=True):
-            found = descended(self._problems[member], x, patience=0)
+            problem = self._problems[member]
+            solution = solve(problem.triangle, problem.unknowns, x, problem.noise, patience=0)
+            # Where some unknown is not fixed, a verdict costs as much as a fit, and is seldom good.
+            found = Candidate(problem, solution) if solution and solution.at.rank == len(x) else None
             self.reached[member] = found if found and found.converged else None
         scatters = [x.scatter for x in self.reached if x and not x.is_in_doubt]
         usual = np.median(scatters) if 2 * len(scatters) > len(self.reached) else 0.0
