@@ -143,7 +143,7 @@ class Formula:
         """
         if not self.definition.is_bare:
             return self
-        parameters = list(self.definition.parameters)
+        parameters, unknown = list(self.definition.parameters), set(unknown)
         for slot, x in enumerate(parameters):
             if not (x.name in unknown and x.value):
                 parameters[slot] = Parameter(x.name, x.span, _GUESS if x.name in unknown else None)

@@ -16,7 +16,7 @@ from revdiff.chain.nodes import Chain, Node
 from revdiff.chain.op import JointOp, Value
 from revdiff.chain.ops.layout import transpose
 from revdiff.chain.scan import all_nodes
-from revdiff.chain.shapes import key_along
+from revdiff.chain.shapes import cut_into, key_along
 from revdiff.chain.steps import reshaped
 from revdiff.transforms.merge import merged
 from revdiff.transforms.scan_writer import ScanWriter
@@ -33,14 +33,7 @@ def can_batch(chain: Chain) -> bool:
 
 def by_node(numbers: Any, nodes: Sequence[Node]) -> list[Value]:
     """A vector with a number for each element of these nodes, cut into their shapes."""
-    ends = accumulate(prod(node.shape) for node in nodes)
-    parts = [
-        numbers[end - prod(node.shape) : end].astype(float) for node, end in zip(nodes, ends, strict=True)
-    ]
-    return [
-        part.reshape(node.shape) if node.shape else float(part[0])
-        for part, node in zip(parts, nodes, strict=True)
-    ]
+    return cut_into(numbers, [node.shape for node in nodes])
 
 
 def _swept(

@@ -22,7 +22,7 @@ from revdiff.transforms.merge import merged
 _FEW_COLOURS = 16  # So many go in one batch, at any size.
 
 
-def _end_to_end(m: Chain, arrays: Sequence[Value]) -> Value:
+def end_to_end(m: Chain, arrays: Sequence[Value]) -> Value:
     flat = [reshaped(m, x, (prod(x.shape),)) for x in map(m.node_for, arrays)]
     return concat(m, *flat) if flat[1:] else flat[0]
 
@@ -59,9 +59,9 @@ def compressed(
         which = np.searchsorted(starts, elements, "right") - 1 if found[1:] else 0
         places[is_here] = offsets[which] + sweeps * sizes[which] + elements - starts[which]
         stacks, filled = stacks + swept, offsets[-1]
-    entries = m.take(_end_to_end(m, stacks), places) if stacks else m.constant(places)
+    entries = m.take(end_to_end(m, stacks), places) if stacks else m.constant(places)
     if masked and is_reverse.any():
         entries = m.select(
-            m.is_nan(m.take(_end_to_end(m, values[skipped:]), rows.astype(float))), nan, entries
+            m.is_nan(m.take(end_to_end(m, values[skipped:]), rows.astype(float))), nan, entries
         )
     return Program(merged(m.finish([entries, *values])), 0)

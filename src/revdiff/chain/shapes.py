@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from itertools import product
+from collections.abc import Collection, Iterator, Sequence
+from itertools import accumulate, product
 from math import prod
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -105,3 +105,11 @@ def as_slices(key: Key) -> tuple[int | slice, ...]:
 
 def _as_slice(entry: range) -> slice:
     return slice(entry.start, entry.stop if entry.stop >= 0 else None, entry.step) if entry else slice(0, 0)
+
+
+def cut_into(vector: np.ndarray, shapes: Collection[Shape]) -> list[Any]:
+    """Copies of the floats and arrays that lie end to end in a vector."""
+    return [
+        vector[end - prod(shape) : end].reshape(shape).astype(float) if shape else float(vector[end - 1])
+        for shape, end in zip(shapes, accumulate(map(prod, shapes)), strict=True)
+    ]

@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from revdiff.cli import console, lab_options
 from revdiff.cli import options as shared
 from revdiff.cli.progress import progress_bar
-from revdiff.writers.printable import printable_lines
+from revdiff.writers.printable import printable_line
 
 _MOST_NAMED = 12
 
@@ -59,9 +59,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _named(labels: list[str]) -> str:
-    return " ".join(
-        printable_lines(", ".join(labels[:_MOST_NAMED]))
-    ) + f" and {len(labels) - _MOST_NAMED} more" * (len(labels) > _MOST_NAMED)
+    rest = f" and {len(labels) - _MOST_NAMED} more" * (len(labels) > _MOST_NAMED)
+    return printable_line(", ".join(labels[:_MOST_NAMED])) + rest
 
 
 def run(options: argparse.Namespace) -> int:

@@ -14,7 +14,7 @@ from revdiff.data.rowwise import element_names
 from revdiff.fitting.fit import Fitted
 from revdiff.fitting.outcome import Fit, digits_for
 from revdiff.fitting.request import USUAL_LEVEL, Request
-from revdiff.writers.printable import printable_lines
+from revdiff.writers.printable import printable_line
 
 _VALUE_DIGITS, _ERROR_DIGITS, _BRIEF_DIGITS = 8, 4, 5
 _WIDEST_CORRELATIONS = 12
@@ -112,7 +112,7 @@ class _Text:
     def _curves(self) -> list[str]:
         dataset = self._fitted.dataset
         rows = [
-            [_printable(fit.group)] * dataset.is_grouped
+            [printable_line(fit.group or "")] * dataset.is_grouped
             + [self._number(x, _VALUE_DIGITS) for x in point.values()]
             + [self._value(row, _BRIEF_DIGITS), self._range(row), self._range(row, 2)]
             for fit in self._fitted.fits
@@ -126,7 +126,7 @@ class _Text:
     @property
     def _group_title(self) -> str:
         titles = self._fitted.dataset.titles
-        return _printable(", ".join(titles[name] for name in self._request.by) or "file")
+        return printable_line(", ".join(titles[name] for name in self._request.by) or "file")
 
     def _table(self, shared: Sequence[str]) -> list[str]:
         titles, rows = [], []
@@ -141,7 +141,7 @@ class _Text:
                 cells |= {"R² ": self._r2(fit), "rows ": str(fit.rows)}
                 titles = list(cells)
             verdict = ["failed"] if fit.error else ["not converged"] * (not fit.converged)
-            rows.append([_printable(fit.group), *cells.values(), *verdict])
+            rows.append([printable_line(fit.group or ""), *cells.values(), *verdict])
         return _aligned([[self._group_title, *titles], *rows], "  ")
 
     def sections(self) -> list[list[str]]:
@@ -160,10 +160,6 @@ class _Text:
             self._measures(first, with_r2=False) + self._footing(),
             self._curves(),
         ]
-
-
-def _printable(label: str | None) -> str:
-    return " ".join(printable_lines(label or ""))
 
 
 def _as_text(fitted: Fitted, request: Request, digits: int | None) -> str:

@@ -14,6 +14,7 @@ from revdiff.cli import console
 from revdiff.cli.options import add_formula, subject
 from revdiff.errors import Error
 from revdiff.formula import Formula
+from revdiff.syntax.lines import split_settings
 from revdiff.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -126,7 +127,7 @@ def named_range(text: str) -> tuple[str, Range]:
 def add_bounds(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--bounds",
-        type=lambda text: [named_range(part) for part in re.split(r",(?=\s*\w+\s*=)", text)],
+        type=lambda text: [named_range(part) for part in split_settings(text)],
         action="extend",
         default=[],
         metavar="A=LOW:HIGH",

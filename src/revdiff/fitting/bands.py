@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from revdiff.errors import ArgumentError, Error, LimitError
 from revdiff.fitting.fit_problem import Problem
 from revdiff.fitting.inference import Errors, Inference
 from revdiff.fitting.request import texts
+from revdiff.syntax.lines import split_settings
 
 _USUAL_COUNT, _MOST_PLACES = 50, 1_000_000
 
@@ -60,7 +60,7 @@ def places_for(given: Mapping[str, Any] | Sequence[str], predictors: Sequence[st
             raise ArgumentError("predict maps names to numbers, or to arrays of one length") from None
         names = list(given)
     else:
-        parts = [part for text in texts(given, "predict") for part in re.split(r",(?=\s*\w+\s*=)", text)]
+        parts = [part for text in texts(given, "predict") for part in split_settings(text)]
         names, axes = map(list, zip(*map(_spelt, parts), strict=True))
         if np.prod(list(map(len, axes)), dtype=float) > _MOST_PLACES:
             raise LimitError(f"predict takes at most {_MOST_PLACES:,} places")
@@ -105,14 +105,12 @@ def predicted(
     if points.softness:
         confidence = np.maximum(value - multiple * stderr, 0.0), value + multiple * stderr
         return Predictions(places, value, stderr, confidence, _counts_about(value, multiple * stderr, level))
-    scatter = inference.row_scatter * (
+    scatter = inference.scatter * (
         1.0 if points.sigmas is None else _sigmas_at(problem, points.sigmas, places)
     )
     if points.x_sigmas is not None:
         slopes = problem.curve.along(places[problem.predictors[0]], x.tolist())[1]
-        scatter = np.hypot(
-            scatter, inference.row_scatter * slopes * _sigmas_at(problem, points.x_sigmas, places)
-        )
+        scatter = np.hypot(scatter, inference.scatter * slopes * _sigmas_at(problem, points.x_sigmas, places))
     confidence, prediction = (
         (value - multiple * error, value + multiple * error) for error in (stderr, np.hypot(stderr, scatter))
     )

@@ -12,13 +12,14 @@ import numpy as np
 from revdiff.api.compiled import CompiledFunction
 from revdiff.api.evaluation import evaluate_formula
 from revdiff.api.models import Model
+from revdiff.calculus.compressed import end_to_end
 from revdiff.calculus.programs import hessian_matrix
 from revdiff.chain.nodes import Chain, outputs_of
-from revdiff.chain.op import BUILTINS, Value
+from revdiff.chain.op import Value
 from revdiff.chain.scan import loosest_tolerance
-from revdiff.chain.shapes import Shape
+from revdiff.chain.shapes import Shape, cut_into
 from revdiff.data.rows import Array
-from revdiff.data.rowwise import has_kinks
+from revdiff.data.rowwise import at_point, has_kinks
 from revdiff.errors import FormulaError, Source, quote, suggestion
 from revdiff.fitting.unknowns import Unknowns
 from revdiff.formula import Formula
@@ -83,9 +84,8 @@ def constrained(
             elif not x.value:
                 hint = suggestion(x.name, parameters) or "; make it a parameter in the header"
                 raise FormulaError(f"unknown name '{x.name}'{hint}", x.span)
-    return Formula(formula.definition.with_parameters(list(parameters.values()))).started(
-        parameters
-    ), constraints
+    widened = Formula(formula.definition.with_parameters(list(parameters.values())))
+    return widened.started(parameters), constraints
 
 
 class Constraints:
@@ -93,9 +93,8 @@ class Constraints:
 
     def __init__(self, constraints: Sequence[Constraint], formula: Formula, unknowns: Unknowns) -> None:
         self._constraints, self._unknowns, self._formula = constraints, unknowns, formula
-        self._parts = [Formula(constraint.difference) for constraint in constraints]
+        self._parts = [at_point(Formula(constraint.difference), formula.point) for constraint in constraints]
         for part in self._parts:
-            part.point, part.uncertain = part.point | formula.point, {}
             evaluate_formula(part, wrt=[])  # A start with no value is an error that names the operation.
         self._chains = [part.chain(part.inputs()) for part in self._parts]
         self._shapes = [chain.outputs[0].shape for chain in self._chains]
@@ -116,10 +115,10 @@ class Constraints:
         inputs = [m.add_parameter(shape) for shape in shapes]
         values: dict[str, Value] = dict(zip(self._formula.parameters, inputs, strict=False))
         pieces = []
-        for part, chain, shape in zip(self._parts, self._chains, self._shapes, strict=True):
+        for part, chain in zip(self._parts, self._chains, strict=True):
             arguments = [values[x] if x in values else m.constant(part.point[x]) for x in part.parameters]
-            pieces.append(m.reshape(outputs_of(chain, m, arguments)[0], (math.prod(shape),)))
-        rows = m.mul(BUILTINS["concat"].build(m, *pieces), m.constant(self._signs))
+            pieces.append(outputs_of(chain, m, arguments)[0])
+        rows = m.mul(end_to_end(m, pieces), m.constant(self._signs))
         return m.finish([m.sum(m.mul(rows, inputs[-1]), (0,)) if len(inputs) > len(values) else rows])
 
     def values(self, x: Array) -> Array:
@@ -135,8 +134,5 @@ class Constraints:
 
     def by_label(self, weights: Array) -> dict[str, Value]:
         """As multipliers of the constraints as they were written."""
-        parts = np.split(weights * self._signs + 0.0, np.cumsum(list(map(math.prod, self._shapes)))[:-1])
-        return {
-            constraint.label: part.reshape(shape) if shape else float(part[0])
-            for constraint, shape, part in zip(self._constraints, self._shapes, parts, strict=True)
-        }
+        parts = cut_into(weights * self._signs + 0.0, self._shapes)
+        return {constraint.label: part for constraint, part in zip(self._constraints, parts, strict=True)}

@@ -37,9 +37,7 @@ class Ensemble:
                     f"the groups have {len(kept):,} unknowns, and the limit is {MOST_UNKNOWNS:,}"
                 )
             self.index = places.reshape(-1, count)
-            self.unknowns = self.unknowns.repeated(
-                kept % count, [self.unknowns.labels[i % count] for i in kept]
-            )
+            self.unknowns = self.unknowns.repeated(kept % count)
 
     def changed(self, **changes: Any) -> Ensemble:
         return Ensemble([problem.changed(**changes) for problem in self.problems], self.is_shared)

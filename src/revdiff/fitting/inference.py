@@ -33,9 +33,8 @@ class Errors:
 
 
 class Inference:
-    """The errors `are_scaled` if the residuals gave their size. `scatter` is that of a weighted residual, as
-    it bears on the unknowns, and `row_scatter` as it bears on a new row. The loss rises by `unit` squared
-    where an unknown is one error away.
+    """The errors `are_scaled` if the residuals gave their size. `scatter` is that of a weighted residual.
+    The loss rises by `unit` squared where an unknown is one error away.
     """
 
     def __init__(self, solved: Solved) -> None:
@@ -46,7 +45,7 @@ class Inference:
         self.scatter = (
             1.0 if not self.are_scaled else at.misfit / math.sqrt(self.dof) if self.dof else math.nan
         )
-        self.unit = self.row_scatter = self.scatter
+        self.unit = self.scatter
         self.touches_zero = False
         # Minus twice the log-likelihood, but for a constant that no model changes.
         deviance = 2 * rows * float(np.log(at.misfit / math.sqrt(rows))) if self.are_scaled else self.rss
@@ -78,7 +77,7 @@ class Inference:
         inside = np.mean(abs(residuals) <= 1)
         correction = 1 + (1 - self.dof / ensemble.rows) * (1 - inside) / inside
         pulls = bend * lengths(np.clip(residuals, -1, 1)) / np.sqrt(self.dof or math.nan)
-        self.scatter = self.row_scatter = float(correction * pulls / inside)
+        self.scatter = float(correction * pulls / inside)
         self.unit = float(self.scatter * np.sqrt(inside))
         scale = bend / HUBER_BEND
         return 2 * ensemble.rows * math.log(scale) + self.rss / scale / scale

@@ -135,9 +135,8 @@ def extremum(
         formula, constraints = constrained(formula, subject_to, workspace)
     workspace.check_used(formula)
     unknowns = Unknowns(formula, wrt, bounds, may_be_many=not constraints)
-    evaluate_formula(
-        at_point(formula, {}), wrt=[]
-    )  # A start with no value is an error that names the operation.
+    # A start with no value is an error that names the operation.
+    evaluate_formula(at_point(formula, {}), wrt=[])
     definition = formula.definition
     turned = definition.replace(code=[*definition.code, ("apply", OPS["neg"], 1, definition.span)])
     land, multipliers = Landscape(formula if sign > 0 else Formula(turned), unknowns), {}
@@ -156,6 +155,18 @@ def extremum(
     return Minimum(point, value, converged, notes, multipliers)
 
 
+def _of_text(
+    text: str,
+    workspace: Workspace,
+    sign: float,
+    wrt: Wrt,
+    bounds: Bounds | None,
+    subject_to: str | Sequence[str],
+) -> Minimum:
+    formula = workspace.read_all(text, last_definition=True)
+    return extremum(formula, workspace, sign, wrt, bounds, texts(subject_to, "subject_to"))
+
+
 def minimize(
     formula: str,
     *,
@@ -170,9 +181,7 @@ def minimize(
     >>> minimize("f(x=0): (x - 3)^2 + 1").point
     {'x': 3.0}
     """
-    workspace = Workspace(tolerance, at)
-    read = workspace.read_all(formula, last_definition=True)
-    return extremum(read, workspace, 1.0, wrt, bounds, texts(subject_to, "subject_to"))
+    return _of_text(formula, Workspace(tolerance, at), 1.0, wrt, bounds, subject_to)
 
 
 def maximize(
@@ -185,6 +194,4 @@ def maximize(
     tolerance: float | None = None,
 ) -> Minimum:
     """As `minimize`, but uphill."""
-    workspace = Workspace(tolerance, at)
-    read = workspace.read_all(formula, last_definition=True)
-    return extremum(read, workspace, -1.0, wrt, bounds, texts(subject_to, "subject_to"))
+    return _of_text(formula, Workspace(tolerance, at), -1.0, wrt, bounds, subject_to)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from copy import copy
-from itertools import accumulate, pairwise
 from typing import TypeAlias
 
 import numpy as np
 
 from revdiff.chain.op import Value
+from revdiff.chain.shapes import cut_into
 from revdiff.data.rows import Array
 from revdiff.data.rowwise import element_names, wrt_names
 from revdiff.errors import ArgumentError, LimitError, suggestion
@@ -35,8 +35,8 @@ class Unknowns:
         """Without `wrt`, they are all the parameters that have a value, but for the ends of loops; and
         for named values, if there are free names to vary.
         """
-        ends = formula.loop_ends()
-        held = ends | (formula.named if formula.guessed else set())
+        ends, guessed = formula.loop_ends(), formula.guessed
+        held = ends | (formula.named if guessed else set())
         self.names = names = (
             [x for x in formula.point if x not in held] if wrt is None else wrt_names(formula, wrt)
         )
@@ -67,7 +67,7 @@ class Unknowns:
         self.lower, self.upper = np.repeat(limits, self.sizes, axis=0).T
         # A start that nobody gave must not clash with the bounds.
         for position, label in enumerate(self.labels):
-            if label in formula.guessed:
+            if label in guessed:
                 self.start[position] = _start_between(self.lower[position], self.upper[position])
         for label, x, low, high in zip(self.labels, self.start, self.lower, self.upper, strict=True):
             if not low <= x <= high:
@@ -94,7 +94,7 @@ class Unknowns:
             limits[name] = low, high
         return list(limits.values())
 
-    def repeated(self, origins: np.ndarray, labels: list[str]) -> Unknowns:
+    def repeated(self, origins: np.ndarray) -> Unknowns:
         """A longer vector, for a solver only. Each element is like the one at its origin."""
         longer = copy(self)
         longer.start, longer.lower, longer.upper = (
@@ -102,7 +102,7 @@ class Unknowns:
             self.lower[origins],
             self.upper[origins],
         )
-        longer.labels = labels
+        longer.labels = [self.labels[origin] for origin in origins]
         return longer
 
     @staticmethod
@@ -110,11 +110,7 @@ class Unknowns:
         return np.concatenate([np.ravel(value) for value in values])
 
     def point(self, vector: Array) -> dict[str, Value]:
-        parts = (vector[start:end] for start, end in pairwise(accumulate(self.sizes, initial=0)))
-        return {
-            name: part.reshape(shape).copy() if shape else float(part[0])
-            for (name, shape), part in zip(self._shapes.items(), parts, strict=True)
-        }
+        return dict(zip(self._shapes, cut_into(vector, self._shapes.values()), strict=True))
 
     def clipped(self, vector: Array) -> Array:
         return np.clip(vector, self.lower, self.upper)

@@ -138,3 +138,8 @@ def split_text(text: str, file: str | None = None) -> Iterator[Source]:
             yield finished
     if last := splitter.pending:
         yield last
+
+
+def split_settings(text: str) -> list[str]:
+    """Cuts `x=1,2, y=0:3` at the commas before a name."""
+    return re.split(r",(?=\s*\w+\s*=)", text)

@@ -98,8 +98,8 @@ def spreadsheet_notes(call: Tree) -> list[str]:
 def _misreading(tree: Tree, free: Collection[str], scope: Scope, source: Source) -> str:
     """Why this part of a bare formula is refused, if it is."""
     first, last = (tree.children[0], tree.children[-1]) if tree.children else (tree, tree)
-    name, whole = tree.text.lower(), quote((source, tree.start, tree.end))
     if tree.kind == "call" and tree.text not in scope.functions:
+        name, whole = tree.text.lower(), quote((source, tree.start, tree.end))
         inside = quote((source, first.start, last.end), 200)
         if name in _BESSEL:
             both = f"{tree.text}*({inside}) or bessel{name[0]}({name[1]}, {inside})"
@@ -155,7 +155,7 @@ def review(
         is_likely = re.fullmatch("[abcmk]x", name) or (
             re.fullmatch("[a-z][xt]|x[a-z]", name) and names & {*name} & {*"xt"}
         )
-        if name[0] != "d" and (product := as_product(span, names | ({*name} if is_likely else set()))):
+        if name[0] != "d" and (product := as_product(span, names | {*name} if is_likely else names)):
             notes[f"'{name}' is one name; for a product write {product}"] = span
     return list(notes.items())
 

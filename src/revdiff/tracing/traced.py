@@ -240,9 +240,8 @@ class Traced(Handle):
         if name[:1] == "_" or name in Handle.__slots__:
             raise AttributeError(f"a traced value has no attribute {name!r}")
         if name in UFUNCS and not (self.shape or is_asking(sys._getframe(1), name)):
-            return partial(
-                getattr(np, name, UFUNCS[name]), self
-            )  # As a ufunc asks of each object in an array.
+            # As a ufunc asks of each object in an array.
+            return partial(getattr(np, name, UFUNCS[name]), self)
         plain = self.__class__
         if not hasattr(plain, name) or plain is type(self):
             if frames.has_label(self, name):

@@ -185,9 +185,8 @@ def _orthogonal_paths(site: Site) -> list[Path]:
     is_lost = m.mask_and(
         m.is_at_most(m.abs(r), _NARROWEST_GAP * lengths), m.is_less(0.0, m.constant(np.eye(side)))
     )
-    r = m.add(
-        r, m.select(is_lost, nan, 0.0)
-    )  # A column that rests on those before has no direction of its own.
+    # A column that rests on those before has no direction of its own.
+    r = m.add(r, m.select(is_lost, nan, 0.0))
     divided = [turn, Solve(m, swapped(m, r), turn.after, is_lower=True), turn.transposed()]
     folded = [plus_transpose(square), Scale(m.constant(np.eye(side) / 2 - np.tri(side).T))]
     return [divided, [*divided, _left(site, swapped(m, q), side), *folded, _left(site, q, side)]]
